@@ -1,0 +1,126 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+)
+
+// Errors that Read wraps.
+var (
+	// ErrV1 means that the node runs cgroup v1 or the hybrid layout.
+	ErrV1 = errors.New("the node has cgroup v1")
+	// ErrNoKubepods means that the hierarchy holds no cgroup of kubelet's.
+	ErrNoKubepods = errors.New("no kubepods cgroup found")
+)
+
+// maxRootDepth bounds the search for kubepods. The deepest known root, rootless k3s's, is at depth 6.
+const maxRootDepth = 10
+
+// Hierarchy is a mounted cgroup v2 file system, or a copy of one. It is not safe for concurrent use.
+type Hierarchy struct {
+	files fs.FS
+	// mount is "" for a copy that is not a directory.
+	mount string
+	// kubepods is where the last Read found this node's pods.
+	kubepods string
+}
+
+// Open returns the hierarchy that is mounted at, or copied to, a directory.
+func Open(mount string) *Hierarchy { return &Hierarchy{files: os.DirFS(mount), mount: mount} }
+
+// OpenFS returns the hierarchy that files is a copy of.
+func OpenFS(files fs.FS) *Hierarchy { return &Hierarchy{files: files} }
+
+// Read reads kubelet's cgroups and those above them. A machine can hold several trees of pods, after a change
+// of driver or with a cluster in a container; Read takes the one in which most running pods satisfy isOurs.
+func (h *Hierarchy) Read(isOurs func(podUID string) bool) (*Tree, error) {
+	if h.kubepods != "" {
+		if tree, err := h.readTree(h.kubepods); err == nil && tree.count(isOurs) > 0 {
+			return tree, nil
+		}
+	}
+	candidates, err := h.findKubepods()
+	if err != nil {
+		return nil, err
+	}
+	var best *Tree
+	var firstErr error
+	for _, dir := range candidates {
+		tree, err := h.readTree(dir)
+		switch {
+		case err != nil && firstErr == nil:
+			firstErr = err
+		case err == nil && (best == nil || tree.count(isOurs) > best.count(isOurs)):
+			best, h.kubepods = tree, dir
+		}
+	}
+	if best == nil || firstErr != nil && best.count(isOurs) == 0 {
+		return nil, firstErr
+	}
+	return best, nil
+}
+
+// findKubepods returns every kubepods cgroup that is not inside another, nearest to the root first.
+func (h *Hierarchy) findKubepods() ([]string, error) {
+	if err := h.checkVersion(); err != nil {
+		return nil, err
+	}
+	var found []string
+	notFound := ErrNoKubepods
+	level := []string{"."}
+	for depth := 0; depth < maxRootDepth && len(level) > 0; depth++ {
+		var next []string
+		for _, dir := range level {
+			names, err := h.children(dir)
+			if errors.Is(err, fs.ErrPermission) {
+				notFound = err
+			}
+			for _, name := range names {
+				if isKubepods(name) {
+					found = append(found, path.Join(dir, name))
+				} else {
+					next = append(next, path.Join(dir, name))
+				}
+			}
+		}
+		level = next
+	}
+	if len(found) == 0 {
+		return nil, notFound
+	}
+	return found, nil
+}
+
+// checkVersion goes by the layout and not by statfs, so that it holds for a copy too.
+func (h *Hierarchy) checkVersion() error {
+	if _, err := fs.ReadDir(h.files, "."); err != nil {
+		return withoutPath(err)
+	}
+	if _, err := fs.Stat(h.files, "cgroup.controllers"); err == nil {
+		return nil
+	}
+	for _, controller := range []string{"memory", "cpu", "cpu,cpuacct", "unified"} {
+		if _, err := fs.Stat(h.files, controller); err == nil {
+			return ErrV1
+		}
+	}
+	return nil
+}
+
+// children returns the names of the cgroups in dir.
+func (h *Hierarchy) children(dir string) ([]string, error) {
+	entries, err := fs.ReadDir(h.files, dir)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path.Join("/", dir), withoutPath(err))
+	}
+	var names []string
+	for _, entry := range entries {
+		if entry.IsDir() {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, nil
+}

@@ -1,0 +1,135 @@
+package cgroup
+
+import (
+	"io/fs"
+	"path"
+)
+
+// Tree is one reading of kubelet's cgroups.
+type Tree struct {
+	Driver Driver
+	// Node has kubepods, then each cgroup above it up to the root of the mount.
+	Node []Group
+	// Pods is keyed by the UID that kubelet knows the pod by. For a static pod that is not its mirror's.
+	Pods map[string]*Pod
+}
+
+// Pod is a pod's cgroup.
+type Pod struct {
+	Group
+	// QoS is the cgroup between the pod and kubepods. A Guaranteed pod has none.
+	QoS *Group
+	// Containers is keyed by container ID, and includes the sandbox.
+	Containers map[string]*Container
+}
+
+// Container is a container's cgroup.
+type Container struct {
+	Group
+	// Leaf is the child in which crun keeps the processes. Its limits apply as well as the container's.
+	Leaf *Group
+}
+
+// Container returns the cgroup of a container, or nil. cgroupsPath is from the container's OCI spec and may
+// be empty. It only selects among the pod's children, so it cannot lead out of the hierarchy.
+func (p *Pod) Container(id, cgroupsPath string) *Container {
+	if container, ok := p.Containers[id]; ok || cgroupsPath == "" {
+		return container
+	}
+	name := ociName(cgroupsPath)
+	for _, container := range p.Containers {
+		if path.Base(container.Path) == name {
+			return container
+		}
+	}
+	return nil
+}
+
+// count returns how many pods are ours and not known to be empty.
+func (t *Tree) count(isOurs func(podUID string) bool) int {
+	n := 0
+	for uid, pod := range t.Pods {
+		if pod.Occupancy != Empty && isOurs(uid) {
+			n++
+		}
+	}
+	return n
+}
+
+func (h *Hierarchy) readTree(kubepods string) (*Tree, error) {
+	tree := &Tree{Driver: driverOf(kubepods), Pods: map[string]*Pod{}}
+	if err := h.readPods(tree, kubepods, nil); err != nil {
+		return nil, err
+	}
+	for dir := kubepods; ; dir = path.Dir(dir) {
+		if group, ok := h.readGroup(dir); ok {
+			tree.Node = append(tree.Node, group)
+		}
+		if dir == "." {
+			return tree, nil
+		}
+	}
+}
+
+// readPods adds the pods in dir, which is kubepods or the QoS cgroup qos.
+func (h *Hierarchy) readPods(tree *Tree, dir string, qos *Group) error {
+	names, err := h.children(dir)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		child := path.Join(dir, name)
+		if uid, ok := podUID(name); ok {
+			tree.add(uid, h.readPod(child, qos))
+		} else if qos == nil && isQoS(name) {
+			group, _ := h.readGroup(child)
+			if err := h.readPods(tree, child, &group); err != nil && !isGone(err) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// add prefers the cgroup with processes where a pod has left an empty one in another QoS class.
+func (t *Tree) add(uid string, pod *Pod) {
+	if pod != nil && (t.Pods[uid] == nil || pod.Occupancy == Populated) {
+		t.Pods[uid] = pod
+	}
+}
+
+// readPod returns nil if the pod's cgroup went away meanwhile.
+func (h *Hierarchy) readPod(dir string, qos *Group) *Pod {
+	names, err := h.children(dir)
+	group, ok := h.readGroup(dir)
+	if !ok || isGone(err) {
+		return nil
+	}
+	pod := &Pod{Group: group, QoS: qos, Containers: make(map[string]*Container, len(names))}
+	if err != nil {
+		pod.Err = err
+	}
+	for _, name := range names {
+		if id, ok := containerID(name); ok {
+			if container := h.readContainer(path.Join(dir, name)); container != nil {
+				pod.Containers[id] = container
+			}
+		}
+	}
+	return pod
+}
+
+func (h *Hierarchy) readContainer(dir string) *Container {
+	group, ok := h.readGroup(dir)
+	if !ok {
+		return nil
+	}
+	container := &Container{Group: group}
+	leafDir := path.Join(dir, crunLeaf)
+	if _, err := fs.Stat(h.files, leafDir); err == nil {
+		if leaf, ok := h.readGroup(leafDir); ok {
+			container.Leaf = &leaf
+		}
+	}
+	return container
+}

@@ -1,0 +1,168 @@
+package cri
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// Errors that calls wrap.
+var (
+	// ErrNotFound means that the container no longer exists.
+	ErrNotFound = errors.New("no such container")
+	// ErrNotCRI means that the socket answers but does not serve CRI v1, as Docker's own containerd.
+	ErrNotCRI = errors.New("it does not serve CRI v1")
+)
+
+const (
+	// maxMessageBytes is kubelet's own cap, so whatever kubelet can list, so can we.
+	maxMessageBytes = 16 << 20
+	// maxReconnectDelay replaces gRPC's two minutes: a restarted runtime is local, and back in seconds.
+	maxReconnectDelay = 3 * time.Second
+)
+
+// Client is a connection to a runtime's CRI socket. It reconnects by itself, and is safe for concurrent use.
+type Client struct {
+	socket  string
+	timeout time.Duration
+	conn    *grpc.ClientConn
+	runtime runtimeapi.RuntimeServiceClient
+}
+
+// Dial connects to a socket, given as a path or a unix:// URL. Each later call gets timeout as its deadline.
+func Dial(ctx context.Context, socket string, timeout time.Duration) (*Client, error) {
+	socket = strings.TrimPrefix(socket, "unix://")
+	dialer := net.Dialer{Timeout: timeout}
+	dial := func(ctx context.Context, _ string) (net.Conn, error) { return dialer.DialContext(ctx, "unix", socket) }
+
+	// gRPC flattens dial errors to text. One plain connection keeps "missing" and "denied" apart for callers.
+	probe, err := dial(ctx, socket)
+	if err != nil {
+		return nil, err
+	}
+	_ = probe.Close()
+
+	reconnect := backoff.DefaultConfig
+	reconnect.BaseDelay, reconnect.MaxDelay = maxReconnectDelay/10, maxReconnectDelay
+	conn, err := grpc.NewClient("passthrough:///localhost",
+		grpc.WithContextDialer(dial),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: timeout}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", socket, err)
+	}
+	return &Client{socket: socket, timeout: timeout, conn: conn, runtime: runtimeapi.NewRuntimeServiceClient(conn)}, nil
+}
+
+// Socket returns the path that the client is connected to.
+func (c *Client) Socket() string { return c.socket }
+
+// Close releases the connection.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// call makes one RPC under the client's deadline, and words its failure.
+func call[Request, Response any](ctx context.Context, c *Client, what string,
+	rpc func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
+) (Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	response, err := rpc(ctx, request)
+	switch status.Code(err) {
+	case codes.OK:
+		return response, nil
+	case codes.NotFound:
+		err = ErrNotFound
+	case codes.DeadlineExceeded:
+		err = fmt.Errorf("no answer in %s: %w", c.timeout, context.DeadlineExceeded)
+	case codes.Unimplemented:
+		err = ErrNotCRI
+	default:
+		err = errors.New(status.Convert(err).Message())
+	}
+	return response, fmt.Errorf("%s on %s: %w", what, c.socket, err)
+}
+
+// Version returns the runtime's name and version.
+func (c *Client) Version(ctx context.Context) (Version, error) {
+	response, err := call(ctx, c, "Version", c.runtime.Version, &runtimeapi.VersionRequest{})
+	return Version{Name: response.GetRuntimeName(), Version: response.GetRuntimeVersion()}, err
+}
+
+// Sandboxes lists every sandbox.
+func (c *Client) Sandboxes(ctx context.Context) ([]Sandbox, error) {
+	response, err := call(ctx, c, "ListPodSandbox", c.runtime.ListPodSandbox, &runtimeapi.ListPodSandboxRequest{})
+	if err != nil {
+		return nil, err
+	}
+	sandboxes := make([]Sandbox, 0, len(response.GetItems()))
+	for _, item := range response.GetItems() {
+		pod := item.GetMetadata()
+		sandboxes = append(sandboxes, Sandbox{
+			ID:        item.GetId(),
+			Pod:       PodRef{UID: pod.GetUid(), Namespace: pod.GetNamespace(), Name: pod.GetName()},
+			Ready:     item.GetState() == runtimeapi.PodSandboxState_SANDBOX_READY,
+			CreatedAt: time.Unix(0, item.GetCreatedAt()).UTC(),
+			Handler:   item.GetRuntimeHandler(),
+			Source:    item.GetAnnotations()[annotationSource],
+		})
+	}
+	return sandboxes, nil
+}
+
+// Containers lists every container, with only its ID, name, pod and state. Inspect gives the rest.
+func (c *Client) Containers(ctx context.Context) ([]Container, error) {
+	response, err := call(ctx, c, "ListContainers", c.runtime.ListContainers, &runtimeapi.ListContainersRequest{})
+	if err != nil {
+		return nil, err
+	}
+	containers := make([]Container, 0, len(response.GetContainers()))
+	for _, item := range response.GetContainers() {
+		containers = append(containers, identify(item))
+	}
+	return containers, nil
+}
+
+// Inspect returns all that the runtime has recorded about a container's resources.
+func (c *Client) Inspect(ctx context.Context, id string) (Container, error) {
+	request := &runtimeapi.ContainerStatusRequest{ContainerId: id, Verbose: true}
+	response, err := call(ctx, c, fmt.Sprintf("ContainerStatus of %.13s", id), c.runtime.ContainerStatus, request)
+	if err != nil {
+		return Container{}, err
+	}
+	container := identify(response.GetStatus())
+	r := response.GetStatus().GetResources().GetLinux()
+	container.Record = Resources{
+		Shares: Shares(r.GetCpuShares()), Quota: Microseconds(r.GetCpuQuota()), Period: Microseconds(r.GetCpuPeriod()),
+		MemoryLimit: Bytes(r.GetMemoryLimitInBytes()), CPUs: r.GetCpusetCpus(), Unified: r.GetUnified(),
+	}.orNil()
+	// CRI leaves the verbose form to each runtime, so one that does not parse only goes unused.
+	var info verboseInfo
+	if json.Unmarshal([]byte(response.GetInfo()["info"]), &info) == nil {
+		container.setVerbose(info)
+	}
+	return container, nil
+}
+
+// identified is what CRI's Container and ContainerStatus have in common.
+type identified interface {
+	GetId() string
+	GetMetadata() *runtimeapi.ContainerMetadata
+	GetLabels() map[string]string
+	GetState() runtimeapi.ContainerState
+}
+
+func identify(c identified) Container {
+	return Container{ID: c.GetId(), Name: c.GetMetadata().GetName(), Pod: podFromLabels(c.GetLabels()), State: State(c.GetState().String())}
+}

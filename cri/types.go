@@ -1,0 +1,109 @@
+// Package cri asks a container runtime what it has recorded about pods and containers.
+//
+// It returns plain values that hold no environment, command or mount, although the runtime sends those.
+// Every call has a deadline.
+package cri
+
+import "time"
+
+// The labels and annotations by which kubelet marks what it creates.
+const (
+	labelPodUID        = "io.kubernetes.pod.uid"
+	labelPodName       = "io.kubernetes.pod.name"
+	labelPodNamespace  = "io.kubernetes.pod.namespace"
+	annotationSource   = "kubernetes.io/config.source"
+	sourceAPIServer    = "api"
+	stateSandboxReady  = "SANDBOX_READY"
+	stateSandboxClosed = "SANDBOX_NOTREADY"
+)
+
+// Version names the runtime.
+type Version struct {
+	Name    string `json:"runtimeName"`
+	Version string `json:"runtimeVersion"`
+}
+
+// PodRef names the pod that a sandbox or container belongs to.
+type PodRef struct {
+	UID       string `json:"uid"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// Sandbox is a pod's sandbox. Its JSON form is that of `crictl inspectp`.
+type Sandbox struct {
+	ID        string
+	Pod       PodRef
+	Ready     bool
+	CreatedAt time.Time
+	// Handler is the RuntimeClass's handler, or "" for the default.
+	Handler string
+	// Source is where kubelet got the pod: "api", "file" or "http".
+	Source string
+}
+
+// IsStatic reports whether kubelet got the pod from somewhere other than the API server.
+func (s Sandbox) IsStatic() bool { return s.Source != "" && s.Source != sourceAPIServer }
+
+// State is a container's state, as CRI names it.
+type State string
+
+// The states that say whether a container has processes.
+const (
+	Running State = "CONTAINER_RUNNING"
+	Exited  State = "CONTAINER_EXITED"
+)
+
+// Container is a container. Its JSON form is that of `crictl inspect`.
+type Container struct {
+	ID    string
+	Name  string
+	Pod   PodRef
+	State State
+
+	// Record is what the runtime reports to kubelet. It is nil if the runtime reports nothing, as cri-dockerd.
+	Record *Resources
+	// Spec is what the runtime gave the OCI runtime. Unlike Record it has NRI's edits at creation. It may be nil.
+	Spec *Resources
+	// CreationShares is what kubelet asked for when it created the container, or 0 if the runtime does not say.
+	CreationShares Shares
+	// CgroupsPath is the OCI spec's linux.cgroupsPath.
+	CgroupsPath string
+	// RuntimeType is containerd's name for the shim, such as io.containerd.runsc.v1.
+	RuntimeType string
+}
+
+// Shares is a CPU request in cgroup v1's unit, which CRI still uses: 1024 to a CPU.
+type Shares int64
+
+// Microseconds is an amount of CPU time.
+type Microseconds int64
+
+// Bytes is an amount of memory.
+type Bytes int64
+
+// Resources follows CRI's conventions: a Quota or MemoryLimit that is not positive means no limit.
+type Resources struct {
+	Shares Shares
+	// Quota is -1 where kubelet lifted the limit of a container with exclusive CPUs.
+	Quota Microseconds
+	// Period is 0 where kubelet runs with cpuCFSQuota: false.
+	Period      Microseconds
+	MemoryLimit Bytes
+	// CPUs is a list such as "0-3,8", or "" for any.
+	CPUs string
+	// Unified has the cgroup v2 files that kubelet sets by name, such as memory.high.
+	Unified map[string]string
+}
+
+// orNil tells an empty record, which says nothing, from a record of no limits, which has shares.
+func (r Resources) orNil() *Resources {
+	if r.Shares == 0 && r.Quota == 0 && r.Period == 0 && r.MemoryLimit == 0 {
+		return nil
+	}
+	return &r
+}
+
+func podFromLabels(labels map[string]string) PodRef {
+	return PodRef{UID: labels[labelPodUID], Namespace: labels[labelPodNamespace], Name: labels[labelPodName]}
+}

@@ -1,0 +1,79 @@
+package cri
+
+import (
+	"math"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+)
+
+// verboseInfo is the part of a container's verbose status that is kept. The rest, which includes the
+// container's environment, is never decoded.
+type verboseInfo struct {
+	RuntimeType string `json:"runtimeType,omitempty"`
+	Config      struct {
+		Linux struct {
+			Resources struct {
+				Shares Shares `json:"cpu_shares,omitempty"`
+			} `json:"resources,omitzero"`
+		} `json:"linux,omitzero"`
+	} `json:"config,omitzero"`
+	RuntimeSpec struct {
+		Linux struct {
+			CgroupsPath string        `json:"cgroupsPath,omitempty"`
+			Resources   *ociResources `json:"resources,omitempty"`
+		} `json:"linux,omitzero"`
+	} `json:"runtimeSpec,omitzero"`
+}
+
+// ociResources is specs.LinuxResources without the device rules.
+type ociResources struct {
+	CPU     specs.LinuxCPU    `json:"cpu"`
+	Memory  specs.LinuxMemory `json:"memory"`
+	Unified map[string]string `json:"unified,omitempty"`
+}
+
+func (c *Container) setVerbose(info verboseInfo) {
+	c.RuntimeType = info.RuntimeType
+	c.CreationShares = info.Config.Linux.Resources.Shares
+	c.CgroupsPath = info.RuntimeSpec.Linux.CgroupsPath
+	if oci := info.RuntimeSpec.Linux.Resources; oci != nil {
+		c.Spec = Resources{
+			Shares:      fromOCI[Shares](oci.CPU.Shares),
+			Quota:       fromOCI[Microseconds](oci.CPU.Quota),
+			Period:      fromOCI[Microseconds](oci.CPU.Period),
+			MemoryLimit: fromOCI[Bytes](oci.Memory.Limit),
+			CPUs:        oci.CPU.Cpus,
+			Unified:     oci.Unified,
+		}.orNil()
+	}
+}
+
+func (c Container) verbose() verboseInfo {
+	info := verboseInfo{RuntimeType: c.RuntimeType}
+	info.Config.Linux.Resources.Shares = c.CreationShares
+	info.RuntimeSpec.Linux.CgroupsPath = c.CgroupsPath
+	if r := c.Spec; r != nil {
+		info.RuntimeSpec.Linux.Resources = &ociResources{
+			CPU: specs.LinuxCPU{
+				Shares: toOCI[uint64](r.Shares), Quota: toOCI[int64](r.Quota), Period: toOCI[uint64](r.Period), Cpus: r.CPUs,
+			},
+			Memory:  specs.LinuxMemory{Limit: toOCI[int64](r.MemoryLimit)},
+			Unified: r.Unified,
+		}
+	}
+	return info
+}
+
+func fromOCI[T ~int64, OCI int64 | uint64](value *OCI) T {
+	if value == nil {
+		return 0
+	}
+	return T(min(*value, math.MaxInt64))
+}
+
+func toOCI[OCI int64 | uint64, T ~int64](value T) *OCI {
+	if value == 0 {
+		return nil
+	}
+	return new(OCI(value))
+}

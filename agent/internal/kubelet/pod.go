@@ -1,0 +1,105 @@
+package kubelet
+
+import (
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-actuary/actuary/agent/report"
+)
+
+// UID returns the UID by which kubelet names a pod's cgroup and sandbox. A mirror pod's own is not it.
+func UID(pod *corev1.Pod) string {
+	if uid := pod.Annotations[corev1.MirrorPodAnnotationKey]; uid != "" {
+		return uid
+	}
+	return string(pod.UID)
+}
+
+// IsMirror reports whether the Pod only stands for a static pod.
+func IsMirror(pod *corev1.Pod) bool { return pod.Annotations[corev1.MirrorPodAnnotationKey] != "" }
+
+// IsFinished reports whether the pod will run no container again.
+func IsFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Container is a container's spec and status.
+type Container struct {
+	Name string
+	Kind report.Kind
+	Spec corev1.ResourceRequirements
+	// Status is empty until kubelet has reported on the container.
+	Status corev1.ContainerStatus
+}
+
+// ID returns the runtime's ID of the container's current or last run, or "".
+func (c Container) ID() string {
+	_, id, _ := strings.Cut(c.Status.ContainerID, "://")
+	return id
+}
+
+// IsRunning reports whether kubelet last saw the container running.
+func (c Container) IsRunning() bool { return c.Status.State.Running != nil }
+
+// Containers returns a pod's containers in the order in which they start.
+func Containers(pod *corev1.Pod) []Container {
+	all := make([]Container, 0, len(pod.Spec.InitContainers)+len(pod.Spec.Containers))
+	add := func(name string, kind report.Kind, spec corev1.ResourceRequirements, statuses []corev1.ContainerStatus) {
+		container := Container{Name: name, Kind: kind, Spec: spec}
+		for i := range statuses {
+			if statuses[i].Name == name {
+				container.Status = statuses[i]
+			}
+		}
+		all = append(all, container)
+	}
+	for i := range pod.Spec.InitContainers {
+		c, kind := &pod.Spec.InitContainers[i], report.Init
+		if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			kind = report.Sidecar
+		}
+		add(c.Name, kind, c.Resources, pod.Status.InitContainerStatuses)
+	}
+	for i := range pod.Spec.Containers {
+		add(pod.Spec.Containers[i].Name, report.App, pod.Spec.Containers[i].Resources, pod.Status.ContainerStatuses)
+	}
+	for i := range pod.Spec.EphemeralContainers {
+		add(pod.Spec.EphemeralContainers[i].Name, report.Ephemeral, corev1.ResourceRequirements{}, pod.Status.EphemeralContainerStatuses)
+	}
+	return all
+}
+
+// ResizeSubresource is the name under which managedFields records a resize.
+const ResizeSubresource = "resize"
+
+// LastChange returns when the pod or one of its containers last started, stopped or was resized.
+func LastChange(pod *corev1.Pod) time.Time {
+	last := pod.CreationTimestamp.Time
+	note := func(at time.Time) {
+		if at.After(last) {
+			last = at
+		}
+	}
+	if pod.Status.StartTime != nil {
+		note(pod.Status.StartTime.Time)
+	}
+	for _, entry := range pod.ManagedFields {
+		if entry.Subresource == ResizeSubresource && entry.Time != nil {
+			note(entry.Time.Time)
+		}
+	}
+	for _, condition := range pod.Status.Conditions {
+		note(condition.LastTransitionTime.Time)
+	}
+	for _, c := range Containers(pod) {
+		if running := c.Status.State.Running; running != nil {
+			note(running.StartedAt.Time)
+		}
+		if terminated := c.Status.State.Terminated; terminated != nil {
+			note(terminated.FinishedAt.Time)
+		}
+	}
+	return last
+}

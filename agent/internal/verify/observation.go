@@ -1,0 +1,124 @@
+package verify
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/cgroup"
+	"github.com/kube-actuary/actuary/cri"
+)
+
+// Observation is one reading of every layer of a node.
+type Observation struct {
+	NodeName string
+	At       time.Time
+	PageSize actuals.Bytes
+
+	// Node, Cgroups and Runtime are nil where they could not be read at all.
+	Node    *corev1.Node
+	Pods    []*corev1.Pod
+	Cgroups *cgroup.Tree
+	Runtime *Runtime
+	// Errors says why a layer could not be read, in whole or in part.
+	Errors map[actuals.Layer]error
+}
+
+// Runtime is what the container runtime reported.
+type Runtime struct {
+	Version    cri.Version
+	Sandboxes  []cri.Sandbox
+	Containers []cri.Container
+}
+
+// Options is what Verify knows besides the observation. With the zero Options the node is judged as it stands.
+type Options struct {
+	// IsConfirmed says whether a finding that would raise an alarm has outlasted the races between layers.
+	// One that has not is left out of the report. Nil confirms all.
+	IsConfirmed func(Key) bool
+	// FirstSeen has the findings of earlier passes.
+	FirstSeen map[Key]time.Time
+	// PreviousRequests has, by container ID, the CPU request that was allocated before the present one.
+	PreviousRequests map[string]actuals.Millicores
+	// Unlisted has, by pod UID, the first sighting of each cgroup that has no Pod.
+	Unlisted map[string]Sighting
+	// RuntimeStandsIn takes the runtime's records as the allocation if the API cannot be read.
+	RuntimeStandsIn bool
+}
+
+// Sighting is when a cgroup was first seen without a Pod, and its memory usage then.
+type Sighting struct {
+	// Since is zero in a single check, which has not watched for long enough to say.
+	Since  time.Time
+	Memory actuals.Bytes
+}
+
+// Key identifies a finding from one pass to the next. It leaves out the values, so that one which flaps
+// between two writers stays one finding.
+type Key struct {
+	UID       types.UID
+	Container string
+	Field     report.Field
+	Layer     actuals.Layer
+	Reason    actuals.Reason
+}
+
+// KeyOf returns a finding's key. Reasons that are stages or views of one fault share a key.
+func KeyOf(finding report.Finding) Key {
+	key := Key{UID: finding.UID, Container: finding.Container, Field: finding.Field, Layer: finding.Layer, Reason: finding.Reason}
+	if key.Reason == actuals.RuntimeMismatch {
+		key.Reason = actuals.KernelMismatch
+	}
+	if key.Reason == actuals.ResizeStuck {
+		key.Reason = actuals.ResizeInProgress
+	}
+	return key
+}
+
+// Result is a report, and what was left out of it.
+type Result struct {
+	Report *report.Report
+	// Suspects has the findings that await confirmation.
+	Suspects []Suspect
+}
+
+// Suspect is a finding that may be only a race between layers.
+type Suspect struct {
+	report.Finding
+	// InFlux says that its pod started, stopped or was resized in the last minute.
+	InFlux bool
+}
+
+// IsDrift reports whether a reason puts the node in state Drift.
+func IsDrift(reason actuals.Reason) bool {
+	switch reason {
+	case actuals.KernelMismatch, actuals.RuntimeMismatch, actuals.PodCgroupMismatch, actuals.NodeCgroupMismatch,
+		actuals.StatusMismatch, actuals.ResizeFailed, actuals.ResizeStuck, actuals.Orphan, actuals.Lingering:
+		return true
+	default:
+		return false
+	}
+}
+
+// StateOf returns the state that a set of findings puts a node in.
+func StateOf(findings []report.Finding) actuals.State {
+	var unknown, resizing bool
+	for _, f := range findings {
+		if IsDrift(f.Reason) {
+			return actuals.Drift
+		}
+		unknown = unknown || f.Reason == actuals.Unverifiable && f.Severity.Exceeds(actuals.Info)
+		resizing = resizing || f.Reason == actuals.ResizeInProgress || f.Reason == actuals.ResizeDeferred || f.Reason == actuals.ResizeInfeasible
+	}
+	switch {
+	case unknown:
+		return actuals.Unknown
+	case resizing:
+		return actuals.Resizing
+	default:
+		return actuals.OK
+	}
+}

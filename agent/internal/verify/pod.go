@@ -1,0 +1,141 @@
+package verify
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/internal/kubelet"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/cgroup"
+)
+
+const (
+	// lingerGrace is how long processes may outlast their pod's end.
+	lingerGrace = time.Minute
+	// fluxWindow is how long after a start, stop or resize a pod's layers are given longer to agree.
+	fluxWindow = time.Minute
+)
+
+// podCheck is the state of one pod's check.
+type podCheck struct {
+	node *nodeCheck
+	pod  *corev1.Pod
+	// cgroup is nil if the pod has none.
+	cgroup     *cgroup.Pod
+	containers []*containerCheck
+	resize     kubelet.Resize
+	expected   expectation
+	entry      report.Pod
+	// confirmed and withheld say whether the pod has such findings.
+	confirmed, withheld bool
+}
+
+func (n *nodeCheck) newPodCheck(pod *corev1.Pod) *podCheck {
+	p := &podCheck{node: n, pod: pod, resize: kubelet.ResizeOf(pod)}
+	if n.Cgroups != nil {
+		p.cgroup = n.Cgroups.Pods[kubelet.UID(pod)]
+	}
+	for _, container := range kubelet.Containers(pod) {
+		p.containers = append(p.containers, p.newContainerCheck(container))
+	}
+	p.resize.Unobserved = p.resize.Unobserved || p.specLeadsUnannounced()
+	p.expected = p.expect()
+	return p
+}
+
+func (p *podCheck) run() *podCheck {
+	p.fillAPILayers()
+	p.checkResize()
+	if p.node.blind {
+		return p
+	}
+	p.checkLingering()
+	switch {
+	case p.cgroup == nil && p.shouldHaveCgroup():
+		p.unverifiable("", "the pod is running, but its cgroup was not found")
+	case p.cgroup == nil || kubelet.IsFinished(p.pod):
+	case len(p.pod.Status.NodeAllocatableResourceClaimStatuses) > 0:
+		p.unverifiable("", "the pod has CPU or memory from a DRA claim, which Actuary does not account for")
+	default:
+		p.checkCgroup()
+		for _, container := range p.containers {
+			container.run()
+		}
+	}
+	p.fillActuals()
+	return p
+}
+
+// shouldHaveCgroup leaves out a pod that is being deleted: its cgroup goes before its status says so.
+func (p *podCheck) shouldHaveCgroup() bool {
+	if kubelet.IsFinished(p.pod) || p.pod.DeletionTimestamp != nil {
+		return false
+	}
+	for _, c := range p.containers {
+		if c.IsRunning() {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *podCheck) isPopulated() bool { return p.cgroup != nil && p.cgroup.Occupancy == cgroup.Populated }
+
+func (p *podCheck) checkLingering() {
+	var end time.Time
+	var what string
+	switch {
+	case !p.isPopulated():
+		return
+	case kubelet.IsFinished(p.pod):
+		end, what = p.finishedAt(), "it finished"
+	// Deleting a mirror pod does not stop the static pod.
+	case p.pod.DeletionTimestamp != nil && !kubelet.IsMirror(p.pod):
+		end, what = p.pod.DeletionTimestamp.Time, "its deletion deadline"
+	default:
+		return
+	}
+	if since := end.Add(lingerGrace); p.node.At.After(since) {
+		p.raise(report.Finding{
+			Reason: actuals.Lingering, Severity: actuals.Warning, Since: since,
+			Message: fmt.Sprintf("the pod still has processes, though %s at %s", what, timestamp(end).Format(time.RFC3339)),
+		})
+	}
+}
+
+// finishedAt is the last container's exit or, where kubelet recorded none, the pod's last change.
+func (p *podCheck) finishedAt() time.Time {
+	var last time.Time
+	for _, c := range p.containers {
+		if terminated := c.Status.State.Terminated; terminated != nil && terminated.FinishedAt.After(last) {
+			last = terminated.FinishedAt.Time
+		}
+	}
+	if last.IsZero() {
+		return kubelet.LastChange(p.pod)
+	}
+	return last
+}
+
+func (p *podCheck) named(finding report.Finding) report.Finding {
+	finding.Namespace, finding.Pod, finding.UID = p.pod.Namespace, p.pod.Name, p.pod.UID
+	return finding
+}
+
+// add reports a finding that raises no alarm.
+func (p *podCheck) add(finding report.Finding) { p.node.add(p.named(finding)) }
+
+// raise reports a finding once it is confirmed.
+func (p *podCheck) raise(finding report.Finding) (confirmed bool) {
+	inFlux := !p.resize.IsSettled() || p.pod.DeletionTimestamp != nil || p.node.At.Sub(kubelet.LastChange(p.pod)) < fluxWindow
+	confirmed = p.node.raise(p.named(finding), inFlux)
+	p.confirmed, p.withheld = p.confirmed || confirmed, p.withheld || !confirmed
+	return confirmed
+}
+
+func (p *podCheck) unverifiable(field report.Field, message string) {
+	p.add(report.Finding{Reason: actuals.Unverifiable, Severity: actuals.Info, Field: field, Message: message})
+}

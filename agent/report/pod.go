@@ -1,0 +1,80 @@
+package report
+
+import (
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+)
+
+// Layers is the requests and limits of a pod or container at each layer. What a layer does not hold is absent.
+type Layers struct {
+	// Spec is what is asked for.
+	Spec actuals.Resources `json:"spec,omitzero"`
+	// Allocated is what kubelet admitted, with the limits that a container inherits from its pod.
+	Allocated actuals.Resources `json:"allocated,omitzero"`
+	// Status is what kubelet reports. For a pod it is a lossy read-back, and is not checked.
+	Status actuals.Resources `json:"status,omitzero"`
+	// Runtime is the runtime's record.
+	Runtime actuals.Resources `json:"runtime,omitzero"`
+	// Kernel is what the cgroup itself holds.
+	Kernel actuals.Resources `json:"kernel,omitzero"`
+	// Actual has the requests that are held, and the effective limits: the lowest from the cgroup up to the root.
+	Actual actuals.Resources `json:"actual,omitzero"`
+}
+
+// Pod is a pod, or an orphan.
+type Pod struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+	// Phase is empty where there is no Pod object.
+	Phase string `json:"phase,omitempty"`
+	Layers
+	// Totals is the pod's part of the node's.
+	Totals     actuals.Totals `json:"totals"`
+	Cgroup     *Cgroup        `json:"cgroup,omitempty"`
+	Containers []Container    `json:"containers"`
+}
+
+// Kind is the role of a container in its pod.
+type Kind string
+
+// The kinds of container.
+const (
+	App       Kind = "app"
+	Init      Kind = "init"
+	Sidecar   Kind = "sidecar"
+	Ephemeral Kind = "ephemeral"
+)
+
+// Container is a container of a pod.
+type Container struct {
+	Name string `json:"name"`
+	Kind Kind   `json:"kind"`
+	// ID is the runtime's, without the scheme.
+	ID       string `json:"id,omitempty"`
+	Running  bool   `json:"running"`
+	Restarts int32  `json:"restarts,omitempty"`
+	// OOMKilled says that the container's last exit was an OOM kill.
+	OOMKilled bool `json:"oomKilled,omitempty"`
+	// Checked says that the container's cgroup was compared.
+	Checked bool `json:"checked"`
+	// Unverified names the allocated fields that no cgroup file holds: the memory request, without MemoryQoS.
+	Unverified []Field `json:"unverified,omitempty"`
+	Layers
+	Cgroup *Cgroup `json:"cgroup,omitempty"`
+}
+
+// Cgroup is a cgroup's files, as the kernel prints them. Under crun each limit is the lower of scope and leaf.
+type Cgroup struct {
+	Path       string `json:"path"`
+	CPUWeight  string `json:"cpu.weight,omitempty"`
+	CPUMax     string `json:"cpu.max,omitempty"`
+	CPUBurst   string `json:"cpu.max.burst,omitempty"`
+	CPUs       string `json:"cpuset.cpus,omitempty"`
+	MemoryMax  string `json:"memory.max,omitempty"`
+	MemoryHigh string `json:"memory.high,omitempty"`
+	MemoryLow  string `json:"memory.low,omitempty"`
+	MemoryMin  string `json:"memory.min,omitempty"`
+	SwapMax    string `json:"memory.swap.max,omitempty"`
+}

@@ -52,7 +52,9 @@ type Amounts struct {
 }
 
 // Add returns the sum for each resource.
-func (a Amounts) Add(b Amounts) Amounts { return Amounts{CPU: a.CPU + b.CPU, Memory: a.Memory + b.Memory} }
+func (a Amounts) Add(b Amounts) Amounts {
+	return Amounts{CPU: a.CPU + b.CPU, Memory: a.Memory + b.Memory}
+}
 
 // Max returns the larger amount for each resource.
 func (a Amounts) Max(b Amounts) Amounts {

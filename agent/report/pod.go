@@ -24,9 +24,10 @@ type Layers struct {
 
 // Pod is a pod, or an orphan.
 type Pod struct {
-	Namespace string    `json:"namespace"`
-	Name      string    `json:"name"`
-	UID       types.UID `json:"uid"`
+	Namespace string            `json:"namespace"`
+	Name      string            `json:"name"`
+	UID       types.UID         `json:"uid"`
+	Labels    map[string]string `json:"labels,omitempty"`
 	// Phase is empty where there is no Pod object.
 	Phase string `json:"phase,omitempty"`
 	Layers
@@ -77,4 +78,6 @@ type Cgroup struct {
 	MemoryLow  string `json:"memory.low,omitempty"`
 	MemoryMin  string `json:"memory.min,omitempty"`
 	SwapMax    string `json:"memory.swap.max,omitempty"`
+	// Evidence is left out by the daemon unless the pod has a finding above info.
+	Evidence *Evidence `json:"evidence,omitempty"`
 }

@@ -84,6 +84,8 @@ type Finding struct {
 	// Since is when it began, where the node shows that, and otherwise when it was first seen.
 	Since   time.Time `json:"since"`
 	Message string    `json:"message"`
+	// Arithmetic leads from the allocation to what the cgroup file should hold, in a mismatch.
+	Arithmetic string `json:"arithmetic,omitempty"`
 	// Evidence is from the cgroup of the container or pod, for findings above info.
 	Evidence *Evidence `json:"evidence,omitempty"`
 }

@@ -1,8 +1,6 @@
 package kubelet
 
 import (
-	"fmt"
-
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cri"
@@ -15,6 +13,8 @@ type Limit[T actuals.Unit] interface {
 	// Explain reports whether allocating a limit leads to what the kernel holds. If the two are not the same
 	// amount, rounding says why.
 	Explain(allocated actuals.Value[T]) (rounding string, ok bool)
+	// Contrast sets what the file should hold for a limit against what it holds.
+	Contrast(allocated actuals.Value[T]) string
 	// Follows reports whether a runtime's record leads to what the kernel holds.
 	Follows(record cri.Resources) bool
 	// Recorded reports whether a runtime's record is what kubelet sends for a limit.
@@ -22,164 +22,6 @@ type Limit[T actuals.Unit] interface {
 	// Shown reports whether status is how kubelet reports a limit in container status.
 	Shown(allocated, status actuals.Value[T]) bool
 }
-
-const (
-	// minQuota is the least that the kernel accepts, and kubelet raises a smaller quota to it.
-	minQuota cgroup.Microseconds = 1_000
-	second   cgroup.Microseconds = 1_000_000
-	// systemdStep is one percent of a CPU each second, the finest quota that systemd can store.
-	systemdStep cgroup.Microseconds = 10_000
-)
-
-// CPULimit is cpu.max.
-type CPULimit struct {
-	Max    cgroup.Bandwidth
-	Driver cgroup.Driver
-	// Period is the one that kubelet is configured with, or 0 to take the cgroup's.
-	Period cgroup.Microseconds
-}
-
-func quota(limit actuals.Millicores, period cgroup.Microseconds) cgroup.Microseconds {
-	return cgroup.Microseconds(limit) * period / milliPerCPU
-}
-
-// cpuOf rounds to the nearest millicore, which undoes quota's truncation at any period.
-func cpuOf(quota, period cgroup.Microseconds) actuals.Value[actuals.Millicores] {
-	return actuals.Of(actuals.Millicores((quota*milliPerCPU + period/2) / period))
-}
-
-// Value implements Limit.
-func (l CPULimit) Value() actuals.Value[actuals.Millicores] {
-	if held, ok := l.Max.Quota.Get(); ok {
-		return cpuOf(held, l.Max.Period)
-	}
-	if l.Max.Quota.IsMax() {
-		return actuals.Unlimited[actuals.Millicores]()
-	}
-	return actuals.Value[actuals.Millicores]{}
-}
-
-func (l CPULimit) period() cgroup.Microseconds {
-	if l.Period > 0 {
-		return l.Period
-	}
-	return l.Max.Period
-}
-
-// Explain implements Limit.
-func (l CPULimit) Explain(allocated actuals.Value[actuals.Millicores]) (string, bool) {
-	limit, limited := allocated.Get()
-	held, capped := l.Max.Quota.Get()
-	if !limited || !capped {
-		return "", allocated.IsUnlimited() && l.Max.Quota.IsMax()
-	}
-	if held == quota(limit, l.Max.Period) {
-		return "", true
-	}
-	asked := quota(limit, l.period())
-	steps := fmt.Sprintf("%s -> quota %d", limit, asked)
-	if asked < minQuota {
-		asked = minQuota
-		steps += fmt.Sprintf(" -> kubelet raises it to the kernel's minimum of %d", minQuota)
-	}
-	if l.holds(asked, l.period()) {
-		return steps, true
-	}
-	if l.holdsRounded(asked, l.period()) {
-		return fmt.Sprintf("%s -> systemd rounds to %d", steps, held), true
-	}
-	return "", false
-}
-
-// holds compares ratios, as the cgroup's period need not be the one asked for.
-func (l CPULimit) holds(asked, period cgroup.Microseconds) bool {
-	return l.Max.Quota == cgroup.Number(asked*l.Max.Period/period)
-}
-
-// holdsRounded applies the rule of the systemd driver, which rounds up so that systemd will not round down.
-// Whether the rounded or the exact quota ends up in the file depends on the writer's version, and on who wrote last.
-func (l CPULimit) holdsRounded(asked, period cgroup.Microseconds) bool {
-	perSecond := (asked*second/period + systemdStep - 1) / systemdStep * systemdStep
-	return l.Driver == cgroup.Systemd && l.holds(perSecond, second)
-}
-
-// Follows implements Limit.
-func (l CPULimit) Follows(record cri.Resources) bool {
-	if record.Quota <= 0 {
-		return l.Max.Quota.IsMax()
-	}
-	asked, period := cgroup.Microseconds(record.Quota), periodOf(record)
-	return l.holds(asked, period) || l.holdsRounded(asked, period)
-}
-
-// Recorded implements Limit.
-func (CPULimit) Recorded(allocated actuals.Value[actuals.Millicores], record cri.Resources) bool {
-	limit, limited := allocated.Get()
-	if !limited {
-		return record.Quota <= 0
-	}
-	return cgroup.Microseconds(record.Quota) == max(quota(limit, periodOf(record)), minQuota)
-}
-
-// Shown implements Limit. Status has the quota read back, which a custom period can truncate or raise.
-func (l CPULimit) Shown(allocated, status actuals.Value[actuals.Millicores]) bool {
-	limit, limited := allocated.Get()
-	if !limited || allocated == status || l.period() == 0 {
-		return allocated == status
-	}
-	return status == actuals.Of(actuals.Millicores(max(quota(limit, l.period()), minQuota)*milliPerCPU/l.period()))
-}
-
-func periodOf(record cri.Resources) cgroup.Microseconds {
-	const defaultPeriod = 100_000
-	if record.Period > 0 {
-		return cgroup.Microseconds(record.Period)
-	}
-	return defaultPeriod
-}
-
-// MemoryLimit is memory.max, or another file that the kernel keeps in whole pages.
-type MemoryLimit struct {
-	Max      cgroup.Setting[cgroup.Bytes]
-	PageSize actuals.Bytes
-}
-
-// Value implements Limit.
-func (l MemoryLimit) Value() actuals.Value[actuals.Bytes] {
-	if held, ok := l.Max.Get(); ok {
-		return actuals.Of(actuals.Bytes(held))
-	}
-	if l.Max.IsMax() {
-		return actuals.Unlimited[actuals.Bytes]()
-	}
-	return actuals.Value[actuals.Bytes]{}
-}
-
-// Explain implements Limit.
-func (l MemoryLimit) Explain(allocated actuals.Value[actuals.Bytes]) (string, bool) {
-	if allocated == l.Value() {
-		return "", !allocated.IsAbsent()
-	}
-	limit, limited := allocated.Get()
-	if pages := limit / l.PageSize * l.PageSize; limited && l.Value() == actuals.Of(pages) {
-		return fmt.Sprintf("%s -> %d bytes -> the kernel rounds down to %d, in pages of %d", limit, limit, pages, l.PageSize), true
-	}
-	return "", false
-}
-
-// Follows implements Limit.
-func (l MemoryLimit) Follows(record cri.Resources) bool {
-	_, ok := l.Explain(FromRecord(record).Limits.Memory)
-	return ok
-}
-
-// Recorded implements Limit.
-func (MemoryLimit) Recorded(allocated actuals.Value[actuals.Bytes], record cri.Resources) bool {
-	return allocated == FromRecord(record).Limits.Memory
-}
-
-// Shown implements Limit.
-func (MemoryLimit) Shown(allocated, status actuals.Value[actuals.Bytes]) bool { return allocated == status }
 
 // FromRecord returns a runtime's record in Kubernetes' units.
 func FromRecord(record cri.Resources) actuals.Resources {

@@ -40,7 +40,8 @@ func (p *podCheck) newContainerCheck(container kubelet.Container) *containerChec
 	case found != nil || p.pod.DeletionTimestamp != nil:
 		c.exited = true
 	default:
-		c.exited = p.node.Runtime != nil && (c.runtime == nil || c.runtime.State != cri.Running)
+		unlisted := c.runtime == nil && p.node.Runtime != nil && p.node.Errors[actuals.LayerRuntime] == nil
+		c.exited = unlisted || c.runtime != nil && c.runtime.State != cri.Running
 	}
 	return c
 }

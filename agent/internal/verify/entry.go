@@ -13,7 +13,7 @@ import (
 
 // fillAPILayers starts the pod's entry in the report with all that does not come from the kernel.
 func (p *podCheck) fillAPILayers() {
-	p.entry = report.Pod{Namespace: p.pod.Namespace, Name: p.pod.Name, UID: p.pod.UID, Phase: string(p.pod.Status.Phase)}
+	p.entry = report.Pod{Namespace: p.pod.Namespace, Name: p.pod.Name, UID: p.pod.UID, Labels: p.pod.Labels, Phase: string(p.pod.Status.Phase)}
 	p.entry.Spec, p.entry.Allocated = p.expected.spec.Pod, p.expected.allocated.Pod
 	p.entry.Status = kubelet.ResourcesOf(p.pod.Status.Resources)
 	p.entry.Actual.Requests = p.entry.Allocated.Requests
@@ -68,12 +68,6 @@ func (n *nodeCheck) addPod(p *podCheck) {
 	holdsResources := !kubelet.IsFinished(p.pod) || p.isPopulated()
 	p.entry.Containers = make([]report.Container, 0, len(p.containers))
 	for _, c := range p.containers {
-		if c.entry.Running {
-			n.report.Coverage.Running++
-		}
-		if c.entry.Checked {
-			n.report.Coverage.Checked++
-		}
 		if holdsResources && (c.entry.Running || c.Kind == report.App || c.Kind == report.Sidecar) {
 			limits := &n.report.Limits
 			countLimit(cpuLimit, limits, &limits.Unlimited.CPU, p, c)
@@ -113,6 +107,7 @@ func (n *nodeCheck) addEntry(entry report.Pod) {
 		Corrected:   node.Corrected.Add(pod.Corrected),
 		Replacement: node.Replacement.Add(pod.Replacement),
 	}
+	n.report.Coverage.Add(&entry)
 	n.report.Pods = append(n.report.Pods, entry)
 }
 

@@ -91,7 +91,9 @@ func checkContainerLimit[T actuals.Unit](c *containerCheck, kind limitKind[T]) {
 	case !resize.IsAdmitted() && pick(c.pod.expected.spec) != allocated && explains(limit, pick(c.pod.expected.runtime)):
 		// The spec does not show the allocated limit, and status can lag the runtime's record of it.
 	default:
-		c.raiseMismatch(limitMismatch(c.blame(limit.Follows), kind.field, allocated, limit.Value()))
+		finding := limitMismatch(c.blame(limit.Follows), kind.field, allocated, limit.Value())
+		finding.Arithmetic = limit.Contrast(allocated)
+		c.raiseMismatch(finding)
 	}
 }
 
@@ -127,6 +129,8 @@ func checkPodLimit[T actuals.Unit](p *podCheck, kind limitKind[T]) {
 		p.unverifiable(kind.field, "while the resize is pending, the API does not show which limit kubelet allocated to the pod")
 	case !p.resize.IsAdmitted() && pick(p.expected.spec) != allocated && explains(limit, pick(p.expected.runtime)):
 	default:
-		p.raise(limitMismatch(actuals.PodCgroupMismatch, kind.field, allocated, limit.Value()))
+		finding := limitMismatch(actuals.PodCgroupMismatch, kind.field, allocated, limit.Value())
+		finding.Arithmetic = limit.Contrast(allocated)
+		p.raise(finding)
 	}
 }

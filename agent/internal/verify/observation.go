@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/internal/kubelet"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cri"
@@ -27,6 +28,15 @@ type Observation struct {
 	Errors map[actuals.Layer]error
 }
 
+// PodsByUID returns the pods by the UID that kubelet knows them by.
+func (o *Observation) PodsByUID() map[string]*corev1.Pod {
+	pods := make(map[string]*corev1.Pod, len(o.Pods))
+	for _, pod := range o.Pods {
+		pods[kubelet.UID(pod)] = pod
+	}
+	return pods
+}
+
 // Runtime is what the container runtime reported.
 type Runtime struct {
 	Version    cri.Version
@@ -38,7 +48,7 @@ type Runtime struct {
 type Options struct {
 	// IsConfirmed says whether a finding that would raise an alarm has outlasted the races between layers.
 	// One that has not is left out of the report. Nil confirms all.
-	IsConfirmed func(Key) bool
+	IsConfirmed func(report.Finding) bool
 	// FirstSeen has the findings of earlier passes.
 	FirstSeen map[Key]time.Time
 	// PreviousRequests has, by container ID, the CPU request that was allocated before the present one.
@@ -90,35 +100,4 @@ type Suspect struct {
 	report.Finding
 	// InFlux says that its pod started, stopped or was resized in the last minute.
 	InFlux bool
-}
-
-// IsDrift reports whether a reason puts the node in state Drift.
-func IsDrift(reason actuals.Reason) bool {
-	switch reason {
-	case actuals.KernelMismatch, actuals.RuntimeMismatch, actuals.PodCgroupMismatch, actuals.NodeCgroupMismatch,
-		actuals.StatusMismatch, actuals.ResizeFailed, actuals.ResizeStuck, actuals.Orphan, actuals.Lingering:
-		return true
-	default:
-		return false
-	}
-}
-
-// StateOf returns the state that a set of findings puts a node in.
-func StateOf(findings []report.Finding) actuals.State {
-	var unknown, resizing bool
-	for _, f := range findings {
-		if IsDrift(f.Reason) {
-			return actuals.Drift
-		}
-		unknown = unknown || f.Reason == actuals.Unverifiable && f.Severity.Exceeds(actuals.Info)
-		resizing = resizing || f.Reason == actuals.ResizeInProgress || f.Reason == actuals.ResizeDeferred || f.Reason == actuals.ResizeInfeasible
-	}
-	switch {
-	case unknown:
-		return actuals.Unknown
-	case resizing:
-		return actuals.Resizing
-	default:
-		return actuals.OK
-	}
 }

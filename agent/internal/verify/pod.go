@@ -82,7 +82,9 @@ func (p *podCheck) shouldHaveCgroup() bool {
 	return false
 }
 
-func (p *podCheck) isPopulated() bool { return p.cgroup != nil && p.cgroup.Occupancy == cgroup.Populated }
+func (p *podCheck) isPopulated() bool {
+	return p.cgroup != nil && p.cgroup.Occupancy == cgroup.Populated
+}
 
 func (p *podCheck) checkLingering() {
 	var end time.Time

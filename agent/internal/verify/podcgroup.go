@@ -63,6 +63,6 @@ func (p *podCheck) checkWeight(weight cgroup.Weight) {
 	case !known:
 		p.unverifiable(report.CPURequest, "while the resize is pending, the API does not show which request kubelet allocated to the pod")
 	default:
-		p.raise(held.mismatch(actuals.PodCgroupMismatch, allocated))
+		p.raise(held.mismatch(actuals.PodCgroupMismatch, allocated, kubelet.Linear))
 	}
 }

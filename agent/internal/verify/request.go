@@ -40,9 +40,9 @@ func (c *containerCheck) checkWeight(weight cgroup.Weight) {
 	case fromLimit && c.entry.Allocated.Limits.CPU.IsAbsent():
 		c.unverifiable(report.CPURequest, "the shares come from a limit that the API does not show")
 	case held.within == nil:
-		c.raiseMismatch(held.mismatch(actuals.RuntimeMismatch, wanted[0]))
+		c.raiseMismatch(held.mismatch(actuals.RuntimeMismatch, wanted[0], rules[0]))
 	default:
-		c.raiseMismatch(held.mismatch(c.blame(func(r cri.Resources) bool { return gives(rules[0], weight, r.Shares) }), wanted[0]))
+		c.raiseMismatch(held.mismatch(c.blame(func(r cri.Resources) bool { return gives(rules[0], weight, r.Shares) }), wanted[0], rules[0]))
 	}
 }
 

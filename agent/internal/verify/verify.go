@@ -119,7 +119,7 @@ func (n *nodeCheck) add(finding report.Finding) {
 
 // raise puts a finding in the report if it is confirmed, and among the suspects if not.
 func (n *nodeCheck) raise(finding report.Finding, inFlux bool) (confirmed bool) {
-	if n.options.IsConfirmed != nil && !n.options.IsConfirmed(KeyOf(finding)) {
+	if n.options.IsConfirmed != nil && !n.options.IsConfirmed(finding) {
 		n.result.Suspects = append(n.result.Suspects, Suspect{Finding: finding, InFlux: inFlux})
 		return false
 	}
@@ -141,10 +141,7 @@ func (n *nodeCheck) finish() Result {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 	})
 	slices.SortStableFunc(r.Findings, worstFirst)
-	r.State, r.Severity = StateOf(r.Findings), actuals.None
-	if len(r.Findings) > 0 {
-		r.Severity = r.Findings[0].Severity
-	}
+	r.State, r.Severity = report.Verdict(r.Findings...)
 	n.result.Report = r
 	return n.result
 }

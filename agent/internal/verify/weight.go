@@ -125,9 +125,11 @@ func requestOf(weight cgroup.Weight, rules []kubelet.WeightRule, known ...cpuVal
 	return heldRequest{value: actuals.Of(within.Max), weight: weight, within: &within}
 }
 
-func (h heldRequest) mismatch(reason actuals.Reason, allocated cpuValue) report.Finding {
+func (h heldRequest) mismatch(reason actuals.Reason, allocated cpuValue, rule kubelet.WeightRule) report.Finding {
 	finding := mismatch(reason, report.CPURequest, allocated.String(), h.value.String())
+	shares := sharesOf(allocated)[0]
 	finding.ActualRange = h.within
+	finding.Arithmetic = fmt.Sprintf("%s -> %d shares -> weight %d by the %s rule, but cpu.weight is %d", allocated, shares, rule.Weight(shares), rule, h.weight)
 	if h.within == nil {
 		finding.Message += fmt.Sprintf(" (weight %d)", h.weight)
 	} else {

@@ -1,0 +1,180 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+)
+
+// ErrNotSynced means that the first list has not been answered yet.
+var ErrNotSynced = errors.New("the API server has not answered yet")
+
+type object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// store is a watched set of objects that knows when it cannot be trusted. A Reflector fills it, which is why
+// the methods of cache.ReflectorStore take any.
+type store[T object] struct {
+	trim    func(T) T
+	changed func()
+
+	mu      sync.Mutex
+	objects map[types.NamespacedName]T
+	// version is the latest that the watch has delivered. It is "" until the first list.
+	version string
+	// broken is why the watch is not running.
+	broken error
+}
+
+func keyOf(o metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()}
+}
+
+// IsNewer reports whether resource version a is later than b. Any version is later than none.
+func IsNewer(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	if err != nil {
+		return a != b
+	}
+	return order > 0
+}
+
+// list returns the objects, or why they may be out of date.
+func (s *store[T]) list() ([]T, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.broken != nil:
+		return nil, s.broken
+	case s.version == "":
+		return nil, ErrNotSynced
+	default:
+		return slices.Collect(maps.Values(s.objects)), nil
+	}
+}
+
+func (s *store[T]) edit(change func()) {
+	s.mu.Lock()
+	change()
+	s.mu.Unlock()
+	s.changed()
+}
+
+func (s *store[T]) event(item any, apply func(T)) error {
+	o, ok := item.(T)
+	if !ok {
+		return fmt.Errorf("the watch delivered a %T", item)
+	}
+	s.edit(func() {
+		apply(o)
+		s.version = o.GetResourceVersion()
+	})
+	return nil
+}
+
+// put keeps the later version, as a direct read can be ahead of the watch.
+func (s *store[T]) put(o T) {
+	if held, ok := s.objects[keyOf(o)]; !ok || IsNewer(o.GetResourceVersion(), held.GetResourceVersion()) {
+		s.objects[keyOf(o)] = s.trim(o)
+	}
+}
+
+func (s *store[T]) Add(item any) error    { return s.event(item, s.put) }
+func (s *store[T]) Update(item any) error { return s.event(item, s.put) }
+func (s *store[T]) Resync() error         { return nil }
+
+func (s *store[T]) Delete(item any) error {
+	return s.event(item, func(o T) { delete(s.objects, keyOf(o)) })
+}
+
+func (s *store[T]) Replace(items []any, version string) error {
+	objects := make(map[types.NamespacedName]T, len(items))
+	for _, item := range items {
+		if o, ok := item.(T); ok {
+			objects[keyOf(o)] = s.trim(o)
+		}
+	}
+	s.edit(func() { s.objects, s.version = objects, version })
+	return nil
+}
+
+// Transformer has the Reflector trim objects while it collects the first list.
+func (s *store[T]) Transformer() cache.TransformFunc {
+	return func(item any) (any, error) {
+		if o, ok := item.(T); ok {
+			return s.trim(o), nil
+		}
+		return item, nil
+	}
+}
+
+// correct applies a direct read, in which current was found in place of asked. It takes only what the watch
+// has yet to deliver, so that it cannot bring back an object whose deletion was delivered meanwhile.
+func (s *store[T]) correct(asked, current []T) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	exists := map[types.UID]bool{}
+	for _, o := range current {
+		exists[o.GetUID()] = true
+	}
+	for _, o := range asked {
+		if held, ok := s.objects[keyOf(o)]; ok && held.GetUID() == o.GetUID() && !exists[o.GetUID()] {
+			delete(s.objects, keyOf(o))
+		}
+	}
+	for _, o := range current {
+		if IsNewer(o.GetResourceVersion(), s.version) {
+			s.put(o)
+		}
+	}
+}
+
+func (s *store[T]) setBroken(err error) {
+	s.mu.Lock()
+	flipped := (s.broken == nil) != (err == nil)
+	s.broken = err
+	s.mu.Unlock()
+	if flipped {
+		s.changed()
+	}
+}
+
+// run keeps the store filled until ctx ends. The Reflector retries in silence, so its calls are wrapped.
+func (s *store[T]) run(ctx context.Context, c *Client, resource string, selector fields.Selector, example T) {
+	request := func(options metav1.ListOptions) *rest.Request {
+		options.FieldSelector = selector.String()
+		return c.rest.Get().Resource(resource).VersionedParams(&options, c.params)
+	}
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+			defer cancel()
+			list, err := request(options).Do(ctx).Get()
+			if err != nil {
+				s.setBroken(c.explain(err))
+			}
+			return list, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.Watch = true
+			watcher, err := request(options).Watch(ctx)
+			s.setBroken(c.explain(err))
+			return watcher, err
+		},
+	}
+	cache.NewReflectorWithOptions(source, example, s, cache.ReflectorOptions{Name: resource}).RunWithContext(ctx)
+}

@@ -1,0 +1,89 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kube-actuary/actuary/agent/internal/allowlist"
+)
+
+// maxGets is the most pods that are read one by one. For more, one list is cheaper.
+const maxGets = 5
+
+// Watch follows one node and its pods, with one watch for each.
+type Watch struct {
+	client *Client
+	pods   *store[*corev1.Pod]
+	nodes  *store[*corev1.Node]
+}
+
+// NewWatch returns a Watch that calls changed after each change, and when a watch breaks or recovers.
+func NewWatch(client *Client, changed func()) *Watch {
+	return &Watch{
+		client: client,
+		pods:   &store[*corev1.Pod]{trim: allowlist.Pod, changed: changed},
+		nodes:  &store[*corev1.Node]{trim: allowlist.Node, changed: changed},
+	}
+}
+
+// Run watches until ctx ends.
+func (w *Watch) Run(ctx context.Context) {
+	var watches sync.WaitGroup
+	watches.Go(func() { w.pods.run(ctx, w.client, "pods", w.client.podSelector(), &corev1.Pod{}) })
+	watches.Go(func() {
+		w.nodes.run(ctx, w.client, "nodes", fields.OneTermEqualSelector("metadata.name", w.client.node), &corev1.Node{})
+	})
+	watches.Wait()
+}
+
+// Node returns the Node as last seen, or why that may be out of date.
+func (w *Watch) Node(context.Context) (*corev1.Node, error) {
+	nodes, err := w.nodes.list()
+	if err != nil {
+		return nil, err
+	}
+	if len(nodes) == 0 {
+		return nil, w.client.noNode()
+	}
+	return nodes[0], nil
+}
+
+// Pods returns the pods as last seen, or why they may be out of date. It first reads the pods named in fresh
+// from the API server, as the watch can lag. An empty name stands for a pod whose name is not known.
+func (w *Watch) Pods(ctx context.Context, fresh []types.NamespacedName) ([]*corev1.Pod, error) {
+	pods, err := w.pods.list()
+	if err != nil || len(fresh) == 0 {
+		return pods, err
+	}
+	asked, current, err := w.read(ctx, pods, fresh)
+	if err != nil {
+		return nil, err
+	}
+	w.pods.correct(asked, current)
+	return w.pods.list()
+}
+
+// read returns the cached pods that it asked about, and what the API server has in their place.
+func (w *Watch) read(ctx context.Context, cached []*corev1.Pod, names []types.NamespacedName) (asked, current []*corev1.Pod, err error) {
+	if len(names) > maxGets || slices.Contains(names, types.NamespacedName{}) {
+		current, err = w.client.Pods(ctx, nil)
+		return cached, current, err
+	}
+	for _, name := range names {
+		var pod corev1.Pod
+		err := w.client.do(ctx, w.client.rest.Get().Namespace(name.Namespace).Resource("pods").Name(name.Name), &pod)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return nil, nil, err
+		}
+		if pod.Spec.NodeName == w.client.node {
+			current = append(current, &pod)
+		}
+	}
+	return slices.DeleteFunc(cached, func(pod *corev1.Pod) bool { return !slices.Contains(names, keyOf(pod)) }), current, nil
+}

@@ -1,0 +1,114 @@
+// Package loop decides when to check the node, and which reports are fit to act on.
+package loop
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/internal/check"
+	"github.com/kube-actuary/actuary/agent/internal/kube"
+	"github.com/kube-actuary/actuary/agent/internal/verify"
+	"github.com/kube-actuary/actuary/agent/report"
+)
+
+const (
+	// coalesce gathers the events of one change, such as the fifty writes of a resize, into one pass.
+	coalesce = 100 * time.Millisecond
+	// outageGrace rides out a restart of the API server. Without it, every node would write Unknown and then OK
+	// to a server that has only just come back.
+	outageGrace = 2 * time.Minute
+)
+
+// Pass is a report, and the observation that it was made from.
+type Pass struct {
+	*verify.Observation
+	Report *report.Report
+}
+
+// Loop runs passes.
+type Loop struct {
+	interval time.Duration
+	journal  journal
+	trigger  chan struct{}
+	// outageSince is zero while the API can be read.
+	outageSince time.Time
+}
+
+// New returns a Loop that makes a pass at least once in each interval.
+func New(interval time.Duration, log *slog.Logger) *Loop {
+	return &Loop{interval: interval, journal: journal{log: log}, trigger: make(chan struct{}, 1)}
+}
+
+// Trigger asks for a pass soon. It does not block.
+func (l *Loop) Trigger() {
+	select {
+	case l.trigger <- struct{}{}:
+	default:
+	}
+}
+
+// Run makes passes until ctx ends, and gives each that is fit to act on to deliver.
+func (l *Loop) Run(ctx context.Context, checker *check.Checker, deliver func(Pass)) {
+	for {
+		reading := checker.Observe(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		wait := l.interval
+		if !l.isBriefOutage(reading.Observation) {
+			result := checker.Judge(reading)
+			if checker.IsDecided() {
+				l.journal.record(result)
+				deliver(Pass{Observation: reading.Observation, Report: result})
+			}
+			if next, waiting := checker.Next(); waiting {
+				wait = min(wait, time.Until(next))
+			}
+		}
+		l.sleep(ctx, wait)
+	}
+}
+
+// isBriefOutage reports whether the API is away and may soon be back. Meanwhile nothing is judged, so what
+// was published stands but is not renewed.
+func (l *Loop) isBriefOutage(observation *verify.Observation) bool {
+	err := observation.Errors[actuals.LayerAPI]
+	if nodeErr := observation.Errors[actuals.LayerNode]; err == nil && nodeErr != nil && !apierrors.IsForbidden(nodeErr) {
+		err = nodeErr
+	}
+	l.journal.outage(err)
+	if err == nil {
+		l.outageSince = time.Time{}
+		return false
+	}
+	if l.outageSince.IsZero() {
+		l.outageSince = observation.At
+	}
+	// A refusal is an answer, and waiting will not change it.
+	refused := apierrors.IsForbidden(err) || errors.Is(err, kube.ErrNoNode)
+	return !refused && observation.At.Sub(l.outageSince) < outageGrace
+}
+
+func (l *Loop) sleep(ctx context.Context, wait time.Duration) {
+	due := time.After(wait)
+	select {
+	case <-ctx.Done():
+		return
+	case <-due:
+	case <-l.trigger:
+		select {
+		case <-ctx.Done():
+		case <-due:
+		case <-time.After(coalesce):
+		}
+	}
+	select {
+	case <-l.trigger:
+	default:
+	}
+}

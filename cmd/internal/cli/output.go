@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kube-actuary/actuary/agent/report"
+)
+
+// format is the value of --output.
+type format string
+
+const (
+	tableFormat format = "table"
+	jsonFormat  format = "json"
+	yamlFormat  format = "yaml"
+)
+
+func formats() []string { return []string{string(tableFormat), string(jsonFormat), string(yamlFormat)} }
+
+func (f *format) String() string { return string(*f) }
+func (*format) Type() string     { return "format" }
+
+func (f *format) Set(text string) error {
+	if !slices.Contains(formats(), text) {
+		return errors.New("use table, json or yaml")
+	}
+	*f = format(text)
+	return nil
+}
+
+func (f *format) register(cmd *cobra.Command) {
+	*f = tableFormat
+	cmd.Flags().VarP(f, "output", "o", "table, json or yaml")
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats(), cobra.ShellCompDirectiveNoFileComp))
+}
+
+func encode[T any](out io.Writer, as format, value T) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	data := escapeControls(text.Bytes())
+	if as == yamlFormat {
+		var err error
+		if data, err = yaml.JSONToYAML(data); err != nil {
+			return err
+		}
+	}
+	_, err := out.Write(data)
+	return err
+}
+
+// escapeControls escapes what JSON allows bare and a terminal acts on, such as the C1 controls.
+func escapeControls(data []byte) []byte {
+	escaped := make([]byte, 0, len(data))
+	for _, r := range string(data) {
+		if r == '\n' || unicode.IsGraphic(r) || utf16.RuneLen(r) > 1 {
+			escaped = append(escaped, string(r)...)
+		} else {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		}
+	}
+	return escaped
+}
+
+// warnUnreadable says on standard error what a report lacks, for when standard output goes to a program.
+func (a *app) warnUnreadable(r *report.Report) {
+	for _, finding := range r.Findings {
+		if finding.Layer != "" && finding.UID == "" {
+			a.warn(finding.Message)
+		}
+	}
+}

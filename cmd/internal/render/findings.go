@@ -1,0 +1,129 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/cmd/internal/units"
+)
+
+// Detail says whether expected differences are listed, or only counted.
+type Detail bool
+
+// The values of Detail.
+const (
+	Summed Detail = false
+	Listed Detail = true
+)
+
+// Findings writes a table of findings, worst pod first, and the verdict.
+func (p *Page) Findings(r *report.Report, detail Detail) {
+	var shown []report.Finding
+	for _, finding := range r.Findings {
+		if detail == Listed || !isExpected(finding) {
+			shown = append(shown, finding)
+		}
+	}
+	if len(shown) > 0 {
+		p.table(shown)
+		p.line()
+	}
+	if detail == Summed {
+		p.expected(r)
+	}
+	p.verdict(r)
+}
+
+func isExpected(finding report.Finding) bool {
+	return finding.Reason == actuals.Rounded || finding.Reason == actuals.QuotaDisabled
+}
+
+// table gives each pod's name a line of its own, so that it is never cut and can be passed to `explain`.
+func (p *Page) table(findings []report.Finding) {
+	columns := []int{26, 10, 20, 16, 14}
+	p.row(columns, cells("POD / CONTAINER", "SEVERITY", "REASON", "FIELD", "EXPECTED", "ACTUAL"))
+	rank := map[types.UID]int{}
+	for i, finding := range findings {
+		rank[finding.UID] = cmp.Or(rank[finding.UID], i+1)
+	}
+	slices.SortStableFunc(findings, func(a, b report.Finding) int { return cmp.Compare(rank[a.UID], rank[b.UID]) })
+	for i, finding := range findings {
+		if i == 0 || finding.UID != findings[i-1].UID {
+			p.paragraph("", cell{subject(finding), bold})
+		}
+		expected, actual := units.Compared(finding)
+		row := cells("  "+holder(finding), string(finding.Severity), string(finding.Reason), string(finding.Field), expected, actual)
+		row[1].style = severityStyle(finding.Severity)
+		p.row(columns, row)
+		// The columns say all that there is to say about a plain mismatch.
+		if finding.Arithmetic == "" {
+			p.paragraph("      ", cell{text: finding.Message})
+		}
+	}
+}
+
+func subject(finding report.Finding) string {
+	switch {
+	case finding.UID == "":
+		return "(node)"
+	case finding.Pod == "":
+		return string(finding.UID)
+	default:
+		return finding.Namespace + "/" + finding.Pod
+	}
+}
+
+func holder(finding report.Finding) string {
+	if finding.UID == "" {
+		return string(finding.Layer)
+	}
+	return cmp.Or(finding.Container, "(pod)")
+}
+
+// expected sums up the differences that raise no alarm.
+func (p *Page) expected(r *report.Report) {
+	counts := map[actuals.Reason]int{}
+	var drift actuals.Amounts
+	for _, finding := range r.Findings {
+		counts[finding.Reason]++
+		if finding.Reason == actuals.Rounded && finding.Container != "" {
+			drift.CPU += difference[actuals.Millicores](finding, report.CPULimit)
+			drift.Memory += difference[actuals.Bytes](finding, report.MemoryLimit)
+		}
+	}
+	if n := counts[actuals.Rounded]; n > 0 {
+		p.paragraph("", cell{text: fmt.Sprintf("Rounding: %s; container limits are %+dm and %+d bytes in sum. --all lists them.",
+			units.Count(n, "value"), drift.CPU, drift.Memory)})
+	}
+	if n := counts[actuals.QuotaDisabled]; n > 0 {
+		p.paragraph("", cell{text: fmt.Sprintf("No CPU quota, by kubelet's choice: %s. --all lists them.", units.Count(n, "cgroup"))})
+	}
+}
+
+func difference[T actuals.Unit](finding report.Finding, field report.Field) T {
+	var expected, actual actuals.Value[T]
+	if finding.Field != field || expected.UnmarshalText([]byte(finding.Expected)) != nil || actual.UnmarshalText([]byte(finding.Actual)) != nil {
+		return 0
+	}
+	promised, _ := expected.Get()
+	enforced, _ := actual.Get()
+	return enforced - promised
+}
+
+func (p *Page) verdict(r *report.Report) {
+	counts := map[actuals.Severity]int{}
+	for _, finding := range r.Findings {
+		counts[finding.Severity]++
+	}
+	rest := fmt.Sprintf(": %d critical, %s; checked %d of %s",
+		counts[actuals.Critical], units.Count(counts[actuals.Warning], "warning"), r.Coverage.Checked, units.Count(r.Coverage.Running, "running container"))
+	if room := width - len(r.State) - len(rest) - len(" on ."); r.Node != "" && room > 0 {
+		rest += " on " + shorten(r.Node, room)
+	}
+	p.line(cell{string(r.State), stateStyle(r.State)}, cell{text: rest + "."})
+}

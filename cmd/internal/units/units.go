@@ -1,0 +1,78 @@
+// Package units writes amounts for people: CPU in millicores and memory in Mi, so that they compare at a glance.
+package units
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/report"
+)
+
+const (
+	mebibyte = 1 << 20
+	// Three decimals of a Mi tell one page from the next, and seven one byte from the next.
+	pageDecimals = 3
+	byteDecimals = 7
+)
+
+// CPU returns an amount in millicores.
+func CPU(amount actuals.Millicores) string { return fmt.Sprintf("%dm", amount) }
+
+// Memory returns an amount in Mi, exact to the page.
+func Memory(amount actuals.Bytes) string { return mebibytes(amount, pageDecimals) }
+
+// Usage returns an amount in Mi, as exact as a figure that keeps moving deserves.
+func Usage(amount actuals.Bytes) string { return mebibytes(amount, 1) }
+
+func mebibytes(amount actuals.Bytes, decimals int) string {
+	text := strconv.FormatFloat(float64(amount)/mebibyte, 'f', decimals, 64)
+	return strings.TrimSuffix(strings.TrimRight(text, "0"), ".") + "Mi"
+}
+
+// Value returns a request or limit, or "-" for one that is absent.
+func Value[T actuals.Unit](value actuals.Value[T], format func(T) string) string {
+	if amount, ok := value.Get(); ok {
+		return format(amount)
+	}
+	if value.IsAbsent() {
+		return "-"
+	}
+	return value.String()
+}
+
+// Compared returns a finding's expected and actual values, with digits enough to tell them apart.
+func Compared(finding report.Finding) (expected, actual string) {
+	switch {
+	case finding.Field == report.CPUSet || finding.Field == "":
+		return finding.Expected, finding.Actual
+	case finding.ActualRange != nil:
+		return convert(finding.Expected, CPU), fmt.Sprintf("%d-%s", finding.ActualRange.Min, CPU(finding.ActualRange.Max))
+	case finding.Field == report.CPURequest || finding.Field == report.CPULimit:
+		return convert(finding.Expected, CPU), convert(finding.Actual, CPU)
+	}
+	for decimals := pageDecimals; ; decimals++ {
+		format := func(amount actuals.Bytes) string { return mebibytes(amount, decimals) }
+		expected, actual = convert(finding.Expected, format), convert(finding.Actual, format)
+		if expected != actual || decimals == byteDecimals {
+			return expected, actual
+		}
+	}
+}
+
+func convert[T actuals.Unit](quantity string, format func(T) string) string {
+	var value actuals.Value[T]
+	if err := value.UnmarshalText([]byte(quantity)); err != nil {
+		return quantity
+	}
+	return Value(value, format)
+}
+
+// Count returns a number with its noun: "1 pod", "2 pods".
+func Count[N int | int32 | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

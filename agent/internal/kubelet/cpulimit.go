@@ -10,8 +10,9 @@ import (
 
 const (
 	// minQuota is the least that the kernel accepts, and kubelet raises a smaller quota to it.
-	minQuota cgroup.Microseconds = 1_000
-	second   cgroup.Microseconds = 1_000_000
+	minQuota      cgroup.Microseconds = 1_000
+	defaultPeriod cgroup.Microseconds = 100_000
+	second        cgroup.Microseconds = 1_000_000
 	// systemdStep is one percent of a CPU each second, the finest quota that systemd can store.
 	systemdStep cgroup.Microseconds = 10_000
 )
@@ -123,8 +124,15 @@ func (l CPULimit) Shown(allocated, status actuals.Value[actuals.Millicores]) boo
 	return status == actuals.Of(actuals.Millicores(max(quota(limit, l.period()), minQuota)*milliPerCPU/l.period()))
 }
 
+// Reveals implements Limit. All limits that get the least quota read back as one, a period that is not whole
+// milliseconds truncates, and up to 10m kubelet shows the allocation in place of the record.
+func (l CPULimit) Reveals(status actuals.Value[actuals.Millicores]) bool {
+	const echoedUpTo actuals.Millicores = 10
+	limit, limited := status.Get()
+	return !limited || limit > echoedUpTo && quota(limit, l.period()) > minQuota && l.period()%milliPerCPU == 0
+}
+
 func periodOf(record cri.Resources) cgroup.Microseconds {
-	const defaultPeriod = 100_000
 	if record.Period > 0 {
 		return cgroup.Microseconds(record.Period)
 	}

@@ -21,6 +21,8 @@ type Limit[T actuals.Unit] interface {
 	Recorded(allocated actuals.Value[T], record cri.Resources) bool
 	// Shown reports whether status is how kubelet reports a limit in container status.
 	Shown(allocated, status actuals.Value[T]) bool
+	// Reveals reports whether kubelet shows only one limit as status.
+	Reveals(status actuals.Value[T]) bool
 }
 
 // FromRecord returns a runtime's record in Kubernetes' units.

@@ -60,3 +60,6 @@ func (MemoryLimit) Recorded(allocated actuals.Value[actuals.Bytes], record cri.R
 func (MemoryLimit) Shown(allocated, status actuals.Value[actuals.Bytes]) bool {
 	return allocated == status
 }
+
+// Reveals implements Limit.
+func (MemoryLimit) Reveals(actuals.Value[actuals.Bytes]) bool { return true }

@@ -107,7 +107,8 @@ func readHeader(files *tree) (header, error) {
 		return head, nil
 	}
 	err := eachObject(doc, func(raw *json.RawMessage) error {
-		// Another version's fields need not parse as this one's, so its number is checked first.
+		// Another version's fields need not parse as this one's, so its number is read by itself first.
+		_ = json.Unmarshal(*raw, &struct{ Version *int }{&head.Version})
 		err := json.Unmarshal(*raw, &head)
 		switch size := head.PageSize; {
 		case head.Version != version:

@@ -35,7 +35,6 @@ type unpacker struct {
 func (u *unpacker) add(name string, info fs.FileInfo, content func() (io.ReadCloser, error)) error {
 	cleaned := path.Clean(name)
 	parts := strings.Split(cleaned, "/")
-	u.files++
 	u.bytes += min(info.Size(), maxUnpacked+1)
 	switch {
 	case !fs.ValidPath(cleaned):
@@ -52,6 +51,7 @@ func (u *unpacker) add(name string, info fs.FileInfo, content func() (io.ReadClo
 		_, err := u.dir(parts)
 		return err
 	}
+	u.files++
 	dir, err := u.dir(parts[:len(parts)-1])
 	if err != nil {
 		return err
@@ -62,12 +62,11 @@ func (u *unpacker) add(name string, info fs.FileInfo, content func() (io.ReadClo
 // dir returns a directory, and makes those that the archive only implies.
 func (u *unpacker) dir(parts []string) (*tree, error) {
 	dir := u.root
-	for i, part := range parts {
+	for _, part := range parts {
 		if child := dir.children[part]; child == nil || !child.IsDir() {
-			dir.children[strings.Clone(part)] = newDir(strings.Clone(part))
-			if i < len(parts)-1 {
-				u.files++
-			}
+			name := strings.Clone(part)
+			dir.children[name] = newDir(name)
+			u.files++
 		}
 		dir = dir.children[part]
 	}
@@ -134,7 +133,7 @@ func unpackArchive(archive io.Reader) (*tree, error) {
 		return nil, err
 	}
 	// Headers and padding can be inflated too, so the stream is bounded as well as the files in it.
-	bounded := &io.LimitedReader{R: stream, N: maxUnpacked + maxFiles*(2<<10)}
+	bounded := &io.LimitedReader{R: stream, N: maxUnpacked + maxFiles*(1<<10)}
 	u := &unpacker{root: newDir(".")}
 	err = u.addAll(tar.NewReader(bounded))
 	if err == nil {

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/internal/kubelet"
@@ -82,11 +83,12 @@ func checkContainerLimit[T actuals.Unit](c *containerCheck, kind limitKind[T]) {
 		checkLimitEchoes(c, kind, limit)
 		return
 	}
-	inherited := inherits(kind.of(c.entry.Spec.Limits), kind.of(kubelet.PodLevel(c.pod.pod).Limits))
+	// Status shows neither an inherited limit nor, under a custom period, the exact size of every other.
+	oldSizeKnown := c.Status.Resources != nil && limit.Reveals(kind.of(c.entry.Status.Limits)) &&
+		!inherits(kind.of(c.entry.Spec.Limits), kind.of(kubelet.PodLevel(c.pod.pod).Limits))
 	switch {
-	case resize.IsMoving() && (inherited || c.Status.Resources == nil || spanOf(c.pod.sizes(), pick).admits(limit)):
-		// Nothing shows the old size of an inherited limit.
-	case allocated.IsAbsent():
+	case resize.IsMoving() && (!oldSizeKnown || spanOf(c.pod.sizes(), pick).admits(limit)):
+	case allocated.IsAbsent() || !resize.IsAdmitted() && !oldSizeKnown:
 		c.unverifiable(kind.field, "the API does not show which limit kubelet allocated")
 	case !resize.IsAdmitted() && pick(c.pod.expected.spec) != allocated && explains(limit, pick(c.pod.expected.runtime)):
 		// The spec does not show the allocated limit, and status can lag the runtime's record of it.
@@ -122,10 +124,11 @@ func checkPodLimit[T actuals.Unit](p *podCheck, kind limitKind[T]) {
 	}
 	// kubelet raises a pod before its containers and lowers it after them, so only too low is wrong in mid-resize.
 	inResize := span[T]{low: spanOf(append(p.sizes(), p.expected.runtime), pick).low, high: actuals.Unlimited[T]()}
+	oldSizeKnown := !allocated.IsAbsent() && !kubelet.IsLimit(kind.of(kubelet.PodLevel(p.pod).Limits)) &&
+		!slices.ContainsFunc(p.containers, func(c *containerCheck) bool { return !limit.Reveals(kind.of(c.entry.Status.Limits)) })
 	switch {
-	case p.resize.IsMoving() && (allocated.IsAbsent() || kubelet.IsLimit(kind.of(kubelet.PodLevel(p.pod).Limits)) || inResize.admits(limit)):
-		// Nothing shows the old size of a pod-level limit.
-	case allocated.IsAbsent():
+	case p.resize.IsMoving() && (!oldSizeKnown || inResize.admits(limit)):
+	case !p.resize.IsAdmitted() && !oldSizeKnown:
 		p.unverifiable(kind.field, "while the resize is pending, the API does not show which limit kubelet allocated to the pod")
 	case !p.resize.IsAdmitted() && pick(p.expected.spec) != allocated && explains(limit, pick(p.expected.runtime)):
 	default:

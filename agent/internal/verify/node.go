@@ -105,20 +105,6 @@ func checkNodeLimit[T actuals.Unit](n *nodeCheck, kind limitKind[T], allocatable
 	}
 }
 
-func hasQuota(tree *cgroup.Tree) bool {
-	for _, pod := range tree.Pods {
-		if _, ok := pod.CPUMax.Quota.Get(); ok {
-			return true
-		}
-		for _, container := range pod.Containers {
-			if _, ok := withLeaf(container).CPUMax.Quota.Get(); ok {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 func (n *nodeCheck) hasSwap() bool {
 	if n.Node == nil || n.Node.Status.NodeInfo.Swap == nil {
 		return false

@@ -57,6 +57,8 @@ func (p *podCheck) checkWeight(weight cgroup.Weight) {
 	held := requestOf(weight, rules, pick(p.size((*containerCheck).inRuntime)), pick(p.expected.status))
 	p.entry.Kernel.Requests.CPU = held.value
 	lowest, _ := spanOf(append(p.sizes(), p.expected.runtime), pick).low.Get()
+	// Status and the runtime show any request up to 2m as 2m.
+	lowest -= kubelet.Request(kubelet.MinShares) * actuals.Millicores(len(p.containers))
 	hasPodLevel := !kubelet.PodLevel(p.pod).Requests.CPU.IsAbsent()
 	switch {
 	case p.resize.IsMoving() && (!known || hasPodLevel || weight >= kubelet.Linear.Weight(kubelet.Shares(lowest))):

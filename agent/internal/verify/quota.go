@@ -1,9 +1,12 @@
 package verify
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/internal/kubelet"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cgroup"
 )
@@ -47,6 +50,16 @@ func (p *podCheck) uncapped() (report.Finding, bool) {
 		}
 	}
 	return finding, finding.Reason != ""
+}
+
+// hasAllocatedQuota reports whether one of the pod's cgroups shows that kubelet sets quotas. A quota of another
+// size does not: someone else may have written it.
+func (p *podCheck) hasAllocatedQuota() bool {
+	has := func(group cgroup.Group, allocated actuals.Resources) bool {
+		return kubelet.IsLimit(allocated.Limits.CPU) && explains(cpuLimit.in(p.node, group, p.period()), allocated.Limits.CPU)
+	}
+	return p.cgroup != nil && has(p.cgroup.Group, p.expected.allocated.Pod) ||
+		slices.ContainsFunc(p.containers, func(c *containerCheck) bool { return c.group != nil && has(*c.group, c.allocation()) })
 }
 
 // lacksQuota reports whether a cgroup has no quota, though a limit is or may be allocated.

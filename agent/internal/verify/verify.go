@@ -31,7 +31,7 @@ type nodeCheck struct {
 	standIn bool
 	// blind means that the cgroups were not read, or are not those of these pods.
 	blind bool
-	// quotaInForce means that some cgroup has a CPU quota, which rules out cpuCFSQuota: false.
+	// quotaInForce means that some cgroup has the CPU quota that was allocated, which rules out cpuCFSQuota: false.
 	quotaInForce bool
 	// missing counts the running containers that should have a cgroup and do not.
 	missing int
@@ -42,7 +42,7 @@ func Verify(observation *Observation, options Options) Result {
 	n := newNodeCheck(observation, options)
 	pods := n.podChecks()
 	n.checkLayers(pods)
-	n.weightRules = learnWeightRules(pods)
+	n.weightRules, n.quotaInForce = learnWeightRules(pods), slices.ContainsFunc(pods, (*podCheck).hasAllocatedQuota)
 	for _, pod := range pods {
 		n.addPod(pod.run())
 	}
@@ -82,7 +82,6 @@ func newNodeCheck(observation *Observation, options Options) *nodeCheck {
 	}
 	if n.Cgroups != nil {
 		n.report.NodeInfo.CgroupDriver = string(n.Cgroups.Driver)
-		n.quotaInForce = hasQuota(n.Cgroups)
 	}
 	return n
 }

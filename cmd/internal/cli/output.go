@@ -58,6 +58,13 @@ func encode[T any](out io.Writer, as format, value T) error {
 		if data, err = yaml.JSONToYAML(data); err != nil {
 			return err
 		}
+		// The YAML library escapes controls, but not what hides or reorders text.
+		data = bytes.Map(func(r rune) rune {
+			if unicode.Is(unicode.Cf, r) {
+				return unicode.ReplacementChar
+			}
+			return r
+		}, data)
 	}
 	_, err := out.Write(data)
 	return err

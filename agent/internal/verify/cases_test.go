@@ -1,0 +1,272 @@
+package verify_test
+
+import (
+	"errors"
+	"io/fs"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/cpuset"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/internal/verify"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/cgroup"
+	"github.com/kube-actuary/actuary/cri"
+)
+
+// node is a healthy node with the pods web and other, and handles on each layer of web for a test to spoil.
+type node struct {
+	*verify.Observation
+	options   verify.Options
+	pod       *corev1.Pod
+	status    *corev1.ContainerStatus
+	sandbox   *cri.Sandbox
+	runtime   *cri.Container
+	podGroup  *cgroup.Pod
+	container *cgroup.Container
+}
+
+var webSize = size{500, 800, 64 * mi, 128 * mi}
+
+func newNode(m machine, web size) *node {
+	one := func(name string, s size) *pod {
+		return m.create(&pod{name: name, containers: []*container{{kind: report.App, spec: s}}})
+	}
+	o := m.observe(one("web", web), one("other", size{200, 400, 32 * mi, 64 * mi}))
+	group := o.Cgroups.Pods["uid-web"]
+	return &node{
+		Observation: o, pod: o.Pods[0], status: &o.Pods[0].Status.ContainerStatuses[0],
+		sandbox: &o.Runtime.Sandboxes[0], runtime: &o.Runtime.Containers[0], podGroup: group, container: group.Containers["web.c0"],
+	}
+}
+
+func (n *node) verify() *report.Report { return verify.Verify(n.Observation, n.options).Report }
+
+func (n *node) lose(layer actuals.Layer) {
+	n.Errors[layer] = errors.New("lost")
+	switch layer {
+	case actuals.LayerAPI:
+		n.Pods = nil
+	case actuals.LayerNode:
+		n.Node = nil
+	case actuals.LayerRuntime:
+		n.Runtime = nil
+	case actuals.LayerKernel:
+		n.Cgroups = nil
+	}
+}
+
+// ask changes web's spec, and nothing else.
+func (n *node) ask(s size) {
+	n.pod.Spec.Containers[0].Resources = *s.requirements()
+	n.pod.Generation++
+}
+
+// admit has kubelet start on the spec.
+func (n *node) admit(reason string, age time.Duration) {
+	n.pod.Status.ObservedGeneration, n.status.AllocatedResources = n.pod.Generation, n.pod.Spec.Containers[0].Resources.Requests
+	addCondition(n.pod, corev1.PodResizeInProgress, reason, age)
+}
+
+func (n *node) withoutGenerations() { n.pod.Generation, n.pod.Status.ObservedGeneration = 0, 0 }
+
+func bytes(value int64) cgroup.Setting[cgroup.Bytes] { return setting[cgroup.Bytes](value) }
+
+func weight(value cgroup.Weight) cgroup.Setting[cgroup.Weight] { return cgroup.Number(value) }
+
+type verdict struct {
+	name     string
+	spoil    func(n *node)
+	state    actuals.State
+	findings []string
+}
+
+func run(t *testing.T, cases []verdict) {
+	t.Helper()
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			n := newNode(usualMachine(), webSize)
+			c.spoil(n)
+			assertVerdict(t, n.verify(), c.state, c.findings...)
+		})
+	}
+}
+
+func TestUnreadableLayers(t *testing.T) {
+	run(t, []verdict{
+		{"no cgroups", func(n *node) { n.lose(actuals.LayerKernel) }, actuals.Unknown, []string{"warning Unverifiable"}},
+		{"no pods make no orphans", func(n *node) { n.lose(actuals.LayerAPI) }, actuals.Unknown, []string{"warning Unverifiable"}},
+		{"no Node", func(n *node) { n.lose(actuals.LayerNode) }, actuals.OK, []string{"info Unverifiable"}},
+		{"no runtime still compares the kernel", func(n *node) {
+			n.lose(actuals.LayerRuntime)
+			n.container.MemoryMax = bytes(64 * mi)
+		}, actuals.Drift, []string{"info Unverifiable", "critical KernelMismatch web/c0 memory.limit 128Mi 64Mi"}},
+		{"no API still compares the runtime, if asked", func(n *node) {
+			n.lose(actuals.LayerAPI)
+			n.options.RuntimeStandsIn, n.container.MemoryMax = true, bytes(64*mi)
+		}, actuals.Drift, []string{"warning Unverifiable", "critical KernelMismatch web/c0 memory.limit 128Mi 64Mi"}},
+		{"the cgroups of another node", func(n *node) {
+			n.Cgroups.Pods = map[string]*cgroup.Pod{"some-stranger": n.podGroup}
+		}, actuals.Unknown, []string{"warning Unverifiable"}},
+		{"one pod's cgroup is not found", func(n *node) { delete(n.Cgroups.Pods, "uid-web") }, actuals.OK, []string{"info Unverifiable web"}},
+		{"no container's cgroup is found", func(n *node) {
+			n.podGroup.Containers, n.Cgroups.Pods["uid-other"].Containers = nil, nil
+		}, actuals.Unknown, []string{"warning Unverifiable", "info Unverifiable web/c0", "info Unverifiable other/c0"}},
+		{"a file cannot be read", func(n *node) {
+			n.container.MemoryMax, n.container.Err = cgroup.Setting[cgroup.Bytes]{}, fs.ErrPermission
+		}, actuals.Unknown, []string{"warning Unverifiable web/c0"}},
+		{"a container exits during the pass", func(n *node) { n.podGroup.Containers, n.runtime.State = nil, cri.Exited }, actuals.OK, nil},
+		{"a pod's cgroup goes before its status", func(n *node) {
+			n.pod.DeletionTimestamp = &metav1.Time{Time: now}
+			n.pod.Generation++
+			delete(n.Cgroups.Pods, "uid-web")
+		}, actuals.OK, nil},
+		{"a DRA claim", func(n *node) {
+			n.pod.Status.NodeAllocatableResourceClaimStatuses = make([]corev1.NodeAllocatableResourceClaimStatus, 1)
+			n.container.MemoryMax = bytes(256 * mi)
+		}, actuals.OK, []string{"info Unverifiable web"}},
+	})
+}
+
+func TestResizeStates(t *testing.T) {
+	larger := size{700, 900, 64 * mi, 256 * mi}
+	run(t, []verdict{
+		{"not yet observed", func(n *node) { n.ask(larger) }, actuals.Resizing, []string{"info ResizeInProgress web"}},
+		{"in progress", func(n *node) { n.ask(larger); n.admit("", 5*time.Minute) }, actuals.Resizing, []string{"info ResizeInProgress web"}},
+		{"stuck", func(n *node) { n.ask(larger); n.admit("", 301*time.Second) }, actuals.Drift, []string{"warning ResizeStuck web"}},
+		{"never observed", func(n *node) {
+			n.ask(larger)
+			n.options.FirstSeen = map[verify.Key]time.Time{{UID: "uid-web", Reason: actuals.ResizeInProgress}: now.Add(-time.Hour)}
+		}, actuals.Drift, []string{"warning ResizeStuck web"}},
+		{"failed half way", func(n *node) {
+			n.ask(larger)
+			n.admit("Error", time.Hour)
+			n.podGroup.MemoryMax, n.container.MemoryMax = bytes(512*mi), bytes(200*mi)
+		}, actuals.Drift, []string{"warning ResizeFailed web"}},
+		{"a value outside the resize is a second cause", func(n *node) {
+			n.ask(larger)
+			n.admit("Error", time.Hour)
+			n.container.MemoryMax, n.podGroup.MemoryMax = bytes(64*mi), bytes(100*mi)
+		}, actuals.Drift, []string{
+			"warning ResizeFailed web", "critical KernelMismatch web/c0 memory.limit 256Mi 64Mi", "critical PodCgroupMismatch web memory.limit 256Mi 100Mi",
+		}},
+		{"a pending resize hides no fault", func(n *node) {
+			n.ask(larger)
+			n.pod.Status.ObservedGeneration++
+			addCondition(n.pod, corev1.PodResizePending, "Infeasible", time.Hour)
+			n.container.MemoryMax = bytes(256 * mi)
+		}, actuals.Drift, []string{"warning ResizeInfeasible web", "warning KernelMismatch web/c0 memory.limit 128Mi 256Mi"}},
+		{"1.33: a spec ahead of all else", func(n *node) {
+			n.ask(size{500, 800, 64 * mi, 256 * mi})
+			n.pod.Status.ObservedGeneration = 0
+		}, actuals.Resizing, []string{"info ResizeInProgress web"}},
+		{"1.33: a pod that was never resized", func(n *node) {
+			n.pod.Status.ObservedGeneration, n.runtime.Record.MemoryLimit, n.container.MemoryMax = 0, 64*mi, bytes(64*mi)
+			n.status.Resources = size{500, 800, 64 * mi, 64 * mi}.requirements()
+		}, actuals.Drift, []string{"critical RuntimeMismatch web/c0 memory.limit 128Mi 64Mi"}},
+		{"1.27: status.resize", func(n *node) {
+			n.ask(larger)
+			n.withoutGenerations()
+			n.pod.Status.Resize = "Deferred" //nolint:staticcheck // The field is what is tested.
+		}, actuals.Resizing, []string{"warning ResizeDeferred web"}},
+		{"1.32: no allocatedResources", func(n *node) {
+			n.ask(larger)
+			n.withoutGenerations()
+			n.pod.Status.Resize, n.status.AllocatedResources = "Proposed", nil //nolint:staticcheck // The field is what is tested.
+		}, actuals.Resizing, []string{"info ResizeInProgress web"}},
+		{"resize is off, so the spec is the allocation", func(n *node) {
+			n.withoutGenerations()
+			n.status.AllocatedResources, n.status.Resources, n.container.MemoryMax = nil, nil, bytes(64*mi)
+		}, actuals.Drift, []string{"critical KernelMismatch web/c0 memory.limit 128Mi 64Mi"}},
+	})
+}
+
+func TestRuntimes(t *testing.T) {
+	unlimited := usualMachine().group("/", files{100, -1, -1})
+	run(t, []verdict{
+		{"cri-dockerd reports no resources", func(n *node) {
+			n.runtime.Record, n.container.CPUMax.Quota = nil, cgroup.Max[cgroup.Microseconds]()
+		}, actuals.Drift, []string{"warning KernelMismatch web/c0 cpu.limit 800m unlimited"}},
+		{"CRI-O is back at creation values", func(n *node) {
+			n.runtime.Record.MemoryLimit, n.status.Resources = 64*mi, size{500, 800, 64 * mi, 64 * mi}.requirements()
+		}, actuals.Drift, []string{"warning StatusMismatch web/c0 memory.limit 128Mi 64Mi"}},
+		{"NRI's edit is only in the OCI spec", func(n *node) {
+			n.runtime.Spec, n.container.CPUWeight = &cri.Resources{Shares: 1540}, weight(139)
+		}, actuals.Drift, []string{"warning RuntimeMismatch web/c0 cpu.request 500m 1504m"}},
+		{"gVisor", func(n *node) {
+			n.runtime.RuntimeType, n.container.Group, n.podGroup.MemoryMax = "io.containerd.runsc.v1", unlimited, bytes(64*mi)
+		}, actuals.Drift, []string{"info Unverifiable web/c0", "critical PodCgroupMismatch web memory.limit 128Mi 64Mi"}},
+		{"Kata", func(n *node) { n.sandbox.Handler, n.podGroup.Containers = "kata-qemu", nil }, actuals.OK, []string{"info Unverifiable web/c0"}},
+		{"a sandbox that only its RuntimeClass hints at", func(n *node) {
+			n.lose(actuals.LayerRuntime)
+			n.pod.Spec.RuntimeClassName, n.container.Group = new("secure"), unlimited
+		}, actuals.OK, []string{"info Unverifiable", "info Unverifiable web/c0"}},
+		{"the old weight rule after an upgrade", func(n *node) { n.container.CPUWeight = weight(20) },
+			actuals.OK, []string{"info Rounded web/c0 cpu.request 500m 500m"}},
+		{"the other rule's weight is that of the size at creation", func(n *node) {
+			n.container.CPUWeight, n.runtime.CreationShares = weight(20), 122
+		}, actuals.Drift, []string{"warning KernelMismatch web/c0 cpu.request 500m 124m"}},
+		{"the other rule's weight is that of the last size", func(n *node) {
+			n.container.CPUWeight, n.options.PreviousRequests = weight(20), map[string]actuals.Millicores{"web.c0": 120}
+		}, actuals.Drift, []string{"warning KernelMismatch web/c0 cpu.request 500m 124m"}},
+		{"each handler has its own rule", func(n *node) { n.container.CPUWeight, n.sandbox.Handler = weight(20), "crun" }, actuals.OK, nil},
+		{"a quota of -1 without exclusive CPUs", func(n *node) {
+			n.runtime.Record.Quota, n.container.CPUMax.Quota = -1, cgroup.Max[cgroup.Microseconds]()
+		}, actuals.Drift, []string{"warning RuntimeMismatch web/c0 cpu.limit 800m unlimited"}},
+		{"another period with the same ratio", func(n *node) {
+			n.container.CPUMax = cgroup.Bandwidth{Quota: cgroup.Number[cgroup.Microseconds](8000), Period: 10_000}
+		}, actuals.OK, nil},
+	})
+}
+
+func TestSettingsThatOnlyTheRuntimeRecords(t *testing.T) {
+	run(t, []verdict{
+		{"MemoryQoS", func(n *node) {
+			n.runtime.Record.Unified = map[string]string{"memory.low": "30000000", "memory.high": "120000000"}
+			n.container.MemoryLow, n.container.MemoryHigh = bytes(29999104), bytes(119996416)
+		}, actuals.OK, nil},
+		{"a lost protection", func(n *node) { n.runtime.Record.Unified["memory.low"] = "67108864" },
+			actuals.Drift, []string{"warning KernelMismatch web/c0 memory.request 64Mi 0"}},
+		{"a stale memory.high", func(n *node) {
+			n.runtime.Record.Unified["memory.high"], n.container.MemoryHigh = "125829120", bytes(60*mi)
+		}, actuals.Drift, []string{"critical KernelMismatch web/c0 memory.high 120Mi 60Mi"}},
+		{"a memory.high that nobody asked for", func(n *node) { n.container.MemoryHigh = bytes(60 * mi) },
+			actuals.Drift, []string{"critical KernelMismatch web/c0 memory.high unlimited 60Mi"}},
+		{"swap on a node without any", func(n *node) { n.container.SwapMax = bytes(-1) }, actuals.OK, nil},
+		{"swap on a node with some", func(n *node) {
+			n.container.SwapMax, n.Node.Status.NodeInfo.Swap = bytes(-1), &corev1.NodeSwapStatus{Capacity: new(int64(512 * mi))}
+		}, actuals.Drift, []string{"warning KernelMismatch web/c0 memory.swap 0 unlimited"}},
+		{"the same CPUs, spelt otherwise", func(n *node) { n.runtime.Record.CPUs, n.container.CPUs = "2,0,1", new(cpuset.New(0, 1, 2)) }, actuals.OK, nil},
+		{"fewer CPUs", func(n *node) { n.runtime.Record.CPUs, n.container.CPUs = "0-3", new(cpuset.New(0)) },
+			actuals.Drift, []string{"critical KernelMismatch web/c0 cpuset 0-3 0"}},
+	})
+}
+
+func TestLimitThatNobodyDeclared(t *testing.T) {
+	n := newNode(usualMachine(), size{cpuRequest: 500})
+	n.container.MemoryMax = bytes(64 * mi)
+	assertVerdict(t, n.verify(), actuals.Drift, "critical KernelMismatch web/c0 memory.limit unlimited 64Mi")
+}
+
+func TestNoQuotaWithoutARecordIsUnverifiableWhereKubeletMayHaveChosenIt(t *testing.T) {
+	exclusive, quotaOff := usualMachine(), usualMachine()
+	exclusive.staticCPU, exclusive.noRecords, quotaOff.quotaOff, quotaOff.noRecords = true, true, true, true
+	web := []string{"info Unverifiable web cpu.limit 1 unlimited", "info Unverifiable web/c0 cpu.limit 1 unlimited"}
+	assertVerdict(t, newNode(exclusive, size{1000, 1000, mi, mi}).verify(), actuals.OK, web...)
+	assertVerdict(t, newNode(quotaOff, size{500, 1000, mi, mi}).verify(), actuals.OK,
+		append(web, "info Unverifiable other cpu.limit 400m unlimited", "info Unverifiable other/c0 cpu.limit 400m unlimited")...)
+}
+
+func TestLargePages(t *testing.T) {
+	m := usualMachine()
+	m.pageSize = 64 << 10
+	n := newNode(m, size{memoryLimit: 100_000_000})
+	assertVerdict(t, n.verify(), actuals.OK, "info Rounded web memory.limit 100M 97600Ki", "info Rounded web/c0 memory.limit 100M 97600Ki")
+	n.PageSize = 4 << 10
+	if state := n.verify().State; state != actuals.Drift {
+		t.Errorf("the same values with 4 KiB pages give %s, want Drift", state)
+	}
+}

@@ -1,0 +1,265 @@
+package verify_test
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/internal/verify"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/cgroup"
+)
+
+// TestMain fixes the seed. Pass -rapid.seed or -rapid.checks to explore further.
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "1000", "rapid.nofailfile": "true", "rapid.shrinktime": "3s"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	m.Run()
+}
+
+func oneIn(t *rapid.T, n int, label string) bool { return rapid.IntRange(1, n).Draw(t, label) == n }
+
+func drawMachine(t *rapid.T) machine {
+	m := machine{
+		driver:    rapid.SampledFrom([]cgroup.Driver{cgroup.Systemd, cgroup.Cgroupfs}).Draw(t, "driver"),
+		quadratic: oneIn(t, 2, "quadratic"), roundsQuota: oneIn(t, 2, "roundsQuota"), roundsPodQuota: oneIn(t, 2, "roundsPodQuota"),
+		quotaOff: oneIn(t, 8, "quotaOff"), staticCPU: oneIn(t, 4, "staticCPU"), noRecords: oneIn(t, 6, "noRecords"),
+		period:   rapid.SampledFrom([]int64{100_000, 100_000, 10_000, 33_333, 1_000_000}).Draw(t, "period"),
+		pageSize: rapid.SampledFrom([]int64{4096, 65536}).Draw(t, "pageSize"),
+	}
+	m.crun = m.driver == cgroup.Systemd && oneIn(t, 3, "crun")
+	return m
+}
+
+// drawSize keeps which fields like has set, and its QoS class, as a resize must.
+func drawSize(t *rapid.T, like size, guaranteed bool) size {
+	cpu := rapid.OneOf(rapid.Int64Range(1, 3000), rapid.SampledFrom([]int64{1, 5, 130, 140, 500, 1000, 1500, 2000, 64_000}))
+	memory := rapid.Int64Range(4*mi, 8192*mi)
+	s := size{cpuRequest: cpu.Draw(t, "cpu"), memoryRequest: memory.Draw(t, "memory")}
+	s.cpuLimit, s.memoryLimit = s.cpuRequest, s.memoryRequest
+	if !guaranteed {
+		s.cpuLimit, s.memoryLimit = s.cpuLimit+cpu.Draw(t, "more cpu"), s.memoryLimit+memory.Draw(t, "more memory")
+	}
+	return size{
+		s.cpuRequest * min(like.cpuRequest, 1), s.cpuLimit * min(like.cpuLimit, 1),
+		s.memoryRequest * min(like.memoryRequest, 1), s.memoryLimit * min(like.memoryLimit, 1),
+	}
+}
+
+func drawPod(t *rapid.T, m machine, name string) *pod {
+	p := &pod{name: name}
+	guaranteed := oneIn(t, 4, "guaranteed")
+	kinds := rapid.SliceOfN(rapid.SampledFrom([]report.Kind{report.Init, report.Sidecar}), 0, 2).Draw(t, "init")
+	for _, kind := range append(kinds, slices.Repeat([]report.Kind{report.App}, rapid.IntRange(1, 2).Draw(t, "apps"))...) {
+		like := size{1, 1, 1, 1}
+		if !guaranteed {
+			like = rapid.SampledFrom([]size{like, like, {}, {1, 0, 1, 0}, {1, 0, 1, 1}, {0, 0, 1, 1}, {1, 1, 0, 0}}).Draw(t, "shape")
+		}
+		p.containers = append(p.containers, &container{kind: kind, spec: drawSize(t, like, guaranteed)})
+	}
+	if !guaranteed && oneIn(t, 5, "pod-level") {
+		p.level = drawSize(t, size{1, 1, 1, 1}, false)
+	}
+	if oneIn(t, 5, "overhead") {
+		p.overhead = drawSize(t, size{1, 0, 1, 0}, false)
+	}
+	return m.create(p)
+}
+
+// changeSpec reports false for a pod with exclusive CPUs, whose resize kubelet refuses.
+func changeSpec(t *rapid.T, m machine, p *pod) bool {
+	guaranteed := p.isGuaranteed()
+	if m.staticCPU && guaranteed {
+		return false
+	}
+	p.level = drawSize(t, p.level, false)
+	for _, c := range p.containers {
+		if c.kind != report.Init && !oneIn(t, 3, "leave") {
+			c.spec = drawSize(t, c.spec, guaranteed)
+		}
+	}
+	return true
+}
+
+// drawNode returns pods that have been resized a few times, and are settled.
+func drawNode(t *rapid.T) (machine, []*pod) {
+	m := drawMachine(t)
+	pods := make([]*pod, rapid.IntRange(1, 5).Draw(t, "pods"))
+	for i := range pods {
+		pods[i] = drawPod(t, m, fmt.Sprint("p", i))
+		for range rapid.IntRange(0, 2).Draw(t, "resizes") {
+			if changeSpec(t, m, pods[i]) {
+				m.resize(pods[i])
+			}
+		}
+	}
+	return m, pods
+}
+
+func TestHealthyNodeRaisesNoAlarm(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m, pods := drawNode(t)
+		result := verify.Verify(m.observe(pods...), verify.Options{}).Report
+		if alarms := summary(result, actuals.Warning); len(alarms) > 0 || result.State != actuals.OK {
+			t.Fatalf("state %s: %q", result.State, alarms)
+		}
+		var want actuals.Amounts
+		for _, p := range pods {
+			cpu, memory := p.requests()
+			want = want.Add(actuals.Amounts{CPU: actuals.Millicores(cpu), Memory: actuals.Bytes(memory)})
+		}
+		if totals := result.Totals; totals.Actual != want || totals.Spec != want || totals.Corrected != totals.Corrected.Max(totals.Scheduler) {
+			t.Fatalf("totals %+v, want %+v asked for and held", totals, want)
+		}
+		if result.Coverage.Checked != result.Coverage.Running {
+			t.Fatalf("coverage %+v", result.Coverage)
+		}
+	})
+}
+
+func TestEveryStepOfAResizeRaisesNoAlarm(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m, pods := drawNode(t)
+		if !changeSpec(t, m, pods[0]) {
+			return
+		}
+		for i, step := range m.resizeSteps(pods[0]) {
+			result := verify.Verify(m.observe(pods...), verify.Options{}).Report
+			if alarms := summary(result, actuals.Warning); len(alarms) > 0 || result.State != actuals.Resizing {
+				t.Fatalf("before step %d the state is %s: %q", i, result.State, alarms)
+			}
+			step()
+		}
+	})
+}
+
+func TestDeferredResizeIsTheOnlyFinding(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m, pods := drawNode(t)
+		before := verify.Verify(m.observe(pods...), verify.Options{}).Report
+		if !changeSpec(t, m, pods[0]) {
+			return
+		}
+		pods[0].generation, pods[0].observed, pods[0].deferred = pods[0].generation+1, pods[0].generation+1, true
+		result := verify.Verify(m.observe(pods...), verify.Options{}).Report
+		if alarms := summary(result, actuals.Warning); !slices.Equal(alarms, []string{"warning ResizeDeferred p0"}) {
+			t.Fatalf("findings %q", alarms)
+		}
+		if result.Totals.Actual != before.Totals.Actual {
+			t.Fatalf("actual went from %v to %v, though nothing was allocated", before.Totals.Actual, result.Totals.Actual)
+		}
+	})
+}
+
+// target is a cgroup, and the values in it that cannot be told from the right ones.
+type target struct {
+	name    string
+	reason  actuals.Reason
+	files   *files
+	weights []int64
+	quota   int64
+}
+
+func drawTarget(t *rapid.T, m machine, pods []*pod) target {
+	p := rapid.SampledFrom(pods).Draw(t, "pod")
+	c := rapid.SampledFrom(p.containers).Draw(t, "container")
+	if c.kind == report.Init || oneIn(t, 3, "the pod's cgroup") {
+		cpu, _ := p.limits()
+		// A weight that reads back as the right shares is what kubelet may leave.
+		weights := []int64{linear(p.shares())}
+		if weights[0]*262142/9999+2 == p.shares() {
+			weights = append(weights, weights[0]+1)
+		}
+		return target{p.name, actuals.PodCgroupMismatch, &p.cgroup, weights, cpu}
+	}
+	// Either rule may be right after an upgrade, and so may either source of shares where there is no request.
+	created, updated := m.ask(p, c, true).shares, m.ask(p, c, false).shares
+	weights := []int64{linear(created), quadratic(created), linear(updated), quadratic(updated)}
+	return target{p.name + "/" + c.name, actuals.KernelMismatch, &c.cgroup, weights, or(c.allocated.cpuLimit, p.level.cpuLimit)}
+}
+
+// spoil writes one wrong value, often the smallest that counts. It returns "" for one that nothing could tell.
+func spoil(t *rapid.T, m machine, at target) report.Field {
+	steps := rapid.OneOf(rapid.SampledFrom([]int64{-1, 1}), rapid.Int64Range(-100, 100).Filter(func(n int64) bool { return n != 0 })).Draw(t, "steps")
+	move := func(value, step, ifMax, least int64) int64 {
+		switch {
+		case value < 0:
+			return ifMax
+		case value+steps*step < least || oneIn(t, 8, "lift"):
+			return -1
+		default:
+			return value + steps*step
+		}
+	}
+	switch rapid.IntRange(0, 2).Draw(t, "file") {
+	case 0:
+		if at.files.weight = min(max(at.files.weight+steps, 1), 10_000); !slices.Contains(at.weights, at.files.weight) {
+			return report.CPURequest
+		}
+	case 1:
+		at.files.memory = move(at.files.memory, m.pageSize, 64*mi, m.pageSize)
+		return report.MemoryLimit
+	default:
+		at.files.quota = move(at.files.quota, m.period/100+1, m.period*7/10, 1000)
+		exact := at.quota * m.period / 1000
+		right := []int64{exact, max(exact, 1000), m.written(max(exact, 1000), true)}
+		if !slices.Contains(right, at.files.quota) && (at.files.quota > 0 || !m.noRecords) {
+			return report.CPULimit
+		}
+	}
+	return ""
+}
+
+func TestAnyOneWrongValueIsFound(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m, pods := drawNode(t)
+		at := drawTarget(t, m, pods)
+		before := *at.files
+		field := spoil(t, m, at)
+		if field == "" {
+			return
+		}
+		severity := actuals.Warning
+		lower := func(now, before int64) bool { return now >= 0 && (before < 0 || now < before) }
+		if lower(at.files.memory, before.memory) || field == report.CPULimit && lower(at.files.quota, or(at.quota*m.period/1000, -1)) {
+			severity = actuals.Critical
+		}
+		result := verify.Verify(m.observe(pods...), verify.Options{}).Report
+		alarms, want := summary(result, actuals.Warning), fmt.Sprint(severity, " ", at.reason, " ", at.name, " ", field)
+		if len(alarms) != 1 || !strings.HasPrefix(alarms[0], want) || result.State != actuals.Drift {
+			t.Fatalf("%+v became %+v; found %q, want only %q", before, *at.files, alarms, want)
+		}
+	})
+}
+
+func TestTheFirstLayerThatDisagreesIsNamed(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m, pods := drawNode(t)
+		m.noRecords = false
+		c := pods[0].containers[len(pods[0].containers)-1]
+		wrong := c.record
+		wrong.memory += m.pageSize * rapid.Int64Range(1, 1000).Draw(t, "pages")
+		want := actuals.StatusMismatch
+		switch rapid.IntRange(0, 2).Draw(t, "layer") {
+		case 0:
+			c.record = wrong
+		case 1:
+			c.reported.memoryLimit = wrong.memory
+		default:
+			m.apply(c, wrong)
+			want = actuals.RuntimeMismatch
+		}
+		alarms := summary(verify.Verify(m.observe(pods...), verify.Options{}).Report, actuals.Warning)
+		if len(alarms) != 1 || !strings.Contains(alarms[0], fmt.Sprintf("%s p0/%s memory.limit", want, c.name)) {
+			t.Fatalf("found %q, want only %s", alarms, want)
+		}
+	})
+}

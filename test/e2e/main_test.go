@@ -1,0 +1,164 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/test/internal/image"
+	"github.com/kube-actuary/actuary/test/internal/process"
+	"github.com/kube-actuary/actuary/test/internal/tools"
+	"github.com/kube-actuary/actuary/test/internal/wait"
+)
+
+const (
+	// patience is the deadline of each wait. An emulated node can take minutes to start ten pods.
+	patience       = 8 * time.Minute
+	agentNamespace = "actuary"
+	agentSelector  = "app.kubernetes.io/component=agent"
+)
+
+var (
+	artifacts = flag.String("artifacts", "artifacts", "where logs and a snapshot go when a test fails")
+	built     = flag.String("built", "bin", "where the Makefile put the programs and images")
+	record    = flag.String("record", "", "a directory to save snapshots of the node in, for the fast tests")
+
+	cluster *suite
+)
+
+// suite is the cluster under test.
+type suite struct {
+	backend
+	client   *kubernetes.Clientset
+	node     *corev1.Node
+	checkout string
+	programs tools.Paths
+}
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	log.SetFlags(log.Ltime)
+	ctx := context.Background()
+	var err error
+	if cluster, err = connect(ctx); err != nil {
+		log.Fatal(err)
+	}
+	if err := cluster.setUp(ctx); err != nil {
+		cluster.saveArtifacts(ctx, "setup")
+		log.Fatal(err)
+	}
+	m.Run()
+}
+
+func connect(ctx context.Context) (*suite, error) {
+	b, err := chooseBackend()
+	if err != nil {
+		return nil, err
+	}
+	s := &suite{backend: b}
+	config, err := clientcmd.BuildConfigFromFlags("", b.Kubeconfig())
+	if err != nil {
+		return nil, err
+	}
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	if s.client, err = kubernetes.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	nodes, err := s.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil || len(nodes.Items) != 1 {
+		return nil, errors.Join(err, errors.New("the suite needs a cluster of one node"))
+	}
+	s.node = &nodes.Items[0]
+	if s.checkout, err = tools.Checkout(); err != nil {
+		return nil, err
+	}
+	s.programs, err = tools.AllGo(ctx, "kubectl", "helm")
+	return s, err
+}
+
+func (s *suite) setUp(ctx context.Context) error {
+	info := s.node.Status.NodeInfo
+	log.Printf("node %s: kubelet %s, %s, Linux %s", s.node.Name, info.KubeletVersion, info.ContainerRuntimeVersion, info.KernelVersion)
+	for _, name := range []string{"workload", "actuary"} {
+		if err := s.LoadImage(ctx, filepath.Join(*built, name+".tar")); err != nil {
+			return err
+		}
+	}
+	if _, err := s.Run(ctx, strings.NewReader(ociWrapper), installOCIWrapper); err != nil {
+		return err
+	}
+	if err := s.install(ctx); err != nil {
+		return err
+	}
+	// The program for running on the node itself is the very one that the image has.
+	_, err := s.Run(ctx, nil, `cp --remove-destination "/proc/$(pgrep --newest --full '^/usr/local/bin/actuary agent')/exe" /usr/local/bin/actuary`)
+	log.Printf("%s is installed", image.Agent)
+	return err
+}
+
+// install applies the plain manifests, and waits until the agent has published.
+func (s *suite) install(ctx context.Context) error {
+	if _, err := s.kubectl(ctx, "apply", "--kustomize", filepath.Join(s.checkout, "deploy")); err != nil {
+		return err
+	}
+	return s.awaitAgent(ctx)
+}
+
+func (s *suite) awaitAgent(ctx context.Context) error {
+	if _, err := s.kubectl(ctx, "rollout", "status", "--namespace", agentNamespace, "daemonset/actuary", "--timeout", patience.String()); err != nil {
+		return err
+	}
+	return wait.For(ctx, patience, "the agent to publish", func(ctx context.Context) error {
+		_, err := s.published(ctx)
+		return err
+	})
+}
+
+func (s *suite) published(ctx context.Context) (*actuals.Actuals, error) {
+	node, err := s.client.CoreV1().Nodes().Get(ctx, s.node.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return actuals.Read(node, time.Now())
+}
+
+func (s *suite) kubectl(ctx context.Context, args ...string) (string, error) {
+	return process.Pipe(ctx, nil, s.programs["kubectl"], append([]string{"--kubeconfig", s.Kubeconfig()}, args...)...)
+}
+
+// saveArtifacts keeps what it can: whatever failed may be what it asks.
+func (s *suite) saveArtifacts(ctx context.Context, name string) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	defer cancel()
+	text := func(out string, err error) string {
+		if err != nil {
+			return fmt.Sprintf("%s\n%v\n", out, err)
+		}
+		return out
+	}
+	snapshot, _ := s.Run(ctx, nil, "actuary snapshot -f -")
+	dir := filepath.Join(*artifacts, os.Getenv("TESTNODE_PROFILE"), name)
+	err := tools.WriteFiles(dir, map[string]string{
+		"snapshot.tar.gz": snapshot,
+		"agent.log":       text(s.kubectl(ctx, "logs", "--namespace", agentNamespace, "--selector", agentSelector, "--tail=-1")),
+		"objects.yaml":    text(s.kubectl(ctx, "get", "nodes,pods,events", "--all-namespaces", "--output=yaml")),
+		"journal.log":     text(s.Run(ctx, nil, "journalctl --lines 3000 --unit kubelet --unit containerd")),
+	})
+	log.Printf("saved logs and a snapshot in %s (error: %v)", dir, err)
+}

@@ -1,0 +1,160 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/test/internal/fixture"
+	"github.com/kube-actuary/actuary/test/internal/process"
+)
+
+const staticManifest = "/etc/kubernetes/manifests/static.json"
+
+// shape is a pod, and the patch that resizes it, if any.
+type shape struct {
+	pod    *corev1.Pod
+	resize string
+}
+
+func shapes() []shape {
+	sidecar := fixture.Container("proxy", "20m/300m 16Mi/48Mi")
+	sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	all := []shape{
+		{pod: fixture.Pod("best-effort", "")},
+		{pod: fixture.Pod("finished", usual, fixture.Args("-exit"), func(s *corev1.PodSpec) { s.RestartPolicy = corev1.RestartPolicyNever })},
+		{pod: fixture.Pod("overhead", "20m/300m 16Mi/64Mi", func(s *corev1.PodSpec) { s.RuntimeClassName = new("overhead") })},
+		{pod: fixture.Pod("big-init", "10m/300m 16Mi/32Mi", func(s *corev1.PodSpec) {
+			s.InitContainers = []corev1.Container{fixture.Container("setup", "40m/900m 64Mi/256Mi", "-exit")}
+		})},
+		{pod: fixture.Pod("one-unlimited", "10m/300m 16Mi/64Mi", func(s *corev1.PodSpec) {
+			s.Containers = append(s.Containers, fixture.Container("log", "/ 8Mi/"))
+		})},
+		{fixture.Pod("guaranteed", "200m/200m 64Mi/64Mi"), appPatch("100m/100m 48Mi/48Mi")},
+		{fixture.Pod("grown", "10m/300m 16Mi/64Mi"), appPatch("33m/417m 30M/100M")},
+		{fixture.Pod("shrunk", "140m/500m 64Mi/128Mi"), appPatch("130m/255m 32Mi/96Mi")},
+		{fixture.Pod("floors", "10m/300m 16Mi/32Mi"), appPatch("1m/5m 16Mi/32Mi")},
+		{fixture.Pod("restart-to-resize", "10m/300m 32Mi/64Mi", fixture.RestartToResize), appPatch("10m/300m 48Mi/96Mi")},
+		{
+			fixture.Pod("sidecar", "20m/300m 16Mi/64Mi", func(s *corev1.PodSpec) { s.InitContainers = []corev1.Container{sidecar} }),
+			`{"spec":{"initContainers":[{"name":"proxy","resources":{"limits":{"cpu":"125m"}}}],"containers":[{"name":"app","resources":{"limits":{"cpu":"215m"}}}]}}`,
+		},
+		{pod: fixture.Pod("pod-level", "", func(s *corev1.PodSpec) {
+			s.Resources = new(fixture.Size("30m/600m 64Mi/128Mi").Requirements())
+			s.Containers = append(s.Containers, fixture.Container("log", "10m/300m"))
+		})},
+	}
+	if !isOldKubelet() {
+		all[len(all)-1].resize = fmt.Sprintf(`{"spec":{"resources":%s}}`, asJSON(fixture.Size("60m/700m 96Mi/160Mi").Requirements()))
+	}
+	if cluster.node.Status.Allocatable.Cpu().MilliValue() >= 1900 {
+		all = append(all, shape{pod: fixture.Pod("whole-cpu", "1/1 64Mi/64Mi")})
+	}
+	return all
+}
+
+func isOldKubelet() bool {
+	return strings.HasPrefix(cluster.node.Status.NodeInfo.KubeletVersion, "v1.34.")
+}
+
+// TestShapes runs a pod of each shape on a healthy node, and resizes those that can be.
+func TestShapes(t *testing.T) {
+	s := begin(t)
+	_, err := cluster.client.NodeV1().RuntimeClasses().Create(s.ctx, &nodev1.RuntimeClass{
+		ObjectMeta: metav1.ObjectMeta{Name: "overhead"}, Handler: "runc",
+		Overhead: &nodev1.Overhead{PodFixed: fixture.Size("30m/ 20Mi/").Requirements().Requests},
+	}, metav1.CreateOptions{})
+	if !apierrors.IsAlreadyExists(err) {
+		s.must(err)
+	}
+	s.sh("echo " + process.Quote(asJSON(fixture.Pod("static", "10m/300m 16Mi/32Mi"))) + " >" + staticManifest)
+	for _, shape := range shapes() {
+		s.create(shape.pod)
+	}
+	for _, shape := range shapes() {
+		s.awaitSettled(shape.pod.Name)
+	}
+	// The ephemeral container comes before the resize, so that it keeps the limits that it inherited.
+	s.addEphemeral("pod-level")
+	for _, shape := range shapes() {
+		if shape.resize != "" {
+			s.must(s.tryResize(shape.pod.Name, shape.resize))
+		}
+	}
+	for _, shape := range shapes() {
+		s.awaitSettled(shape.pod.Name)
+	}
+	s.awaitSettled("static-" + cluster.node.Name)
+
+	live := s.assertHealthy()
+	assertExpectedDifferences(t, live)
+	s.record("healthy")
+	s.awaitAnnotation("the totals and limits that verify has", func(a *actuals.Actuals) bool {
+		return a.Totals == live.Totals && a.Limits == live.Limits && a.State == actuals.OK && len(a.Pods) == 0
+	})
+
+	s.sh("systemctl daemon-reload")
+	s.assertHealthy()
+	s.assertNoAlarm()
+}
+
+func (s *scenario) addEphemeral(name string) {
+	s.Helper()
+	pod := s.pod(name)
+	debugger := corev1.EphemeralContainerCommon(fixture.Container("debugger", ""))
+	debugger.Resources, pod.ResourceVersion = corev1.ResourceRequirements{}, ""
+	pod.Spec.EphemeralContainers = []corev1.EphemeralContainer{{EphemeralContainerCommon: debugger}}
+	_, err := pods().UpdateEphemeralContainers(s.ctx, name, pod, metav1.UpdateOptions{})
+	s.must(err)
+	s.awaitSettled(name)
+}
+
+// assertExpectedDifferences also shows that a profile's setting took effect.
+func assertExpectedDifferences(t *testing.T, live *report.Report) {
+	t.Helper()
+	byProfile := map[string][]string{
+		"default":    {"grown app Rounded cpu.limit 417m 420m", "floors app Rounded cpu.limit 5m 10m", "shrunk  Rounded cpu.request 130m 130m"},
+		"kind":       {"grown app Rounded cpu.limit 417m 420m"},
+		"cgroupfs":   {"floors app Rounded cpu.limit 5m 10m"},
+		"static-cpu": {"whole-cpu app QuotaDisabled cpu.limit 1 unlimited", "whole-cpu  QuotaDisabled cpu.limit 1 unlimited"},
+		"no-quota":   {"grown app QuotaDisabled cpu.limit 417m unlimited"},
+		"cfs-period": {"floors app Rounded cpu.limit 5m 40m"},
+	}
+	profile := os.Getenv("TESTNODE_PROFILE")
+	assertFindings(t, live, append(byProfile[profile], "grown app Rounded memory.limit 100M 97656Ki"))
+	if profile == "cgroupfs" && live.NodeInfo.CgroupDriver != "cgroupfs" {
+		t.Errorf("the driver is %s", live.NodeInfo.CgroupDriver)
+	}
+	if profile != "memory-qos-swap" {
+		return
+	}
+	grown := live.Filter(func(pod *report.Pod) bool { return pod.Name == "grown" }).Pods[0].Containers[0]
+	if files := grown.Cgroup; len(grown.Unverified) > 0 || files.MemoryLow != "29999104" || files.MemoryHigh == "max" || files.SwapMax == "0" {
+		t.Errorf("MemoryQoS and swap do not show in %s", asJSON(grown))
+	}
+}
+
+// assertFindings checks that a report has findings that start "POD CONTAINER REASON FIELD EXPECTED ACTUAL".
+func assertFindings(t *testing.T, result *report.Report, want []string) {
+	t.Helper()
+	var got []string
+	for _, f := range result.Findings {
+		got = append(got, fmt.Sprint(f.Pod, " ", f.Container, " ", f.Reason, " ", f.Field, " ", f.Expected, " ", f.Actual))
+	}
+	for _, line := range want {
+		if !slices.ContainsFunc(got, func(found string) bool { return strings.HasPrefix(found, line) }) {
+			t.Errorf("no finding %q among:\n%s", line, strings.Join(got, "\n"))
+		}
+	}
+}

@@ -1,0 +1,134 @@
+package integration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+)
+
+func TestDriftIsPublishedAndCleared(t *testing.T) {
+	w := newWorld(t)
+	web := w.run("web", usual)
+	w.patchNode(`{"metadata": {"annotations": {"theirs": "kept"}}}`)
+	w.startAgent()
+	if got := w.awaitState(actuals.OK); got.Totals.Corrected != (actuals.Amounts{CPU: 110, Memory: 96 * mi}) || len(got.Unreadable) > 0 {
+		t.Errorf("published %s", asJSON(got))
+	}
+
+	w.must(w.node.SetMemory(web, 32*mi))
+	published := w.awaitState(actuals.Drift)
+	if pod, _ := published.Pod(web.UID); len(pod.Containers) != 1 || pod.Containers[0].Actual.Limits.Memory.String() != "32Mi" {
+		t.Errorf("published %s", asJSON(published))
+	}
+
+	w.must(w.node.Remove(t.Context(), web))
+	w.awaitState(actuals.OK)
+	if annotations := w.object().Annotations; annotations["theirs"] != "kept" || strings.Contains(asJSON(annotations), secret) {
+		t.Errorf("the Node has %v", annotations)
+	}
+}
+
+func TestAQuietNodeCostsTwoWatchesAndOneWrite(t *testing.T) {
+	w := newWorld(t)
+	w.run("web", usual)
+	w.startAgent()
+	w.awaitState(actuals.OK)
+	w.awaitPasses(5)
+
+	name := w.node.Name
+	want := []string{"GET /api/v1/nodes metadata.name=" + name, "GET /api/v1/pods spec.nodeName=" + name, "PATCH /api/v1/nodes/" + name + " "}
+	if got := slices.Sorted(slices.Values(w.proxy.seen(""))); !slices.Equal(got, want) {
+		t.Errorf("requests %q, want %q", got, want)
+	}
+	// Nothing that changes a container is called, and a container is asked about only until the pods are known.
+	calls := w.node.Runtime.Calls()
+	if got := slices.Sorted(maps.Keys(calls)); !slices.Equal(got, []string{"ContainerStatus", "ListContainers", "ListPodSandbox", "Version"}) {
+		t.Errorf("CRI calls %v", calls)
+	}
+	if w.awaitPasses(3); w.node.Runtime.Calls()["ContainerStatus"] != calls["ContainerStatus"] {
+		t.Errorf("CRI calls went from %v to %v", calls, w.node.Runtime.Calls())
+	}
+}
+
+func TestALaggingWatchRaisesNoAlarm(t *testing.T) {
+	w := newWorld(t)
+	web := w.run("web", usual)
+	agent := w.startAgent()
+	w.awaitState(actuals.OK)
+
+	defer w.proxy.holdPodWatch()()
+	_, err := w.node.Resize(t.Context(), web, "200m/900m 64Mi/256Mi")
+	w.must(err)
+	w.run("unseen", usual)
+	w.await("a fresh read of both pods", func(context.Context) error {
+		if reads := w.proxy.seen("GET /api/v1/namespaces/"); len(reads) < 2 {
+			return fmt.Errorf("reads: %v", reads)
+		}
+		return nil
+	})
+	w.awaitPasses(3)
+	if reads := w.proxy.seen("GET /api/v1/namespaces/"); strings.Contains(agent.Log(), "WARN") || len(reads) != 2 {
+		t.Errorf("reads: %v", reads)
+	}
+}
+
+func TestAnOrphanRaisesCorrected(t *testing.T) {
+	w := newWorld(t)
+	w.must(w.node.ForceDelete(t.Context(), w.run("web", usual)))
+	w.startAgent()
+	published := w.awaitState(actuals.Drift)
+	if published.Pods[0].Name != "web" || published.Totals.Corrected != published.Totals.Scheduler.Add(actuals.Amounts{CPU: 100, Memory: 128 * mi}) {
+		t.Errorf("published %s", asJSON(published))
+	}
+	if writes := w.proxy.seen("PATCH"); len(writes) != 1 {
+		t.Errorf("the agent started with %d writes; it must not say OK before it knows", len(writes))
+	}
+}
+
+func TestARestartKeepsTheAnnotation(t *testing.T) {
+	w := newWorld(t)
+	w.must(w.node.SetMemory(w.run("web", usual), 32*mi))
+	first := w.startAgent()
+	w.awaitState(actuals.Drift)
+	first.Signal(syscall.SIGKILL)
+	before := w.object().ResourceVersion
+
+	w.awaitLog(w.startAgent(), `"state":"Drift"`)
+	if w.awaitPasses(2); w.object().ResourceVersion != before {
+		t.Error("the second agent wrote, though nothing had changed")
+	}
+}
+
+func TestRemovedKeysAreRestored(t *testing.T) {
+	w := newWorld(t)
+	w.startAgent()
+	w.awaitState(actuals.OK)
+	w.patchNode(`{"metadata": {"annotations": null}}`)
+	w.awaitState(actuals.OK)
+}
+
+func TestANodeThatIsNearlyFullStillGetsItsTotals(t *testing.T) {
+	w := newWorld(t)
+	for i := range 8 {
+		w.must(w.node.SetMemory(w.run(fmt.Sprint("web-", i), usual), 32*mi))
+	}
+	theirs := strings.Repeat("x", 254<<10)
+	w.patchNode(fmt.Sprintf(`{"metadata": {"annotations": {"theirs": %q}}}`, theirs))
+	w.startAgent()
+	w.await("all eight", func(context.Context) error {
+		if published := w.awaitState(actuals.Drift); published.Omitted != 8 || published.Totals.Corrected.CPU != 810 {
+			return errors.New(asJSON(published))
+		}
+		return nil
+	})
+	if w.object().Annotations["theirs"] != theirs {
+		t.Error("another writer's annotation was changed")
+	}
+}

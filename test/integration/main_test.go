@@ -1,0 +1,85 @@
+package integration
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-actuary/actuary/test/internal/controlplane"
+	"github.com/kube-actuary/actuary/test/internal/manifests"
+	"github.com/kube-actuary/actuary/test/internal/process"
+	"github.com/kube-actuary/actuary/test/internal/tools"
+)
+
+const agentNamespace = "actuary"
+
+var (
+	plane    controlplane.ControlPlane
+	checkout string
+	// program is built with the race detector.
+	program string
+)
+
+func TestMain(m *testing.M) {
+	// The tests mostly wait, so more of them can run at once than there are cores.
+	_ = flag.Set("test.parallel", "16")
+	flag.Parse()
+	if err := run(m); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(m *testing.M) error {
+	ctx := context.Background()
+	dir, err := os.MkdirTemp("", "integration")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	programs, err := tools.AllGo(ctx, "etcd", "kube-apiserver")
+	if err != nil {
+		return err
+	}
+	if checkout, err = tools.Checkout(); err != nil {
+		return err
+	}
+	program = filepath.Join(dir, "actuary")
+	if _, err := process.Output(exec.CommandContext(ctx, "go", "-C", checkout, "build", "-race", "-o", program, "./cmd/actuary")); err != nil {
+		return err
+	}
+	defer plane.Stop()
+	if err := plane.Start(ctx, controlplane.Options{Dir: dir, Programs: programs}); err != nil {
+		return err
+	}
+	if err := install(ctx); err != nil {
+		return err
+	}
+	m.Run()
+	return nil
+}
+
+func install(ctx context.Context) error {
+	for _, name := range []string{"namespace.yaml", "actuary.yaml"} {
+		text, err := os.ReadFile(filepath.Join(checkout, "deploy", "manifests", name))
+		if err := errors.Join(err, manifests.Apply(ctx, plane.Admin, string(text))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// newNamespace also does the one thing for it that kube-controller-manager would.
+func newNamespace(ctx context.Context, name string) error {
+	core := plane.Client.CoreV1()
+	_, err := core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	_, accountErr := core.ServiceAccounts(name).Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{})
+	return errors.Join(err, accountErr)
+}

@@ -1,0 +1,107 @@
+package integration
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/test/internal/fakenode"
+	"github.com/kube-actuary/actuary/test/internal/tools"
+)
+
+func TestABriefOutageWritesNothingAndMakesNoFinding(t *testing.T) {
+	for _, status := range []int{http.StatusServiceUnavailable, http.StatusTooManyRequests, http.StatusGone} {
+		t.Run(http.StatusText(status), func(t *testing.T) {
+			w := newWorld(t)
+			web := w.run("web", usual)
+			agent := w.startAgent()
+			w.awaitState(actuals.OK)
+
+			w.proxy.inject(func(*http.Request) int { return status })
+			w.awaitLog(agent, "cannot read the API")
+			w.run("unseen", usual)
+			web, err := w.node.Resize(t.Context(), web, "200m/900m 64Mi/256Mi")
+			w.must(err)
+			w.awaitPasses(3)
+			w.proxy.inject(nil)
+			w.awaitLog(agent, "the API can be read again")
+
+			w.must(w.node.SetMemory(web, 32*mi))
+			if published := w.awaitState(actuals.Drift); len(published.Counts) != 1 || published.Counts[actuals.KernelMismatch] != 1 {
+				t.Errorf("published %s", asJSON(published))
+			}
+			if strings.Contains(agent.Log(), "Orphan") || strings.Contains(agent.Log(), "Unknown") {
+				t.Error("the outage made a finding")
+			}
+		})
+	}
+}
+
+func TestRefusedPodsMakeTheNodeUnknown(t *testing.T) {
+	w := newWorld(t)
+	w.run("web", usual)
+	w.startAgent()
+	w.awaitState(actuals.OK)
+	w.proxy.inject(func(request *http.Request) int {
+		if strings.Contains(request.URL.Path, "/pods") {
+			return http.StatusForbidden
+		}
+		return 0
+	})
+	if published := w.awaitState(actuals.Unknown); !strings.Contains(published.Message, "grant the ClusterRole") || len(published.Pods) > 0 {
+		t.Errorf("published %s", asJSON(published))
+	}
+	w.proxy.inject(nil)
+	w.awaitState(actuals.OK)
+}
+
+func TestTheNodeIsDeletedAndCreatedAgain(t *testing.T) {
+	w := newWorld(t)
+	agent := w.startAgent()
+	w.awaitState(actuals.OK)
+	w.must(plane.Client.RESTClient().Delete().AbsPath("/api/v1/nodes", w.node.Name).Do(t.Context()).Error())
+	w.awaitLog(agent, "the cluster has no such node")
+	w.must(w.node.Register(t.Context()))
+	w.awaitState(actuals.OK)
+}
+
+func TestTheRuntimeStallsAndRestarts(t *testing.T) {
+	w := newWorld(t)
+	web := w.run("web", usual)
+	w.must(w.node.SetMemory(web, 32*mi))
+	w.node.Runtime.Stall(fakenode.ContainerID(web, 0))
+	agent := w.startAgent()
+	if published := w.awaitState(actuals.Drift); !slices.Equal(published.Unreadable, []actuals.Layer{actuals.LayerRuntime}) {
+		t.Errorf("published %s", asJSON(published))
+	}
+
+	w.node.Runtime.Stop()
+	w.must(w.node.SetMemory(web, 128*mi))
+	w.await("the cause and the cure", func(context.Context) error {
+		if published := w.awaitState(actuals.OK); !strings.Contains(published.Message, "cannot read the runtime") {
+			return errors.New(asJSON(published))
+		}
+		return nil
+	})
+	w.node.Runtime.Stall("")
+	w.must(w.node.Runtime.Start(t.Context()))
+	w.awaitLog(agent, `"msg":"finding ended","reason":"Unverifiable","layer":"runtime"`)
+}
+
+func TestCgroupV1IsUnknownWithTheReason(t *testing.T) {
+	w := newWorld(t)
+	cgroups := filepath.Join(w.node.Root, "sys/fs/cgroup")
+	w.must(errors.Join(os.RemoveAll(cgroups), tools.WriteFiles(cgroups, map[string]string{"memory/memory.limit_in_bytes": "1"})))
+	agent := w.startAgent()
+	if published := w.awaitState(actuals.Unknown); !strings.Contains(published.Message, "cgroup v1") {
+		t.Errorf("published %s", asJSON(published))
+	}
+	w.awaitPasses(3)
+	w.must(agent.Alive())
+}

@@ -1,0 +1,162 @@
+// Package fakenode plays kubelet, runtime and kernel against a real API server, for tests that have no root.
+//
+// Its cgroups are plain files, and its runtime is a gRPC server on a real socket.
+package fakenode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/kube-actuary/actuary/test/internal/fixture"
+	"github.com/kube-actuary/actuary/test/internal/tools"
+)
+
+// Node is a node with the cgroupfs driver, and a runtime that has the linear weight rule.
+type Node struct {
+	Name string
+	// Root is its root directory.
+	Root    string
+	Runtime *Runtime
+	client  kubernetes.Interface
+}
+
+// Start registers a node, and starts its runtime.
+func Start(ctx context.Context, client kubernetes.Interface, name string) (*Node, error) {
+	// A socket's path may have only 107 bytes, which rules out a test's own directory.
+	root, err := os.MkdirTemp("", "node")
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{Name: name, Root: root, client: client, Runtime: newRuntime(filepath.Join(root, "run/containerd/containerd.sock"))}
+	return n, errors.Join(n.Register(ctx), n.Runtime.Start(ctx), tools.WriteFiles(n.cgroups(), map[string]string{
+		"cgroup.controllers": "cpu memory", "kubepods/cgroup.events": "populated 1",
+	}))
+}
+
+// Register creates the Node object.
+func (n *Node) Register(ctx context.Context) error {
+	_, err := n.client.CoreV1().Nodes().Create(ctx, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: n.Name},
+		Status:     corev1.NodeStatus{Allocatable: fixture.Size("64/ 256Gi/").Requirements().Requests},
+	}, metav1.CreateOptions{})
+	return err
+}
+
+// Stop stops the runtime, and removes the node's files.
+func (n *Node) Stop() {
+	n.Runtime.Stop()
+	_ = os.RemoveAll(n.Root)
+}
+
+func (n *Node) cgroups() string { return filepath.Join(n.Root, "sys/fs/cgroup") }
+
+// PodDir returns the directory of a pod's cgroup.
+func (n *Node) PodDir(pod *corev1.Pod) string {
+	return filepath.Join(n.cgroups(), "kubepods/burstable/pod"+string(pod.UID))
+}
+
+// ContainerID returns the ID of a pod's container.
+func ContainerID(pod *corev1.Pod, index int) string {
+	return fmt.Sprintf("%s%032d", strings.ReplaceAll(string(pod.UID), "-", ""), index)
+}
+
+// Run creates a pod on the node, and runs it. Every container must have both limits.
+func (n *Node) Run(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
+	pod.Spec.NodeName = n.Name
+	pod, err := n.client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return n.Actuate(ctx, pod)
+}
+
+// Resize resizes a pod's first container, at every layer.
+func (n *Node) Resize(ctx context.Context, pod *corev1.Pod, size fixture.Size) (*corev1.Pod, error) {
+	pod, err := n.Ask(ctx, pod, size)
+	if err != nil {
+		return nil, err
+	}
+	return n.Actuate(ctx, pod)
+}
+
+// Ask changes only the spec of a pod's first container.
+func (n *Node) Ask(ctx context.Context, pod *corev1.Pod, size fixture.Size) (*corev1.Pod, error) {
+	pod = pod.DeepCopy()
+	pod.ResourceVersion, pod.Spec.Containers[0].Resources = "", size.Requirements()
+	return n.client.CoreV1().Pods(pod.Namespace).UpdateResize(ctx, pod.Name, pod, metav1.UpdateOptions{})
+}
+
+// Actuate applies a pod's spec to the cgroups and the runtime, and reports it in status.
+func (n *Node) Actuate(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
+	var sum runtimeapi.LinuxContainerResources
+	var request int64
+	pod.Status.Phase, pod.Status.ObservedGeneration, pod.Status.ContainerStatuses = corev1.PodRunning, pod.Generation, nil
+	for i, container := range pod.Spec.Containers {
+		asked := container.Resources
+		record := &runtimeapi.LinuxContainerResources{
+			CpuShares: shares(asked.Requests.Cpu().MilliValue()), CpuPeriod: 100_000,
+			CpuQuota: asked.Limits.Cpu().MilliValue() * 100, MemoryLimitInBytes: asked.Limits.Memory().Value(),
+		}
+		request, sum.CpuQuota, sum.MemoryLimitInBytes = request+asked.Requests.Cpu().MilliValue(), sum.GetCpuQuota()+record.GetCpuQuota(), sum.GetMemoryLimitInBytes()+record.GetMemoryLimitInBytes()
+		dir := filepath.Join(n.PodDir(pod), ContainerID(pod, i))
+		n.Runtime.put(pod, i, dir, record)
+		if err := writeCgroup(dir, record); err != nil {
+			return nil, err
+		}
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
+			Name: container.Name, ContainerID: "containerd://" + ContainerID(pod, i), Resources: &asked, AllocatedResources: asked.Requests,
+			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
+		})
+	}
+	sum.CpuShares = shares(request)
+	if err := writeCgroup(n.PodDir(pod), &sum); err != nil {
+		return nil, err
+	}
+	return n.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+}
+
+// Remove ends a pod's processes, and deletes it.
+func (n *Node) Remove(ctx context.Context, pod *corev1.Pod) error {
+	n.Runtime.remove(pod)
+	return errors.Join(os.RemoveAll(n.PodDir(pod)), n.ForceDelete(ctx, pod))
+}
+
+// ForceDelete deletes a Pod, and leaves its processes.
+func (n *Node) ForceDelete(ctx context.Context, pod *corev1.Pod) error {
+	return n.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
+}
+
+// SetMemory writes the memory.max of a pod's first container, behind the back of the runtime.
+func (n *Node) SetMemory(pod *corev1.Pod, bytes int64) error {
+	return replace(filepath.Join(n.PodDir(pod), ContainerID(pod, 0), "memory.max"), fmt.Sprint(bytes))
+}
+
+func shares(milli int64) int64 { return max(milli*1024/1000, 2) }
+
+func writeCgroup(dir string, r *runtimeapi.LinuxContainerResources) error {
+	err := os.MkdirAll(dir, 0o755)
+	page := int64(os.Getpagesize())
+	for name, content := range map[string]string{
+		"cgroup.events": "populated 1", "memory.current": "1048576", "memory.stat": "file 0", "memory.events": "oom_kill 2",
+		"cpu.weight": fmt.Sprint(1 + (r.GetCpuShares()-2)*9999/262142),
+		"cpu.max":    fmt.Sprint(r.GetCpuQuota(), " 100000"),
+		"memory.max": fmt.Sprint(r.GetMemoryLimitInBytes() / page * page),
+	} {
+		err = errors.Join(err, replace(filepath.Join(dir, name), content))
+	}
+	return err
+}
+
+// replace changes a file in one step, as the kernel does.
+func replace(path, content string) error {
+	return errors.Join(os.WriteFile(path+".new", []byte(content+"\n"), 0o644), os.Rename(path+".new", path))
+}

@@ -1,0 +1,146 @@
+package fakenode
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"net"
+	"os"
+	"path"
+	"path/filepath"
+	"sync"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// Runtime is a CRI server.
+type Runtime struct {
+	runtimeapi.UnimplementedRuntimeServiceServer
+	socket string
+	server *grpc.Server
+
+	mu         sync.Mutex
+	containers map[string]container
+	calls      map[string]int
+	stalled    string
+}
+
+type container struct {
+	pod    *corev1.Pod
+	spec   corev1.Container
+	dir    string
+	record *runtimeapi.LinuxContainerResources
+}
+
+func newRuntime(socket string) *Runtime {
+	return &Runtime{socket: socket, containers: map[string]container{}, calls: map[string]int{}}
+}
+
+// Start listens on a new socket.
+func (r *Runtime) Start(ctx context.Context) error {
+	if err := os.MkdirAll(filepath.Dir(r.socket), 0o755); err != nil {
+		return err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "unix", r.socket)
+	if err != nil {
+		return err
+	}
+	server := grpc.NewServer(grpc.UnaryInterceptor(r.intercept))
+	runtimeapi.RegisterRuntimeServiceServer(server, r)
+	go func() { _ = server.Serve(listener) }()
+	r.server = server
+	return nil
+}
+
+// Stop removes the socket.
+func (r *Runtime) Stop() { r.server.Stop() }
+
+// Stall has ContainerStatus never answer for one container. An empty ID ends that.
+func (r *Runtime) Stall(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stalled = id
+}
+
+// Calls returns how often each RPC has been called.
+func (r *Runtime) Calls() map[string]int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.calls)
+}
+
+// intercept holds the lock for each handler.
+func (r *Runtime) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	r.mu.Lock()
+	r.calls[path.Base(info.FullMethod)]++
+	if asked, ok := request.(*runtimeapi.ContainerStatusRequest); ok && asked.GetContainerId() == r.stalled {
+		r.mu.Unlock()
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	defer r.mu.Unlock()
+	return handler(ctx, request)
+}
+
+func (r *Runtime) put(pod *corev1.Pod, index int, dir string, record *runtimeapi.LinuxContainerResources) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.containers[ContainerID(pod, index)] = container{pod: pod.DeepCopy(), spec: pod.Spec.Containers[index], dir: dir, record: record}
+}
+
+func (r *Runtime) remove(pod *corev1.Pod) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.containers, func(_ string, c container) bool { return c.pod.UID == pod.UID })
+}
+
+func (c container) labels() map[string]string {
+	return map[string]string{"io.kubernetes.pod.uid": string(c.pod.UID), "io.kubernetes.pod.namespace": c.pod.Namespace, "io.kubernetes.pod.name": c.pod.Name}
+}
+
+// Version implements CRI.
+func (*Runtime) Version(context.Context, *runtimeapi.VersionRequest) (*runtimeapi.VersionResponse, error) {
+	return &runtimeapi.VersionResponse{RuntimeName: "containerd", RuntimeVersion: "v2.4.2"}, nil
+}
+
+// ListPodSandbox implements CRI.
+func (r *Runtime) ListPodSandbox(context.Context, *runtimeapi.ListPodSandboxRequest) (*runtimeapi.ListPodSandboxResponse, error) {
+	response := &runtimeapi.ListPodSandboxResponse{}
+	for id, c := range r.containers {
+		if id == ContainerID(c.pod, 0) {
+			response.Items = append(response.Items, &runtimeapi.PodSandbox{
+				Id: string(c.pod.UID), Annotations: map[string]string{"kubernetes.io/config.source": "api"},
+				Metadata: &runtimeapi.PodSandboxMetadata{Uid: string(c.pod.UID), Namespace: c.pod.Namespace, Name: c.pod.Name},
+			})
+		}
+	}
+	return response, nil
+}
+
+// ListContainers implements CRI.
+func (r *Runtime) ListContainers(context.Context, *runtimeapi.ListContainersRequest) (*runtimeapi.ListContainersResponse, error) {
+	response := &runtimeapi.ListContainersResponse{}
+	for id, c := range r.containers {
+		response.Containers = append(response.Containers, &runtimeapi.Container{
+			Id: id, Labels: c.labels(), Metadata: &runtimeapi.ContainerMetadata{Name: c.spec.Name}, State: runtimeapi.ContainerState_CONTAINER_RUNNING,
+		})
+	}
+	return response, nil
+}
+
+// ContainerStatus implements CRI. Like containerd's, its verbose part has the container's environment.
+func (r *Runtime) ContainerStatus(_ context.Context, request *runtimeapi.ContainerStatusRequest) (*runtimeapi.ContainerStatusResponse, error) {
+	c, ok := r.containers[request.GetContainerId()]
+	if !ok {
+		return nil, status.Error(codes.NotFound, "no such container")
+	}
+	info, err := json.Marshal(map[string]corev1.Container{"config": c.spec})
+	return &runtimeapi.ContainerStatusResponse{Info: map[string]string{"info": string(info)}, Status: &runtimeapi.ContainerStatus{
+		Id: request.GetContainerId(), Labels: c.labels(), Metadata: &runtimeapi.ContainerMetadata{Name: c.spec.Name},
+		State: runtimeapi.ContainerState_CONTAINER_RUNNING, Resources: &runtimeapi.ContainerResources{Linux: c.record},
+	}}, err
+}

@@ -1,0 +1,125 @@
+package tools
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/kube-actuary/actuary/test/internal/process"
+)
+
+// KubernetesVersion is the release that test/tools/kubernetes pins.
+const KubernetesVersion = "v1.37.2"
+
+// goTool is a program that a go.mod under test/tools pins.
+type goTool struct {
+	module, pkg   string
+	tags, ldflags string
+	// libraries has the Debian packages that a program with cgo needs, by a file of each.
+	libraries map[string]string
+}
+
+func goTools() map[string]goTool {
+	all := map[string]goTool{
+		"etcd":          {module: "etcd", pkg: "go.etcd.io/etcd/server/v3"},
+		"crictl":        {module: "crictl", pkg: "sigs.k8s.io/cri-tools/cmd/crictl"},
+		"kind":          {module: "kind", pkg: "sigs.k8s.io/kind"},
+		"helm":          {module: "helm", pkg: "helm.sh/helm/v4/cmd/helm"},
+		"actionlint":    {module: "actionlint", pkg: "github.com/rhysd/actionlint/cmd/actionlint"},
+		"golangci-lint": {module: "lint", pkg: "github.com/golangci/golangci-lint/v2/cmd/golangci-lint"},
+		"runc": {
+			module: "runc", pkg: "github.com/opencontainers/runc", tags: "seccomp,netgo,osusergo", ldflags: "-linkmode external -extldflags -static",
+			libraries: map[string]string{"/usr/include/seccomp.h": "libseccomp-dev", "/usr/bin/pkg-config": "pkg-config", "/usr/bin/gcc": "gcc"},
+		},
+	}
+	for _, name := range []string{"containerd", "containerd-shim-runc-v2", "ctr"} {
+		all[name] = goTool{module: "containerd", pkg: "github.com/containerd/containerd/v2/cmd/" + name, tags: "no_btrfs,no_devmapper,no_zfs"}
+	}
+	const version = "-X k8s.io/component-base/version."
+	minor := strings.Split(KubernetesVersion, ".")[1]
+	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl", "kubeadm"} {
+		all[name] = goTool{
+			module: "kubernetes", pkg: "k8s.io/kubernetes/cmd/" + name,
+			ldflags: fmt.Sprintf("%[1]sgitVersion=%[2]s %[1]sgitMajor=1 %[1]sgitMinor=%[3]s", version, KubernetesVersion, minor),
+		}
+	}
+	return all
+}
+
+// Go returns the path of a pinned Go tool, and builds it if it is not in the cache.
+func Go(ctx context.Context, name string) (string, error) {
+	tool, ok := goTools()[name]
+	if !ok {
+		return "", fmt.Errorf("no tool is named %q", name)
+	}
+	module, err := moduleDir(tool.module)
+	if err != nil {
+		return "", err
+	}
+	pins, err := os.ReadFile(filepath.Join(module, "go.mod"))
+	if err != nil {
+		return "", err
+	}
+	dir, err := Cached(name, []string{string(pins), tool.tags, tool.ldflags}, func(dir string) error {
+		if err := Debian(ctx, tool.libraries); err != nil {
+			return err
+		}
+		build := exec.CommandContext(ctx, "go", "build", "-tags", tool.tags, "-ldflags", "-s -w "+tool.ldflags, "-o", filepath.Join(dir, name), tool.pkg)
+		build.Dir, build.Env = module, append(os.Environ(), "CGO_ENABLED=0")
+		if tool.libraries != nil {
+			build.Env = append(build.Env, "CGO_ENABLED=1")
+		}
+		_, err := process.Output(build)
+		return err
+	})
+	return filepath.Join(dir, name), err
+}
+
+// Paths is where programs are, by name.
+type Paths map[string]string
+
+// AllGo returns the paths of several pinned Go tools.
+func AllGo(ctx context.Context, names ...string) (Paths, error) {
+	paths := Paths{}
+	for _, name := range names {
+		path, err := Go(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		paths[name] = path
+	}
+	return paths, nil
+}
+
+// Source returns the directory with the source of a module that a go.mod under test/tools pins.
+func Source(ctx context.Context, tool, module string) (string, error) {
+	dir, err := moduleDir(tool)
+	if err != nil {
+		return "", err
+	}
+	if err := process.Run(ctx, "go", "-C", dir, "mod", "download", module); err != nil {
+		return "", err
+	}
+	source, err := process.Pipe(ctx, nil, "go", "-C", dir, "list", "-m", "-f", "{{.Dir}}", module)
+	return strings.TrimSpace(source), err
+}
+
+func moduleDir(tool string) (string, error) {
+	checkout, err := Checkout()
+	return filepath.Join(checkout, "test", "tools", tool), err
+}
+
+// Build compiles a static program of this project. pkg is relative to the top of the checkout.
+func Build(ctx context.Context, pkg, output string, env ...string) error {
+	checkout, err := Checkout()
+	if err != nil {
+		return err
+	}
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags", "-s -w", "-o", output, ".")
+	build.Dir, build.Env = filepath.Join(checkout, pkg), append(append(os.Environ(), "CGO_ENABLED=0"), env...)
+	_, err = process.Output(build)
+	return err
+}

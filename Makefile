@@ -7,6 +7,12 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 IMAGE ?= actuary:dev
 PROFILE ?= default
 RUN ?= .
+FUZZ_TIME ?= 1m
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
+ARCH := $(shell go env GOARCH)
+BUILDER ?= $(shell for tool in docker podman buildah; do $$tool info >/dev/null 2>&1 && echo $$tool && break; done)
+# kind runs on the host's Docker where that has cgroup v2, and otherwise inside the emulated machine.
+KIND ?= $(if $(filter 2,$(shell docker info --format '{{.CgroupVersion}}' 2>/dev/null)),stock,emulated)
 
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/kube-actuary/actuary/cmd/internal/cli.release=$(VERSION)'
 TOOL := go -C test run ./cmd/tool
@@ -26,16 +32,51 @@ demo: build ## Verify the built-in recording of a broken node
 	bin/actuary verify --demo || test $$? = 1
 
 .PHONY: lint
-lint: ## Run golangci-lint and go vet, on the tests too
+lint: ## Run golangci-lint and go vet, on the tests too, and actionlint
 	go vet ./...
 	go -C test vet -tags e2e ./...
 	lint=$$($(TOOL) golangci-lint); "$$lint" run ./...; cd test; "$$lint" run ./...
+	"$$($(TOOL) actionlint)" .github/workflows/*
 
 .PHONY: test
 test: lint ## Lint, then run the unit and integration tests with the race detector; needs no root
 	go test -race ./...
-	$(TOOL) etcd kube-apiserver >/dev/null
+	$(TOOL) etcd kube-apiserver helm >/dev/null
 	go -C test test -race -count=1 -timeout=20m ./...
+
+.PHONY: test-alerts
+test-alerts: ## Unit-test the alert rules with Debian's promtool
+	"$$($(TOOL) promtool)" test rules deploy/alerts_test.yaml
+
+.PHONY: fuzz
+fuzz: ## Fuzz each parser for FUZZ_TIME
+	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' agent cgroup cmd cri | while IFS=': ' read -r file _ name; do \
+		go test "./$$(dirname "$$file")" -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ_TIME); \
+	done
+
+.PHONY: manifests
+manifests: ## Render the plain manifests from the chart
+	"$$($(TOOL) helm)" template actuary deploy/chart --namespace actuary --no-hooks --kube-version 1.37.0 >deploy/manifests/actuary.yaml
+
+.PHONY: image image-archive push
+image: ## Build IMAGE from the Dockerfile, with docker, podman or buildah
+	$(or $(BUILDER),$(error found no working docker, podman or buildah; `make image-archive` needs none)) \
+		build --build-arg VERSION=$(VERSION) $(BUILD_FLAGS) --tag $(IMAGE) .
+image-archive: bin/linux-$(ARCH)/actuary ## Build the same image as bin/actuary.tar, with no daemon
+	go -C test run ./cmd/image save ../bin/actuary.tar $(IMAGE) ../$<
+push: bin/linux-amd64/actuary bin/linux-arm64/actuary ## Publish IMAGE for amd64 and arm64, with no daemon
+	go -C test run ./cmd/image push $(IMAGE) amd64=../bin/linux-amd64/actuary arm64=../bin/linux-arm64/actuary
+
+bin/%/actuary: FORCE
+	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) $(BUILD) -o $(@D)/ ./cmd/actuary
+FORCE:
+
+.PHONY: dist
+dist: $(PLATFORMS:%=bin/%/actuary) ## Build archives, the chart and checksums in dist
+	rm -rf dist && mkdir dist
+	for platform in $(PLATFORMS); do tar -czf dist/actuary-$(VERSION)-$$platform.tar.gz LICENSE README.md -C bin/$$platform $$(ls bin/$$platform); done
+	"$$($(TOOL) helm)" package deploy/chart --app-version $(VERSION) --destination dist
+	cd dist && sha256sum actuary-* >SHA256SUMS
 
 .PHONY: testnode
 testnode:
@@ -47,13 +88,9 @@ node-up: testnode ## Start the emulated node, as root; PROFILE picks the kind
 node-down: testnode ## Stop it
 	bin/testnode -profile $(PROFILE) down
 
-.PHONY: image-archive
-image-archive: build ## Build the image as bin/actuary.tar, with no daemon
-	go -C test run ./cmd/image save ../bin/actuary.tar $(IMAGE) ../bin/actuary
-
 .PHONY: e2e-suite
 e2e-suite: override IMAGE := actuary:dev
-e2e-suite: image-archive testnode
+e2e-suite: build image-archive testnode
 	for name in workload nriplugin; do \
 		(cd test; $(BUILD) -o ../bin/ ./cmd/$$name; go run ./cmd/image save ../bin/$$name.tar actuary.test/$$name:1 ../bin/$$name); \
 	done
@@ -64,3 +101,14 @@ smoke: e2e-suite ## Catch a failed resize on the emulated node, as root
 	bin/testnode run $(E2E) -test.run='^TestSmoke$$'
 e2e: e2e-suite ## Run the whole suite on the emulated node; PROFILE and RUN narrow it
 	bin/testnode -profile $(PROFILE) run $(E2E) -test.run='$(RUN)'
+
+.PHONY: e2e-kind
+e2e-kind: e2e-suite ## Run the suite on kind; KIND is stock or emulated
+	if [ $(KIND) = stock ]; then bin/kindcluster $(E2E) -test.run='$(RUN)'; \
+	else bin/testnode -profile kind run bin/kindcluster $(E2E) -test.run='$(if $(filter .,$(RUN)),^TestSmoke$$,$(RUN))'; fi
+
+.PHONY: e2e-matrix
+e2e-matrix: e2e-suite ## Run the scenarios that depend on the node, on each kind of emulated node
+	bin/testnode profiles | while read -r profile scenarios; do \
+		bin/testnode -profile $$profile run $(E2E) -test.run="^Test($$scenarios)$$" </dev/null; \
+	done

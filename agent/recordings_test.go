@@ -58,7 +58,7 @@ func TestRecordingsOfRealNodes(t *testing.T) {
 	for _, file := range files {
 		name := strings.TrimSuffix(filepath.Base(file), ".tar.gz")
 		t.Run(name, func(t *testing.T) {
-			result, err := agent.CheckSnapshot(file, "")
+			result, err := agent.CheckRecording(agent.Recording{Path: file})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -93,7 +93,7 @@ func assertFindings(t *testing.T, result *report.Report, expected [][]string) {
 }
 
 func TestAnOrphanRaisesCorrected(t *testing.T) {
-	result, err := agent.CheckSnapshot(recordings+"/jobs-1.37-lingering.tar.gz", "")
+	result, err := agent.CheckRecording(agent.Recording{Path: recordings + "/jobs-1.37-lingering.tar.gz"})
 	if err != nil {
 		t.Fatal(err)
 	}

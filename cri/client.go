@@ -155,6 +155,14 @@ func (c *Client) Inspect(ctx context.Context, id string) (Container, error) {
 	return container, nil
 }
 
+// Reapply sends an update with no values, on which containerd 2.4 applies its own record of the container again.
+// What other runtimes make of it is not known. It is the only call of this package that changes anything.
+func (c *Client) Reapply(ctx context.Context, id string) error {
+	request := &runtimeapi.UpdateContainerResourcesRequest{ContainerId: id, Linux: &runtimeapi.LinuxContainerResources{}}
+	_, err := call(ctx, c, fmt.Sprintf("UpdateContainerResources of %.13s", id), c.runtime.UpdateContainerResources, request)
+	return err
+}
+
 // identified is what CRI's Container and ContainerStatus have in common.
 type identified interface {
 	GetId() string

@@ -19,6 +19,16 @@ const (
 	ValidUntilKey = "actuary/valid-until"
 )
 
+// The annotations of a hold.
+const (
+	// HoldKey is on the Node. It has the reason, since and until of the hold, and marks AutoscalerHoldKey as Actuary's.
+	HoldKey = "actuary/hold"
+	// AutoscalerHoldKey is on the Node, and is Cluster Autoscaler's own.
+	AutoscalerHoldKey = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	// KarpenterHoldKey is on the agent's pod, and is Karpenter's own.
+	KarpenterHoldKey = "karpenter.sh/do-not-disrupt"
+)
+
 // Version is the version of the format. Fields are added without changing it.
 const Version = 1
 
@@ -37,6 +47,8 @@ type Actuals struct {
 	Limits  Limits `json:"limits"`
 	// Rounding is what rounding adds to the containers' limits, summed over the node. It is negative for memory.
 	Rounding Amounts `json:"rounding"`
+	// ReplacementUnknown counts the pods whose size at creation is not known, and which Totals.Replacement takes as they are.
+	ReplacementUnknown int `json:"replacementUnknown,omitempty"`
 	// Counts has the number of findings for each reason, including those of omitted pods.
 	Counts map[Reason]int `json:"counts"`
 	// Pods has the pods that differ by more than rounding, worst first.
@@ -115,6 +127,8 @@ type Pod struct {
 	Actual    Resources `json:"actual,omitzero"`
 	// Corrected is the pod's part of the total of that name.
 	Corrected Amounts `json:"corrected"`
+	// Replacement is likewise. It is left out unless it is more than Corrected.
+	Replacement Amounts `json:"replacement,omitzero"`
 	// Containers has the containers that differ by more than rounding.
 	Containers []Container `json:"containers,omitempty"`
 }

@@ -59,6 +59,7 @@ const (
 	ResizeInProgress   Reason = "ResizeInProgress"
 	Orphan             Reason = "Orphan"
 	Lingering          Reason = "Lingering"
+	Shrunk             Reason = "Shrunk"
 	Rounded            Reason = "Rounded"
 	QuotaDisabled      Reason = "QuotaDisabled"
 	Unverifiable       Reason = "Unverifiable"

@@ -32,9 +32,11 @@ type Pod struct {
 	Phase string `json:"phase,omitempty"`
 	Layers
 	// Totals is the pod's part of the node's.
-	Totals     actuals.Totals `json:"totals"`
-	Cgroup     *Cgroup        `json:"cgroup,omitempty"`
-	Containers []Container    `json:"containers"`
+	Totals actuals.Totals `json:"totals"`
+	// ReplacementUnknown says that the pod would be created again, at a size that is not known.
+	ReplacementUnknown bool        `json:"replacementUnknown,omitempty"`
+	Cgroup             *Cgroup     `json:"cgroup,omitempty"`
+	Containers         []Container `json:"containers"`
 }
 
 // Kind is the role of a container in its pod.
@@ -60,6 +62,8 @@ type Container struct {
 	OOMKilled bool `json:"oomKilled,omitempty"`
 	// Checked says that the container's cgroup was compared.
 	Checked bool `json:"checked"`
+	// RecordAgrees says that the runtime has a record, and that it is what kubelet sends for the allocation.
+	RecordAgrees bool `json:"recordAgrees"`
 	// Unverified names the allocated fields that no cgroup file holds: the memory request, without MemoryQoS.
 	Unverified []Field `json:"unverified,omitempty"`
 	Layers

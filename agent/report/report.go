@@ -28,8 +28,10 @@ type Report struct {
 	Limits   actuals.Limits `json:"limits"`
 	// Rounding is what rounding adds to the containers' limits, summed over the node.
 	Rounding actuals.Amounts `json:"rounding"`
-	Coverage Coverage        `json:"coverage"`
-	NodeInfo NodeInfo        `json:"nodeInfo"`
+	// ReplacementUnknown counts the pods that have that field set.
+	ReplacementUnknown int      `json:"replacementUnknown"`
+	Coverage           Coverage `json:"coverage"`
+	NodeInfo           NodeInfo `json:"nodeInfo"`
 	// Pods has every pod, and every orphan, ordered by namespace and name.
 	Pods []Pod `json:"pods"`
 }
@@ -86,8 +88,20 @@ type Finding struct {
 	Message string    `json:"message"`
 	// Arithmetic leads from the allocation to what the cgroup file should hold, in a mismatch.
 	Arithmetic string `json:"arithmetic,omitempty"`
+	// KnownWriter names what the operator has declared to change this field. The finding is then only info.
+	KnownWriter string `json:"knownWriter,omitempty"`
+	// Resize is set in the findings about a resize.
+	Resize *Resize `json:"resize,omitempty"`
 	// Evidence is from the cgroup of the container or pod, for findings above info.
 	Evidence *Evidence `json:"evidence,omitempty"`
+}
+
+// Resize is the timing of an unfinished resize.
+type Resize struct {
+	// AgeSeconds counts from the finding's Since.
+	AgeSeconds int64 `json:"ageSeconds"`
+	// VPAEvictsAt is the earliest time at which VPA's InPlaceOrRecreate mode would evict the pod.
+	VPAEvictsAt time.Time `json:"vpaEvictsAt"`
 }
 
 // Range is the CPU requests that give one weight.

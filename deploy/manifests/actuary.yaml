@@ -1,50 +1,209 @@
+---
+# Source: actuary/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: actuary, namespace: actuary}
+metadata:
+  name: actuary
+  namespace: actuary
+  labels:
+    app.kubernetes.io/name: actuary
+
 ---
+# Source: actuary/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: actuary}
+metadata:
+  name: actuary
+  labels:
+    app.kubernetes.io/name: actuary
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+
 ---
+# Source: actuary/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: actuary}
+metadata:
+  name: actuary
+  labels:
+    app.kubernetes.io/name: actuary
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: actuary}
 subjects:
   - {kind: ServiceAccount, name: actuary, namespace: actuary}
+
 ---
+# Source: actuary/templates/daemonset.yaml
 apiVersion: apps/v1
 kind: DaemonSet
-metadata: {name: actuary, namespace: actuary}
+metadata:
+  name: actuary
+  namespace: actuary
+  labels:
+    app.kubernetes.io/name: actuary
 spec:
   selector:
-    matchLabels: &labels {app.kubernetes.io/name: actuary, app.kubernetes.io/component: agent}
+    matchLabels:
+      app.kubernetes.io/name: actuary
+      app.kubernetes.io/component: agent
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 10%}
   template:
-    metadata: {labels: *labels}
+    metadata:
+      labels:
+        app.kubernetes.io/name: actuary
+        app.kubernetes.io/component: agent
     spec:
       serviceAccountName: actuary
-      nodeSelector: {kubernetes.io/os: linux}
-      tolerations: [{operator: Exists}]
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 10
+      priorityClassName: system-node-critical
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
+      tolerations:
+      - operator: Exists
       containers:
         - name: agent
-          image: actuary:dev
-          args: [agent]
+          image: "actuary:dev"
+          imagePullPolicy: IfNotPresent
+          args:
+            - agent
+            - --interval=10s
+            - --publish=true
+            - --events=true
+            - --listen=:9464
+            - --metrics-token-file=/etc/actuary-metrics/token
+          # What is set here also reaches `kubectl exec ... actuary verify`.
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            # Go would otherwise size its caches and threads by the node's CPUs.
+            - {name: GOMAXPROCS, value: "2"}
+            - {name: ACTUARY_STATE_DIR, value: /var/lib/actuary}
+          ports:
+            - {name: metrics, containerPort: 9464}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 60
+            timeoutSeconds: 20
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 10
           resources:
-            requests: {cpu: 5m, memory: 40Mi}
-            limits: {memory: 128Mi}
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 10m
+              memory: 48Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
+            # The socket and the state directory belong to root. With no capabilities, it is only their owner.
+            runAsUser: 0
           volumeMounts:
             - {name: cgroup, mountPath: /host/sys/fs/cgroup, readOnly: true}
-            - {name: containerd, mountPath: /host/run/containerd, readOnly: true}
+            - {name: metrics-token, mountPath: /etc/actuary-metrics, readOnly: true}
+            - {name: cri-0, mountPath: "/host/run/containerd", readOnly: true}
+            - {name: cri-1, mountPath: "/host/run/crio", readOnly: true}
+            - {name: cri-2, mountPath: "/host/run/k3s/containerd", readOnly: true}
+            - {name: state, mountPath: /var/lib/actuary}
       volumes:
         - {name: cgroup, hostPath: {path: /sys/fs/cgroup, type: Directory}}
-        - {name: containerd, hostPath: {path: /run/containerd, type: DirectoryOrCreate}}
+        - {name: metrics-token, emptyDir: {}}
+        # Directories, because a mounted socket goes stale when the runtime restarts.
+        - {name: cri-0, hostPath: {path: "/run/containerd", type: DirectoryOrCreate}}
+        - {name: cri-1, hostPath: {path: "/run/crio", type: DirectoryOrCreate}}
+        - {name: cri-2, hostPath: {path: "/run/k3s/containerd", type: DirectoryOrCreate}}
+        - {name: state, hostPath: {path: "/var/lib/actuary", type: DirectoryOrCreate}}
+
+---
+# Source: actuary/templates/policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: actuary
+  labels:
+    app.kubernetes.io/name: actuary
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, pods]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events]}
+  matchConditions:
+    - name: the-agent
+      expression: request.userInfo.username == 'system:serviceaccount:actuary:actuary'
+  variables:
+    - name: resource
+      expression: request.resource.resource
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+    - name: pod
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'][?0].orValue('')
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+    - name: autoscaler
+      expression: "'cluster-autoscaler.kubernetes.io/scale-down-disabled'"
+    # Cluster Autoscaler's key is the agent's only while actuary/hold stands beside it.
+    - name: keys
+      expression: >-
+        variables.resource == 'pods' ? ['karpenter.sh/do-not-disrupt'] :
+        ['actuary/actuals', 'actuary/state', 'actuary/valid-until'] +
+        ('actuary/hold' in variables.before ? ['actuary/hold'] : []) +
+        ('actuary/hold' in variables.before && variables.before[?variables.autoscaler].orValue('') == 'true' ? [variables.autoscaler] : [])
+  validations:
+    - message: the agent may write only about its own node, and only to its own pod
+      reason: Forbidden
+      expression: >-
+        variables.node != '' && (
+        variables.resource == 'nodes' ? object.metadata.name == variables.node :
+        variables.resource == 'pods' ? object.metadata.uid == variables.pod :
+        object.?source.?host.orValue('') == variables.node && object.?source.?component.orValue('') == 'actuary')
+    - message: the agent may change nothing but annotations
+      reason: Forbidden
+      expression: >-
+        variables.resource == 'events' ||
+        object.?spec == oldObject.?spec &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?generateName == oldObject.metadata.?generateName
+    - message: the agent may change only its own annotations
+      reason: Forbidden
+      expression: >-
+        variables.resource == 'events' ||
+        variables.after.all(key, key in variables.keys || key in variables.before && variables.before[key] == variables.after[key]) &&
+        variables.before.all(key, key in variables.keys || key in variables.after)
+
+---
+# Source: actuary/templates/policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: actuary
+  labels:
+    app.kubernetes.io/name: actuary
+spec:
+  policyName: actuary
+  validationActions: [Deny]

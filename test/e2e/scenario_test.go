@@ -24,7 +24,7 @@ import (
 	"github.com/kube-actuary/actuary/test/internal/wait"
 )
 
-// scenario is one test's use of the cluster. It starts and ends on a node that is OK and has no test pods.
+// scenario is one test's use of the cluster. It starts on a node that is OK and has no test pods.
 type scenario struct {
 	*testing.T
 	ctx context.Context //nolint:containedctx // A scenario lasts as long as its test, and so does this.
@@ -43,9 +43,10 @@ func begin(t *testing.T) *scenario {
 		if t.Failed() {
 			cluster.saveArtifacts(ctx, t.Name())
 		}
-		s.sh("rm -rf " + faultDir + " " + staticManifest + "; systemctl start containerd kubelet")
-		s.deleteAll()
 	})
+	// Tidying before a test and not after it spares the last one minutes.
+	s.sh("rm -rf " + faultDir + " " + staticManifest + "; systemctl start containerd kubelet")
+	s.deleteAll()
 	s.awaitState(actuals.OK)
 	s.watchAnnotation()
 	return s

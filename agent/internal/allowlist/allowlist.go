@@ -12,11 +12,17 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/internal/kubelet"
+	"github.com/kube-actuary/actuary/agent/internal/replacement"
 )
 
 // Pod returns the used fields of a pod. The result shares maps with it.
 func Pod(pod *corev1.Pod) *corev1.Pod {
-	meta := objectMeta(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
+	meta := objectMeta(pod.ObjectMeta, corev1.MirrorPodAnnotationKey, actuals.KarpenterHoldKey)
+	for key := range pod.Annotations {
+		if replacement.IsMark(key) {
+			metav1.SetMetaDataAnnotation(&meta, key, "")
+		}
+	}
 	meta.Labels, meta.OwnerReferences = pod.Labels, pod.OwnerReferences
 	for _, entry := range pod.ManagedFields {
 		if entry.Subresource == kubelet.ResizeSubresource {
@@ -30,7 +36,7 @@ func Pod(pod *corev1.Pod) *corev1.Pod {
 func Node(node *corev1.Node) *corev1.Node {
 	info := node.Status.NodeInfo
 	return &corev1.Node{
-		ObjectMeta: objectMeta(node.ObjectMeta, actuals.ActualsKey, actuals.StateKey, actuals.ValidUntilKey),
+		ObjectMeta: objectMeta(node.ObjectMeta, actuals.ActualsKey, actuals.StateKey, actuals.ValidUntilKey, actuals.HoldKey, actuals.AutoscalerHoldKey),
 		Status: corev1.NodeStatus{
 			Capacity:    node.Status.Capacity,
 			Allocatable: node.Status.Allocatable,

@@ -5,13 +5,14 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/internal/verify"
+	"github.com/kube-actuary/actuary/agent/internal/writers"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cgroup"
 )
 
 // Recorded judges a recorded node as it stands: nothing can be read again, so nothing is held back.
-func Recorded(observation *verify.Observation, cgroups *cgroup.Hierarchy) *report.Report {
-	options := verify.Options{Unlisted: new(history).sightings(observation, cgroups), RuntimeStandsIn: true}
+func Recorded(observation *verify.Observation, cgroups *cgroup.Hierarchy, known writers.Known) *report.Report {
+	options := verify.Options{Unlisted: new(history).sightings(observation, cgroups), RuntimeStandsIn: true, KnownWriters: known}
 	result := verify.Verify(observation, options).Report
 	addEvidence(result, cgroups, allPods)
 	return result
@@ -49,6 +50,9 @@ func addEvidence(result *report.Report, cgroups *cgroup.Hierarchy, which scope) 
 		}
 		for _, finding := range alarms[pod.UID] {
 			finding.Evidence = byContainer[finding.Container]
+			if finding.Field == report.MemoryLimit && finding.Severity == actuals.Critical && finding.Evidence != nil && finding.Evidence.OOMKills > 0 {
+				finding.Message += "; it has had OOM kills, and VPA will size it from the larger limit that status shows"
+			}
 		}
 	}
 }

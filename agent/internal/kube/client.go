@@ -5,7 +5,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -13,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -25,13 +23,13 @@ import (
 
 const (
 	requestTimeout = 15 * time.Second
-	fieldManager   = "actuary"
-	// acceptMetadata spares the API server from sending the whole object back after a write.
-	acceptMetadata = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 )
 
 // Client talks to the API server about one node.
 type Client struct {
+	// OnWrite, if it is set, learns of each write.
+	OnWrite func(Resource, error)
+
 	rest   *rest.RESTClient
 	params runtime.ParameterCodec
 	host   string
@@ -115,41 +113,4 @@ func (c *Client) Node(ctx context.Context) (*corev1.Node, error) {
 		return nil, err
 	}
 	return allowlist.Node(&node), nil
-}
-
-// Annotations is a change to an object's annotations. A nil value removes its key, and other keys stay.
-type Annotations map[string]*string
-
-type metadataPatch struct {
-	Metadata struct {
-		ResourceVersion string      `json:"resourceVersion,omitempty"`
-		Annotations     Annotations `json:"annotations"`
-	} `json:"metadata"`
-}
-
-// AnnotateNode changes the Node's annotations in one patch, and returns its new resource version.
-// If ifVersion is set, the patch fails with a conflict unless the Node is still at that version.
-func (c *Client) AnnotateNode(ctx context.Context, annotations Annotations, ifVersion string) (string, error) {
-	return c.annotate(ctx, c.rest.Patch(types.MergePatchType).Resource("nodes").Name(c.node), annotations, ifVersion)
-}
-
-func (c *Client) annotate(ctx context.Context, request *rest.Request, annotations Annotations, ifVersion string) (string, error) {
-	var patch metadataPatch
-	patch.Metadata.ResourceVersion, patch.Metadata.Annotations = ifVersion, annotations
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return "", fmt.Errorf("encoding the patch: %w", err)
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	result := request.Param("fieldManager", fieldManager).SetHeader("Accept", acceptMetadata).Body(body).Do(ctx)
-	if err := result.Error(); err != nil {
-		return "", c.explain(err)
-	}
-	raw, _ := result.Raw()
-	var patched metav1.PartialObjectMetadata
-	if err := json.Unmarshal(raw, &patched); err != nil {
-		return "", c.explain(err)
-	}
-	return patched.ResourceVersion, nil
 }

@@ -28,6 +28,16 @@ const (
 type Pass struct {
 	*verify.Observation
 	Report *report.Report
+	// Open has the findings above info, including those that are too young for the report.
+	Open []report.Finding
+}
+
+// Consumer is what a Loop works for. It is called from one goroutine.
+type Consumer interface {
+	// Deliver gets each pass that is fit to act on.
+	Deliver(ctx context.Context, pass Pass)
+	// Turned is called at the end of every turn of the loop.
+	Turned(observation *verify.Observation, took time.Duration)
 }
 
 // Loop runs passes.
@@ -52,9 +62,10 @@ func (l *Loop) Trigger() {
 	}
 }
 
-// Run makes passes until ctx ends, and gives each that is fit to act on to deliver.
-func (l *Loop) Run(ctx context.Context, checker *check.Checker, deliver func(Pass)) {
+// Run makes passes until ctx ends.
+func (l *Loop) Run(ctx context.Context, checker *check.Checker, consumer Consumer) {
 	for {
+		start := time.Now()
 		reading := checker.Observe(ctx)
 		if ctx.Err() != nil {
 			return
@@ -64,12 +75,13 @@ func (l *Loop) Run(ctx context.Context, checker *check.Checker, deliver func(Pas
 			result := checker.Judge(reading)
 			if checker.IsDecided() {
 				l.journal.record(result)
-				deliver(Pass{Observation: reading.Observation, Report: result})
+				consumer.Deliver(ctx, Pass{Observation: reading.Observation, Report: result, Open: checker.Open()})
 			}
 			if next, waiting := checker.Next(); waiting {
 				wait = min(wait, time.Until(next))
 			}
 		}
+		consumer.Turned(reading.Observation, time.Since(start))
 		l.sleep(ctx, wait)
 	}
 }

@@ -51,6 +51,14 @@ func (r *Runtime) Close() {
 	r.client, r.records = nil, nil
 }
 
+// Reapply has the runtime apply a container's recorded resources again.
+func (r *Runtime) Reapply(ctx context.Context, containerID string) error {
+	if r.client == nil {
+		return errors.New("the runtime is not connected")
+	}
+	return r.client.Reapply(ctx, containerID)
+}
+
 // read can return both a result and an error, if only some containers could not be read.
 func (r *Runtime) read(ctx context.Context, isOurs, changed func(podUID string) bool) (*verify.Runtime, error) {
 	if r.Disabled {

@@ -28,7 +28,7 @@ func Summarize(r *report.Report, limit int) actuals.Actuals {
 	summary := actuals.Actuals{
 		Version: actuals.Version, ObservedAt: r.ObservedAt, ValidUntil: r.ObservedAt.Add(validity),
 		State: r.State, Severity: r.Severity, Unreadable: r.Unreadable,
-		Totals: r.Totals, Limits: r.Limits, Rounding: r.Rounding,
+		Totals: r.Totals, Limits: r.Limits, Rounding: r.Rounding, ReplacementUnknown: r.ReplacementUnknown,
 		Counts: map[actuals.Reason]int{}, Pods: []actuals.Pod{},
 	}
 	for _, finding := range r.Findings {
@@ -98,10 +98,13 @@ func podEntry(entry *report.Pod, findings []report.Finding) actuals.Pod {
 		UID: worst.UID, Namespace: worst.Namespace, Name: worst.Pod, Severity: worst.Severity, Since: worst.Since,
 		Allocated: entry.Allocated, Actual: entry.Actual, Corrected: entry.Totals.Corrected,
 	}
+	if entry.Totals.Replacement != entry.Totals.Corrected {
+		pod.Replacement = entry.Totals.Replacement
+	}
 	// A finding about the pod bears on all its containers.
 	affected := map[string]bool{}
 	for _, finding := range findings {
-		affected[finding.Container] = true
+		affected[finding.Container] = affected[finding.Container] || finding.Reason != actuals.Shrunk
 		if !slices.Contains(pod.Reasons, finding.Reason) {
 			pod.Reasons = append(pod.Reasons, finding.Reason)
 		}

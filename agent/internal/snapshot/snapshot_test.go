@@ -24,6 +24,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/internal/check"
 	"github.com/kube-actuary/actuary/agent/internal/snapshot"
+	"github.com/kube-actuary/actuary/agent/internal/writers"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
@@ -84,7 +85,7 @@ func verify(archive []byte, node string) (*report.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	return check.Recorded(recorded.Observation, recorded.Cgroups), nil
+	return check.Recorded(recorded.Observation, recorded.Cgroups, writers.Known{}), nil
 }
 
 func (f files) pods() []corev1.Pod {
@@ -158,7 +159,7 @@ func TestADirectoryIsASnapshotToo(t *testing.T) {
 	dir := t.TempDir()
 	must(0, os.CopyFS(dir, recording().asFS()))
 	recorded := must(snapshot.Open(dir, ""))
-	if diff := cmp.Diff(must(verify(recording().pack(), "")), check.Recorded(recorded.Observation, recorded.Cgroups)); diff != "" {
+	if diff := cmp.Diff(must(verify(recording().pack(), "")), check.Recorded(recorded.Observation, recorded.Cgroups, writers.Known{})); diff != "" {
 		t.Error(diff)
 	}
 	must(0, os.Symlink("/etc/passwd", filepath.Join(dir, "cgroup", "memory.max")))
@@ -235,7 +236,7 @@ func TestWhatIsWrittenGivesTheSameReportAndHasNoSecret(t *testing.T) {
 	for _, file := range recordings {
 		f := unpack(must(os.ReadFile(file)))
 		recorded := must(snapshot.Read(bytes.NewReader(f.pack()), ""))
-		want := check.Recorded(recorded.Observation, recorded.Cgroups)
+		want := check.Recorded(recorded.Observation, recorded.Cgroups, writers.Known{})
 		pod := recorded.Observation.Pods[0]
 		container := &pod.Spec.Containers[0]
 		container.Env, container.Args, container.Command, container.Image = []corev1.EnvVar{{Value: secret}}, []string{secret}, []string{secret}, secret

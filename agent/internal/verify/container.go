@@ -83,6 +83,17 @@ func (c *containerCheck) checkCgroup() {
 		checkContainerLimit(c, memoryLimit)
 	}
 	c.checkRecordedSettings()
+	c.entry.RecordAgrees = c.recordAgrees()
+}
+
+func (c *containerCheck) recordAgrees() bool {
+	record, allocated := c.record(), c.entry.Allocated.Limits
+	if record == nil {
+		return false
+	}
+	_, uncapped := c.uncapped()
+	return slices.Contains(sharesOf(c.wantedRequests()...), record.Shares) &&
+		(uncapped || kubelet.CPULimit{}.Recorded(allocated.CPU, *record)) && kubelet.MemoryLimit{}.Recorded(allocated.Memory, *record)
 }
 
 // allocation returns what kubelet allocated. It does not resize an ephemeral container along with the pod whose

@@ -93,13 +93,14 @@ func (n *nodeCheck) addPod(p *podCheck) {
 		totals.Actual.CPU, _ = requests.CPU.Get()
 		totals.Actual.Memory, _ = requests.Memory.Get()
 	}
+	p.checkReplacement()
 	n.addEntry(p.entry)
 }
 
 func (n *nodeCheck) addEntry(entry report.Pod) {
 	pod, node := &entry.Totals, &n.report.Totals
 	pod.Corrected = pod.Scheduler.Max(pod.Actual)
-	pod.Replacement = pod.Corrected
+	pod.Replacement = pod.Replacement.Max(pod.Corrected)
 	*node = actuals.Totals{
 		Spec:        node.Spec.Add(pod.Spec),
 		Scheduler:   node.Scheduler.Add(pod.Scheduler),

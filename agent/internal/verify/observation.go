@@ -8,6 +8,8 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/internal/kubelet"
+	"github.com/kube-actuary/actuary/agent/internal/replacement"
+	"github.com/kube-actuary/actuary/agent/internal/writers"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cri"
@@ -55,6 +57,10 @@ type Options struct {
 	PreviousRequests map[string]actuals.Millicores
 	// Unlisted has, by pod UID, the first sighting of each cgroup that has no Pod.
 	Unlisted map[string]Sighting
+	// Created has the sizes at which pods were created, as far as they were seen.
+	Created replacement.Sizes
+	// KnownWriters turns the mismatches that they explain into info.
+	KnownWriters writers.Known
 	// RuntimeStandsIn takes the runtime's records as the allocation if the API cannot be read.
 	RuntimeStandsIn bool
 }

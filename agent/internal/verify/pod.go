@@ -132,6 +132,12 @@ func (p *podCheck) add(finding report.Finding) { p.node.add(p.named(finding)) }
 
 // raise reports a finding once it is confirmed.
 func (p *podCheck) raise(finding report.Finding) (confirmed bool) {
+	if finding.KnownWriter = p.node.options.KnownWriters.Of(p.pod, finding.Field); finding.KnownWriter != "" {
+		finding.Severity, finding.Message = actuals.Info, finding.Message+"; "+finding.KnownWriter+" is known to change it"
+		p.add(finding)
+		p.confirmed = true
+		return true
+	}
 	inFlux := !p.resize.IsSettled() || p.pod.DeletionTimestamp != nil || p.node.At.Sub(kubelet.LastChange(p.pod)) < fluxWindow
 	confirmed = p.node.raise(p.named(finding), inFlux)
 	p.confirmed, p.withheld = p.confirmed || confirmed, p.withheld || !confirmed

@@ -67,6 +67,21 @@ func (p *podCheck) checkProgress(finding report.Finding) {
 	}
 }
 
+// resizeTiming returns nil for a finding that is not about a resize. The waits are those of VPA's updater.
+func resizeTiming(finding report.Finding, now time.Time) *report.Resize {
+	var wait time.Duration
+	switch finding.Reason {
+	case actuals.ResizeInfeasible, actuals.ResizeFailed:
+	case actuals.ResizeDeferred:
+		wait = 5 * time.Minute
+	case actuals.ResizeInProgress, actuals.ResizeStuck:
+		wait = time.Hour
+	default:
+		return nil
+	}
+	return &report.Resize{AgeSeconds: int64(max(now.Sub(finding.Since), 0) / time.Second), VPAEvictsAt: finding.Since.Add(wait)}
+}
+
 func quoting(summary, message string) string {
 	if message == "" {
 		return summary

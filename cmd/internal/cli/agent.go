@@ -2,8 +2,10 @@ package cli
 
 import (
 	"log/slog"
+	"os"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-actuary/actuary/agent"
@@ -11,21 +13,39 @@ import (
 
 func (a *app) agentCommand() *cobra.Command {
 	var node nodeFlags
-	var options agent.Options
+	var against []string
+	options := agent.DefaultOptions()
 	cmd := &cobra.Command{
 		Use:   "agent",
 		Short: "Keep checking this node, and publish the result on its Node object",
-		Example: `  actuary agent                  # as the DaemonSet runs it
-  sudo actuary agent --kubeconfig agent.conf --node node-1`,
+		Example: `  actuary agent --listen :9464
+  actuary agent --hold karpenter --reassert --dry-run`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options.Log = slog.New(slog.NewJSONHandler(a.stderr, nil))
+			options.Hold.Pod = types.NamespacedName{Namespace: os.Getenv("POD_NAMESPACE"), Name: os.Getenv("POD_NAME")}
+			for _, name := range against {
+				options.Hold.Against = append(options.Hold.Against, agent.Autoscaler(name))
+			}
 			// The daemon writes, so it never borrows kubelet's credentials.
 			own := func(string) (*rest.Config, error) { return a.credentials.User() }
 			return agent.Run(cmd.Context(), node.resolve(own), options)
 		},
 	}
 	node.register(cmd)
-	cmd.Flags().DurationVar(&options.Interval, "interval", agent.DefaultInterval, "the longest time between two full passes")
+	flags, hold := cmd.Flags(), &options.Hold
+	flags.DurationVar(&options.Interval, "interval", options.Interval, "the longest time between two full passes")
+	flags.BoolVar(&options.Publish, "publish", options.Publish, "write the Node's annotations")
+	flags.BoolVar(&options.Events, "events", options.Events, "write Events on pods")
+	flags.StringVar(&options.Listen, "listen", "", "the address for /metrics, /healthz and /readyz (default: none)")
+	flags.StringVar(&options.MetricsTokenFile, "metrics-token-file", "", "a file with the bearer token for the series that name pods")
+	flags.StringSliceVar(&against, "hold", nil, "keep these from removing a node that only looks idle: karpenter, cluster-autoscaler")
+	flags.StringVar(&hold.Selector, "hold-selector", "", "a label selector for the pods that can cause a hold (default: all)")
+	flags.TextVar(&hold.Threshold.CPU, "hold-cpu", hold.Threshold.CPU, "hold if replacements would ask for more than this `quantity` of CPU more")
+	flags.TextVar(&hold.Threshold.Memory, "hold-memory", hold.Threshold.Memory, "or for more than this `quantity` of memory more")
+	flags.DurationVar(&hold.Longest, "hold-max", hold.Longest, "the longest that one cause can hold the node")
+	flags.DurationVar(&hold.Lease, "hold-lease", hold.Lease, "how long a hold against Karpenter outlasts the agent")
+	flags.BoolVar(&options.Reassert, "reassert", false, "have the runtime repair a settled KernelMismatch")
+	flags.BoolVar(&options.DryRun, "dry-run", false, "announce and count holds and repairs, but make none")
 	return cmd
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -34,7 +33,7 @@ right to exec into the agent's pod, which amounts to root on the node.`,
   kubectl actuary explain web-0 -n shop`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 || args[0] == "" {
-				return errors.New("name one pod: actuary explain [NAMESPACE/]POD")
+				return errNoPod
 			}
 			return nil
 		},

@@ -13,6 +13,8 @@ import (
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
+var errNoPod = errors.New("name one pod, as [NAMESPACE/]POD")
+
 // podFilter picks pods. The zero podFilter picks all.
 type podFilter struct {
 	namespace, pod, selector string

@@ -77,7 +77,8 @@ func (a *app) root() *cobra.Command {
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.credentials.Kubeconfig, "kubeconfig", "", "the kubeconfig to use (default: as kubectl; on a node, also kubelet's)")
 	flags.StringVar(&a.credentials.Context, "context", "", "the kubeconfig context to use")
-	root.AddCommand(a.verifyCommand(), a.explainCommand(), a.snapshotCommand(), a.nodesCommand(), a.agentCommand(), a.versionCommand())
+	root.AddCommand(a.verifyCommand(), a.explainCommand(), a.snapshotCommand(), a.nodesCommand(), a.agentCommand(),
+		a.reassertCommand(), a.pruneCommand(), a.versionCommand())
 	return root
 }
 

@@ -44,7 +44,7 @@ func (a *app) snapshot(ctx context.Context, node agent.Node, file string) error 
 		return errors.New("a snapshot is binary: redirect standard output, and use kubectl exec without -t")
 	}
 	var archive bytes.Buffer
-	recorded, err := agent.Snapshot(ctx, node, &archive)
+	recorded, err := agent.Record(ctx, node, &archive)
 	if err != nil {
 		return err
 	}

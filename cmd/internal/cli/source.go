@@ -29,6 +29,8 @@ func (f *nodeFlags) register(cmd *cobra.Command) {
 	// The environment carries the DaemonSet's settings to commands that are run in its pod.
 	flags.StringVar(&f.node.CRISocket, "cri-socket", os.Getenv("ACTUARY_CRI_SOCKET"), "the runtime's socket (default: $ACTUARY_CRI_SOCKET, else found under the host root)")
 	flags.BoolVar(&f.node.NoCRI, "no-cri", os.Getenv("ACTUARY_NO_CRI") == "true", "leave the runtime alone, and compare only the API with the kernel")
+	flags.StringVar(&f.node.StateDir, "state-dir", os.Getenv("ACTUARY_STATE_DIR"), "where the agent keeps pods' sizes at creation (default: $ACTUARY_STATE_DIR, else nowhere)")
+	flags.StringVar(&f.node.KnownWriters, "known-writers", os.Getenv("ACTUARY_KNOWN_WRITERS"), "a YAML list of what may change cgroups besides kubelet (default: $ACTUARY_KNOWN_WRITERS)")
 }
 
 // resolve fills in the defaults.
@@ -74,14 +76,14 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 func (f *sourceFlags) isLive() bool { return f.snapshot == "" && !f.demo }
 
 func (a *app) check(ctx context.Context, source *sourceFlags) (*report.Report, error) {
+	recording := agent.Recording{Path: source.snapshot, Node: source.node.Name, KnownWriters: source.node.KnownWriters}
 	switch {
-	case source.demo:
-		return agent.CheckArchive(demo.Archive(), source.node.Name)
-	case source.snapshot == "-":
-		return agent.CheckArchive(a.stdin, source.node.Name)
-	case source.snapshot != "":
-		return agent.CheckSnapshot(source.snapshot, source.node.Name)
-	default:
+	case source.isLive():
 		return agent.Check(ctx, source.resolve(a.credentials.OnNode))
+	case source.demo:
+		recording.Path, recording.Archive = "of the demo", demo.Archive()
+	case source.snapshot == "-":
+		recording.Path, recording.Archive = "on standard input", a.stdin
 	}
+	return agent.CheckRecording(recording)
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -81,7 +82,7 @@ func (a *app) watch(ctx context.Context, f *verifyFlags, keep func(*report.Pod) 
 	defer cancel()
 	a.exitWith(actuals.Unknown)
 	var last *report.Report
-	agent.Watch(ctx, f.source.resolve(a.credentials.OnNode), func(result *report.Report) {
+	watchErr := agent.Watch(ctx, f.source.resolve(a.credentials.OnNode), func(result *report.Report) {
 		result = result.Filter(keep)
 		if err = a.printChange(f, last, result); err != nil {
 			cancel()
@@ -89,7 +90,7 @@ func (a *app) watch(ctx context.Context, f *verifyFlags, keep func(*report.Pod) 
 		a.exitWith(result.State)
 		last = result
 	})
-	return err
+	return errors.Join(watchErr, err)
 }
 
 func (a *app) printChange(f *verifyFlags, last, result *report.Report) error {

@@ -72,7 +72,7 @@ func findingLines(findings []report.Finding) []string {
 	for _, finding := range findings {
 		if finding.Reason != actuals.Rounded {
 			about := strings.TrimSpace(string(finding.Reason) + " " + finding.Container)
-			lines = append(lines, fmt.Sprintf("%s %s: %s", finding.Severity, about, finding.Message))
+			lines = append(lines, fmt.Sprintf("%s %s: %s", finding.Severity, about, message(finding)))
 		}
 	}
 	if len(lines) == 0 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -61,10 +62,19 @@ func (p *Page) table(findings []report.Finding) {
 		row[1].style = severityStyle(finding.Severity)
 		p.row(columns, row)
 		// The columns say all that there is to say about a plain mismatch.
-		if finding.Arithmetic == "" {
-			p.paragraph("      ", cell{text: finding.Message})
+		if finding.Arithmetic == "" || finding.KnownWriter != "" || finding.Evidence != nil && finding.Evidence.OOMKills > 0 {
+			p.paragraph("      ", cell{text: message(finding)})
 		}
 	}
+}
+
+// message adds to a finding's own what would change with each pass.
+func message(finding report.Finding) string {
+	if finding.Resize == nil {
+		return finding.Message
+	}
+	return fmt.Sprintf("%s (for %s; VPA may evict from %s)", finding.Message,
+		time.Duration(finding.Resize.AgeSeconds)*time.Second, finding.Resize.VPAEvictsAt.Format("15:04:05Z"))
 }
 
 func subject(finding report.Finding) string {

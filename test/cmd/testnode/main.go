@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -24,7 +25,7 @@ const usage = `usage: testnode [-profile NAME] COMMAND
   exec PROGRAM  run a program where it can reach the cluster, with KUBECONFIG set and kubectl on the PATH
   ssh [SCRIPT]  run a script, or a shell, as root on the machine
   run PROGRAM   up, exec, and down
-  profiles      list the profiles
+  profiles      list the profiles, and the tests that the matrix runs on each
 `
 
 func main() {
@@ -50,7 +51,7 @@ func run(ctx context.Context, profile string, args []string) error {
 	}
 	if args[0] == "profiles" {
 		for _, profile := range emulated.Profiles() {
-			fmt.Println(profile.Name)
+			fmt.Println(profile.Name, cmp.Or(profile.Scenarios, "Shapes"))
 		}
 		return nil
 	}

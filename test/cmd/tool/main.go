@@ -1,4 +1,4 @@
-// Command tool prints the paths of pinned Go tools, and first builds those that are not in the cache.
+// Command tool prints the paths of test tools, and first builds or fetches those that are not in the cache.
 package main
 
 import (
@@ -6,13 +6,18 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"strings"
 
 	"github.com/kube-actuary/actuary/test/internal/tools"
 )
 
 func main() {
 	for _, name := range os.Args[1:] {
-		path, err := tools.Go(context.Background(), name)
+		find := tools.Go
+		if strings.HasPrefix(name, "prom") {
+			find = tools.Prometheus
+		}
+		path, err := find(context.Background(), name)
 		if err != nil {
 			log.Fatal(err)
 		}

@@ -58,7 +58,7 @@ END
 chmod +x kind/bin/*
 
 # The control plane's pods run the mounted programs, without probes, and leave most of the one CPU to the tests.
-for pod in kube-apiserver:130m etcd:60m kube-controller-manager:10m kube-scheduler:10m; do
+for pod in kube-apiserver:60m etcd:130m kube-controller-manager:10m kube-scheduler:10m; do
 	cat >"kind/patches/${pod%:*}.yaml" <<END
 spec:
   containers:

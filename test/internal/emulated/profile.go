@@ -8,6 +8,8 @@ import (
 // Profile is a kind of node. The zero value of each field is the newest release, or kubelet's default.
 type Profile struct {
 	Name string
+	// Scenarios is a pattern for the tests that the matrix runs on it. The default is Shapes.
+	Scenarios string
 	// OldKubernetes is 1.34.3, which has the crash-loop bug.
 	OldKubernetes bool
 	// OldContainerd is Debian's 1.7.
@@ -25,18 +27,18 @@ type Profile struct {
 // Profiles returns the matrix of nodes. The first is the default.
 func Profiles() []Profile {
 	return []Profile{
-		{Name: "default"},
-		{Name: "old", OldKubernetes: true, OldContainerd: true, OCIRuntime: "/usr/sbin/runc"},
+		{Name: "default", Scenarios: "Shapes|CrashLoop|TooBig|Faults"},
+		{Name: "old", Scenarios: "Shapes|CrashLoop|TooBig", OldKubernetes: true, OldContainerd: true, OCIRuntime: "/usr/sbin/runc"},
 		{Name: "crun", OCIRuntime: "/usr/bin/crun"},
 		{Name: "cgroupfs", Cgroupfs: true},
-		{Name: "static-cpu", CPUs: 2, Kubelet: "cpuManagerPolicy: static\nkubeReserved: {cpu: 100m}"},
+		{Name: "static-cpu", Scenarios: "Shapes|NRI", CPUs: 2, Kubelet: "cpuManagerPolicy: static\nkubeReserved: {cpu: 100m}"},
 		{
 			Name: "memory-qos-swap", Swap: true,
 			Kubelet: "featureGates: {MemoryQoS: true}\nmemoryReservationPolicy: TieredReservation\nmemoryThrottlingFactor: 0.9\nmemorySwap: {swapBehavior: LimitedSwap}",
 		},
 		{Name: "no-quota", Kubelet: "cpuCFSQuota: false"},
 		{Name: "cfs-period", Kubelet: "featureGates: {CustomCPUCFSQuotaPeriod: true}\ncpuCFSQuotaPeriod: 30ms"},
-		{Name: "cgroup-v1", CgroupV1: true, Cgroupfs: true, Kubelet: "failCgroupV1: false"},
+		{Name: "cgroup-v1", Scenarios: "CgroupV1", CgroupV1: true, Cgroupfs: true, Kubelet: "failCgroupV1: false"},
 	}
 }
 

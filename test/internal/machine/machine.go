@@ -30,6 +30,11 @@ const (
 
 const bootTimeout = 5 * time.Minute
 
+// Two of these matter much under emulation. Without highres=off, each Go program's 20 µs sleeps take most of the CPU.
+// Without norandmaps, each run of a dynamically linked program is translated anew.
+const kernelArgs = "root=/dev/vda rw console=ttyS0 quiet panic=-1 net.ifnames=0 tsc=reliable clocksource=tsc " +
+	"highres=off norandmaps mitigations=off init_on_alloc=0 audit=0"
+
 // Options configures a machine.
 type Options struct {
 	// Dir gets its logs and its ssh configuration.
@@ -80,7 +85,7 @@ func Boot(ctx context.Context, options Options) (*Machine, error) {
 	args := append(accelerator(ctx, options.Disk),
 		"-smp", strconv.Itoa(max(options.CPUs, 1)), "-m", "8192", "-nographic", "-no-reboot",
 		"-kernel", options.Disk.boot("vmlinuz"), "-initrd", options.Disk.boot("initrd"),
-		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off net.ifnames=0 tsc=reliable clocksource=tsc "+options.KernelArgs,
+		"-append", kernelArgs+" "+options.KernelArgs,
 		"-drive", "if=virtio,format=raw,cache=unsafe,snapshot=on,file="+options.Disk.file("root.img"),
 		"-drive", "if=virtio,format=raw,cache=unsafe,file="+payload,
 		"-netdev", "tap,id=link,ifname=tap0,script=no,downscript=no", "-device", "virtio-net-pci,netdev=link")

@@ -64,3 +64,19 @@ func DebianTree(ctx context.Context, name string, packages ...string) (string, e
 	})
 	return filepath.Join(dir, "root"), err
 }
+
+// Prometheus returns the path of Debian's prometheus or promtool. The package is unpacked and not installed,
+// as installing it would start a server.
+func Prometheus(ctx context.Context, program string) (string, error) {
+	dir, err := Cached("prometheus", nil, func(dir string) error {
+		// promtool has a package of its own in some releases of Debian.
+		unpack := exec.CommandContext(ctx, "sh", "-ec", `
+			apt-get download prometheus || { apt-get update; apt-get download prometheus; }
+			apt-get download promtool || true
+			for package in *.deb; do dpkg --extract "$package" .; done`)
+		unpack.Dir = dir
+		_, err := process.Output(unpack)
+		return err
+	})
+	return filepath.Join(dir, "usr", "bin", program), err
+}

@@ -1,0 +1,137 @@
+// Package state keeps the little that the agent must remember across restarts, in one small file.
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+)
+
+const (
+	version  = 1
+	fileName = "state.json"
+	// abandonedAfter is how old a temporary file must be to be no other agent's work in progress.
+	abandonedAfter = time.Hour
+)
+
+// State is the content of the file.
+type State struct {
+	Version int `json:"version"`
+	// Created has the size at creation of each pod on the node that a controller would create again.
+	Created map[types.UID]Creation `json:"created"`
+	// HoldSince is when the present cause for a hold began.
+	HoldSince time.Time `json:"holdSince,omitzero"`
+}
+
+// Creation is a pod as it was created.
+type Creation struct {
+	Requests actuals.Amounts `json:"requests"`
+	// Boosted says that a start-up booster had marked it. The mark goes when the boost does.
+	Boosted bool `json:"boosted,omitempty"`
+}
+
+// Read returns the state in a directory, and changes nothing there. With an error it returns an empty state.
+func Read(dir string) (State, error) {
+	empty := State{Version: version, Created: map[types.UID]Creation{}}
+	if dir == "" {
+		return empty, nil
+	}
+	data, err := os.ReadFile(filepath.Join(dir, fileName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return empty, nil
+	}
+	var state State
+	if err == nil {
+		err = json.Unmarshal(data, &state)
+	}
+	switch {
+	case state.Version != version && (err == nil || state.Version > 0):
+		return empty, fmt.Errorf("version %d is unknown; this release reads version %d", state.Version, version)
+	case err != nil:
+		return empty, err
+	case state.Created == nil:
+		state.Created = empty.Created
+	}
+	return state, nil
+}
+
+// File is a State that is kept in a directory. It is not safe for concurrent use.
+type File struct {
+	State
+	dir     string
+	log     *slog.Logger
+	saved   string
+	failing bool
+}
+
+// Open loads the state in a directory, or keeps it only in memory if dir is "". A file that cannot be used is
+// set aside: it costs only the creation sizes, which is no reason not to start.
+func Open(dir string, log *slog.Logger) *File {
+	state, err := Read(dir)
+	if err != nil {
+		path := filepath.Join(dir, fileName)
+		log.Warn("setting aside the state file; the creation sizes of resized pods are now unknown",
+			"file", path, "error", errors.Join(err, os.Rename(path, path+".damaged")))
+	}
+	f := &File{State: state, dir: dir, log: log}
+	f.saved = f.encode()
+	if dir != "" {
+		f.removeAbandoned()
+	}
+	return f
+}
+
+func (f *File) encode() string {
+	data, _ := json.Marshal(f.State)
+	return string(data)
+}
+
+func (f *File) removeAbandoned() {
+	paths, _ := filepath.Glob(filepath.Join(f.dir, fileName+".tmp*"))
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) > abandonedAfter {
+			_ = os.Remove(path)
+		}
+	}
+}
+
+// Save writes the state if it has changed. A failure is logged once, and tried again at the next call.
+func (f *File) Save() {
+	if f.dir == "" {
+		return
+	}
+	content := f.encode()
+	if content == f.saved {
+		return
+	}
+	err := f.replace(content)
+	if err == nil {
+		f.saved = content
+	} else if !f.failing {
+		f.log.Warn("cannot write the state file; creation sizes will not survive a restart", "error", err)
+	}
+	f.failing = err != nil
+}
+
+// replace leaves either the old content or the new, whenever the process or the machine dies.
+func (f *File) replace(content string) error {
+	file, err := os.CreateTemp(f.dir, fileName+".tmp")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.WriteString(content)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), filepath.Join(f.dir, fileName))
+}

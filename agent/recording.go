@@ -1,0 +1,60 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/kube-actuary/actuary/agent/internal/check"
+	"github.com/kube-actuary/actuary/agent/internal/observe"
+	"github.com/kube-actuary/actuary/agent/internal/snapshot"
+	"github.com/kube-actuary/actuary/agent/internal/writers"
+	"github.com/kube-actuary/actuary/agent/report"
+)
+
+// Recording says where a snapshot of a node is.
+type Recording struct {
+	// Path is a directory or a .tar.gz. With Archive it only names the snapshot in errors.
+	Path string
+	// Archive is a .tar.gz stream, or nil.
+	Archive io.Reader
+	// Node picks among the pods of several nodes. It may be empty.
+	Node string
+	// KnownWriters is as in Node.
+	KnownWriters string
+}
+
+// CheckRecording checks a recorded node as it stands.
+func CheckRecording(recording Recording) (*report.Report, error) {
+	known, err := writers.Load(recording.KnownWriters)
+	if err != nil {
+		return nil, err
+	}
+	var recorded *snapshot.Snapshot
+	if recording.Archive == nil {
+		recorded, err = snapshot.Open(recording.Path, recording.Node)
+	} else {
+		recorded, err = snapshot.Read(recording.Archive, recording.Node)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("snapshot %s: %w", recording.Path, err)
+	}
+	return check.Recorded(recorded.Observation, recorded.Cgroups, known), nil
+}
+
+// Record writes a snapshot of a live node, as a .tar.gz with no environment, command, mount or foreign annotation.
+// It returns the report on what it recorded, which says what could not be read.
+func Record(ctx context.Context, node Node, out io.Writer) (*report.Report, error) {
+	runtime := node.runtime()
+	defer runtime.Close()
+	observer := observe.New(node.Name, node.directAPI(), node.cgroupRoot(), runtime)
+	observation := observer.Observe(ctx, observe.Focus{})
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if err := snapshot.Write(out, observation, os.DirFS(node.cgroupRoot())); err != nil {
+		return nil, fmt.Errorf("writing the snapshot: %w", err)
+	}
+	return check.Recorded(observation, observer.Cgroups(), writers.Known{}), nil
+}

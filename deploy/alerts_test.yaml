@@ -1,0 +1,87 @@
+# `make test-alerts` runs these with promtool.
+rule_files: [chart/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a critical finding pages, and one that lasts a single scrape does not
+    input_series:
+      - {series: 'actuary_findings{node="a", reason="KernelMismatch", severity="critical"}', values: 1x5}
+      - {series: 'actuary_findings{node="b", reason="KernelMismatch", severity="critical"}', values: _ _ 1 stale}
+    alert_rule_test:
+      - alertname: ActuaryCriticalDrift
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {node: a, reason: KernelMismatch, severity: critical}
+            exp_annotations:
+              summary: "KernelMismatch on a: a workload has a lower limit than it was promised"
+              runbook_url: docs/alerts.md#actuarycriticaldrift
+  - name: warnings do not page, and a deferred resize or rounding raises nothing
+    input_series:
+      - {series: 'actuary_findings{node="a", reason="Orphan", severity="warning"}', values: 1x30}
+      - {series: 'actuary_findings{node="a", reason="ResizeDeferred", severity="warning"}', values: 1x30}
+      - {series: 'actuary_findings{node="a", reason="RuntimeMismatch", severity="info"}', values: 1x30}
+      - {series: 'actuary_findings{node="a", reason="Rounded", severity="info"}', values: 9x30}
+      - {series: 'actuary_resize_age_seconds{node="a", reason="ResizeDeferred"}', values: 0+60x30}
+      - {series: 'actuary_resize_age_seconds{node="b", reason="ResizeFailed"}', values: 0+60x30}
+    alert_rule_test:
+      - {alertname: ActuaryCriticalDrift, eval_time: 20m}
+      - {alertname: ActuaryDrift, eval_time: 14m}
+      - {alertname: ActuaryResizeStuck, eval_time: 10m}
+      - alertname: ActuaryDrift
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {node: a, reason: Orphan, severity: warning}
+            exp_annotations: {summary: "Orphan on a: the kernel and Kubernetes disagree", runbook_url: "docs/alerts.md#actuarydrift"}
+      - alertname: ActuaryResizeStuck
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {node: b, reason: ResizeFailed, severity: warning}
+            exp_annotations: {summary: ResizeFailed on b for over 10 minutes, runbook_url: "docs/alerts.md#actuaryresizestuck"}
+  - name: blind agents
+    input_series:
+      - {series: 'actuary_state{node="v1", state="Unknown"}', values: 1x30}
+      - {series: 'actuary_state{node="well", state="Unknown"}', values: 0x30}
+      - {series: 'actuary_source_last_success_timestamp_seconds{node="well", source="runtime"}', values: 0+60x30}
+      - {series: 'actuary_source_last_success_timestamp_seconds{node="stalled", source="runtime"}', values: 0x30}
+    alert_rule_test:
+      - alertname: ActuaryBlind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {node: v1, severity: warning}
+            exp_annotations: {summary: The agent on v1 cannot read all of its node, runbook_url: "docs/alerts.md#actuaryblind"}
+          - exp_labels: {node: stalled, severity: warning}
+            exp_annotations: {summary: The agent on stalled cannot read all of its node, runbook_url: "docs/alerts.md#actuaryblind"}
+  - name: silent agents
+    input_series:
+      - {series: 'up{job="actuary", node="down"}', values: 0x30}
+      - {series: 'up{job="actuary", node="refused"}', values: 1x30}
+      - {series: 'actuary_api_writes_total{node="refused", resource="nodes", result="error"}', values: 0+1x30}
+      - {series: 'actuary_api_writes_total{node="refused", resource="nodes", result="success"}', values: 5x30}
+      - {series: 'actuary_api_writes_total{node="flaky", resource="nodes", result="error"}', values: 0+1x30}
+      - {series: 'actuary_api_writes_total{node="flaky", resource="nodes", result="success"}', values: 0+1x30}
+    alert_rule_test:
+      - alertname: ActuarySilent
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {node: down, severity: warning}
+            exp_annotations: {summary: "The agent on down does not answer, or cannot publish", runbook_url: "docs/alerts.md#actuarysilent"}
+          - exp_labels: {node: refused, severity: warning}
+            exp_annotations: {summary: "The agent on refused does not answer, or cannot publish", runbook_url: "docs/alerts.md#actuarysilent"}
+  - name: no agent at all
+    input_series: []
+    alert_rule_test:
+      - alertname: ActuarySilent
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: actuary, severity: warning}
+            exp_annotations: {summary: "The agent on every node does not answer, or cannot publish", runbook_url: "docs/alerts.md#actuarysilent"}
+  - name: a long hold, but not in a dry run
+    input_series:
+      - {series: 'actuary_hold_start_timestamp_seconds{node="a", reason="Shrunk", dry_run="false"}', values: 0x400}
+      - {series: 'actuary_hold_start_timestamp_seconds{node="b", reason="Shrunk", dry_run="true"}', values: 0x400}
+    alert_rule_test:
+      - {alertname: ActuaryLongHold, eval_time: 6h}
+      - alertname: ActuaryLongHold
+        eval_time: 6h1m
+        exp_alerts:
+          - exp_labels: {node: a, reason: Shrunk, severity: info}
+            exp_annotations: {summary: a has been held against autoscalers for over 6 hours (Shrunk), runbook_url: "docs/alerts.md#actuarylonghold"}

@@ -1,0 +1,155 @@
+{{- if and .Values.hold.against (not .Values.publish) (not .Values.dryRun) }}
+{{- fail "A hold is a write to the API: hold.against needs publish=true, or dryRun=true." }}
+{{- end }}
+{{- if and .Values.reassert (not .Values.cri.enabled) }}
+{{- fail "reassert works through the runtime: it needs cri.enabled=true." }}
+{{- end }}
+{{- $socketDirs := list }}
+{{- if .Values.cri.enabled }}
+{{- $socketDirs = ternary .Values.cri.directories (list (dir .Values.cri.socket)) (empty .Values.cri.socket) }}
+{{- end }}
+{{- with .Values.knownWriters }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "actuary.metadata" $ | nindent 2 }}
+data:
+  known-writers.yaml: {{ toJson . | quote }}
+---
+{{- end }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  {{- include "actuary.metadata" . | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "actuary.selector" . | nindent 6 }}
+  updateStrategy:
+    type: RollingUpdate
+    {{- if .Values.hold.against }}
+    # The old pod stays until the new one is Ready, which it is only once it holds.
+    rollingUpdate: {maxSurge: 10%, maxUnavailable: 0}
+    {{- else }}
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 10%}
+    {{- end }}
+  template:
+    metadata:
+      labels:
+        {{- include "actuary.selector" . | nindent 8 }}
+      {{- if or .Values.knownWriters .Values.podAnnotations }}
+      annotations:
+        actuary/known-writers: {{ toJson .Values.knownWriters | sha256sum | quote }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- end }}
+    spec:
+      serviceAccountName: actuary
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 10
+      {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
+      {{- with get $.Values $field }}
+      {{- dict $field . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: agent
+          {{- include "actuary.image" . | nindent 10 }}
+          args:
+            - agent
+            - --interval={{ .Values.interval }}
+            - --publish={{ .Values.publish }}
+            - --events={{ .Values.events }}
+            - --listen=:{{ .Values.metrics.port }}
+            - --metrics-token-file=/etc/actuary-metrics/token
+            {{- with .Values.hold }}
+            {{- if .against }}
+            - --hold={{ join "," .against }}
+            - {{ printf "--hold-selector=%s" .selector | quote }}
+            - --hold-cpu={{ .cpu }}
+            - --hold-memory={{ .memory }}
+            - --hold-max={{ .max }}
+            - --hold-lease={{ .lease }}
+            {{- end }}
+            {{- end }}
+            {{- if .Values.reassert }}
+            - --reassert
+            {{- end }}
+            {{- if .Values.dryRun }}
+            - --dry-run
+            {{- end }}
+          # What is set here also reaches `kubectl exec ... actuary verify`.
+          env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            # Go would otherwise size its caches and threads by the node's CPUs.
+            - {name: GOMAXPROCS, value: "2"}
+            {{- if not .Values.cri.enabled }}
+            - {name: ACTUARY_NO_CRI, value: "true"}
+            {{- else if .Values.cri.socket }}
+            - {name: ACTUARY_CRI_SOCKET, value: "/host{{ .Values.cri.socket }}"}
+            {{- end }}
+            {{- if .Values.stateDir }}
+            - {name: ACTUARY_STATE_DIR, value: /var/lib/actuary}
+            {{- end }}
+            {{- if .Values.knownWriters }}
+            - {name: ACTUARY_KNOWN_WRITERS, value: /etc/actuary/known-writers.yaml}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: {{ .Values.metrics.port }}}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 60
+            timeoutSeconds: 20
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 10
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            {{- include "actuary.confinement" . | nindent 12 }}
+            {{- if or .Values.cri.enabled .Values.stateDir }}
+            # The socket and the state directory belong to root. With no capabilities, it is only their owner.
+            runAsUser: 0
+            {{- else }}
+            runAsUser: 65534
+            runAsGroup: 65534
+            runAsNonRoot: true
+            {{- end }}
+            {{- with .Values.seLinuxOptions }}
+            seLinuxOptions: {{ toJson . }}
+            {{- end }}
+          volumeMounts:
+            - {name: cgroup, mountPath: /host/sys/fs/cgroup, readOnly: true}
+            - {name: metrics-token, mountPath: /etc/actuary-metrics, readOnly: true}
+            {{- range $i, $dir := $socketDirs }}
+            - {name: cri-{{ $i }}, mountPath: "/host{{ $dir }}", readOnly: true}
+            {{- end }}
+            {{- if .Values.stateDir }}
+            - {name: state, mountPath: /var/lib/actuary}
+            {{- end }}
+            {{- if .Values.knownWriters }}
+            - {name: config, mountPath: /etc/actuary, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: cgroup, hostPath: {path: /sys/fs/cgroup, type: Directory}}
+        {{- if or .Values.podMonitor.enabled .Values.metrics.tokenSecret }}
+        - {name: metrics-token, secret: {secretName: {{ include "actuary.tokenSecret" . }}}}
+        {{- else }}
+        - {name: metrics-token, emptyDir: {}}
+        {{- end }}
+        {{- if $socketDirs }}
+        # Directories, because a mounted socket goes stale when the runtime restarts.
+        {{- end }}
+        {{- range $i, $dir := $socketDirs }}
+        - {name: cri-{{ $i }}, hostPath: {path: {{ quote $dir }}, type: DirectoryOrCreate}}
+        {{- end }}
+        {{- with .Values.stateDir }}
+        - {name: state, hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}}
+        {{- end }}
+        {{- if .Values.knownWriters }}
+        - {name: config, configMap: {name: actuary}}
+        {{- end }}

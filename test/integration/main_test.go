@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/santhosh-tekuri/jsonschema/v6"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -26,6 +27,8 @@ var (
 	checkout string
 	// program is built with the race detector.
 	program string
+	// schema is what each annotation is checked against.
+	schema *jsonschema.Schema
 )
 
 func TestMain(m *testing.M) {
@@ -51,6 +54,9 @@ func run(m *testing.M) error {
 	if checkout, err = tools.Checkout(); err != nil {
 		return err
 	}
+	if schema, err = jsonschema.NewCompiler().Compile(filepath.Join(checkout, "docs", "actuals.schema.json")); err != nil {
+		return err
+	}
 	program = filepath.Join(dir, "actuary")
 	if _, err := process.Output(exec.CommandContext(ctx, "go", "-C", checkout, "build", "-race", "-o", program, "./cmd/actuary")); err != nil {
 		return err
@@ -66,14 +72,10 @@ func run(m *testing.M) error {
 	return nil
 }
 
+// install applies the chart with holds turned on, as that has the most rights for the policy to confine.
 func install(ctx context.Context) error {
-	for _, name := range []string{"namespace.yaml", "actuary.yaml"} {
-		text, err := os.ReadFile(filepath.Join(checkout, "deploy", "manifests", name))
-		if err := errors.Join(err, manifests.Apply(ctx, plane.Admin, string(text))); err != nil {
-			return err
-		}
-	}
-	return nil
+	text, err := render(ctx, agentNamespace, "--no-hooks", "--set", "hold.against={karpenter,cluster-autoscaler}")
+	return errors.Join(err, newNamespace(ctx, agentNamespace), manifests.Apply(ctx, plane.Admin, text))
 }
 
 // newNamespace also does the one thing for it that kube-controller-manager would.

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/santhosh-tekuri/jsonschema/v6"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,11 +45,21 @@ type world struct {
 	// self is the agent's own pod, and kubeconfig has a token that is bound to it.
 	self       *corev1.Pod
 	kubeconfig string
+	// address is where the agent listens, if it does.
+	address string
 }
 
 func newWorld(t *testing.T) *world {
 	t.Helper()
 	t.Parallel()
+	return newSerialWorld(t)
+}
+
+// neighbour returns another node.
+func (w *world) neighbour() *world { return newSerialWorld(w.T) }
+
+func newSerialWorld(t *testing.T) *world {
+	t.Helper()
 	name := fmt.Sprint("node-", 1+worlds.Add(1))
 	w := &world{T: t, proxy: newProxy(t), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
 	w.must(newNamespace(t.Context(), name))
@@ -153,6 +164,8 @@ func (w *world) awaitState(state actuals.State) (published *actuals.Actuals) {
 		}
 		return err
 	})
+	annotation, err := jsonschema.UnmarshalJSON(strings.NewReader(w.object().Annotations[actuals.ActualsKey]))
+	w.must(errors.Join(err, schema.Validate(annotation)))
 	return published
 }
 

@@ -100,6 +100,7 @@ func (n *Node) Actuate(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error
 	var sum runtimeapi.LinuxContainerResources
 	var request int64
 	pod.Status.Phase, pod.Status.ObservedGeneration, pod.Status.ContainerStatuses = corev1.PodRunning, pod.Generation, nil
+	pod.Status.StartTime = &pod.CreationTimestamp
 	for i, container := range pod.Spec.Containers {
 		asked := container.Resources
 		record := &runtimeapi.LinuxContainerResources{

@@ -1,0 +1,41 @@
+package writers_test
+
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-actuary/actuary/agent/internal/writers"
+	"github.com/kube-actuary/actuary/agent/report"
+)
+
+func TestAWriterCoversOnlyItsFieldsAndPods(t *testing.T) {
+	known, err := writers.Parse([]byte(`[{name: nri, fields: [cpu.request], namespaces: [batch], selector: tier=low}]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		namespace, tier string
+		field           report.Field
+		want            string
+	}{{"batch", "low", report.CPURequest, "nri"}, {"shop", "low", report.CPURequest, ""}, {"batch", "high", report.CPURequest, ""}, {"batch", "low", report.CPULimit, ""}} {
+		if got := known.Of(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: c.namespace, Labels: map[string]string{"tier": c.tier}}}, c.field); got != c.want {
+			t.Errorf("%+v gives %q", c, got)
+		}
+	}
+}
+
+func TestMistakesAreRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		`[{name: a, fields: [cpuset], namespace: batch}]`: `unknown field "namespace"`,
+		`[{name: a, fields: [cpu]}]`:                      `entry 1: "cpu" is not one of the fields`,
+		`[{name: a}]`:                                     "needs a name and fields",
+		`[{name: a, fields: [cpuset], selector: "a in"}]`: "selector: ",
+	} {
+		if _, err := writers.Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %v, want %q", text, err, want)
+		}
+	}
+}

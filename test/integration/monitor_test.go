@@ -1,0 +1,163 @@
+package integration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/test/internal/controlplane"
+)
+
+const metricsToken = "let-me-in"
+
+// listen returns the agent's flags for serving on a free port.
+func (w *world) listen(more ...string) []string {
+	w.Helper()
+	ports, err := controlplane.FreePorts(w.Context(), 1)
+	w.must(err)
+	file := filepath.Join(w.TempDir(), "token")
+	w.must(os.WriteFile(file, []byte(metricsToken+"\n"), 0o600))
+	w.address = "127.0.0.1:" + ports[0]
+	return append(more, "--listen", w.address, "--metrics-token-file", file)
+}
+
+// get returns "STATUS BODY".
+func (w *world) get(path, token string) string {
+	request, _ := http.NewRequestWithContext(w.Context(), http.MethodGet, "http://"+w.address+path, nil)
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err.Error()
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	return fmt.Sprint(response.StatusCode, " ", string(body))
+}
+
+func (w *world) awaitPage(path, want string) (page string) {
+	w.Helper()
+	w.await(path+" to have "+want, func(context.Context) error {
+		if page = w.get(path, metricsToken); !strings.Contains(page, want) {
+			return errors.New(page)
+		}
+		return nil
+	})
+	return page
+}
+
+// awaitEvents waits until the Events about a pod have exactly these reasons, in any order.
+func (w *world) awaitEvents(namespace, pod string, want ...string) {
+	w.Helper()
+	w.await(fmt.Sprint("the Events ", want), func(ctx context.Context) error {
+		list, err := plane.Client.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + pod})
+		var got []string
+		for _, event := range list.Items {
+			got = append(got, event.Reason)
+		}
+		if err != nil || !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) || strings.Contains(asJSON(list), secret) {
+			return errors.Join(err, errors.New(asJSON(list.Items)))
+		}
+		return nil
+	})
+}
+
+func TestMetrics(t *testing.T) {
+	w := newWorld(t)
+	w.startAgent(w.listen()...)
+	series := func(page string) int { return strings.Count(page, "\nactuary_") }
+	idle := w.awaitPage("/metrics", `actuary_state{state="OK"} 1`)
+	w.run("rounded", "100m/500m 64Mi/100M")
+	web := w.run("web", usual)
+	if page := w.awaitPage("/metrics", "actuary_checked_containers 3"); series(page) != series(idle) {
+		t.Errorf("two healthy pods made %d series of %d", series(page), series(idle))
+	}
+
+	web, err := w.node.Resize(t.Context(), web, "200m/500m 64Mi/128Mi")
+	w.must(err)
+	w.awaitPage("/metrics", "actuary_resize_enforcement_seconds_count 1")
+	w.must(w.node.SetMemory(web, 32*mi))
+	page := w.awaitPage("/metrics", `actuary_actual_memory_bytes{container="app",field="memory.limit",namespace="`+w.node.Name+`",pod="web"} 3.3554432e+07`)
+	for _, want := range []string{`actuary_findings{reason="KernelMismatch",severity="critical"} 1`, `actuary_requests_cpu_cores{total="corrected"} 0.31`} {
+		if !strings.Contains(page, want) || strings.Contains(page, secret) {
+			t.Errorf("want %s in:\n%s", want, page)
+		}
+	}
+	if problems, err := promlint.New(strings.NewReader(strings.TrimPrefix(page, "200 "))).Lint(); err != nil || len(problems) > 0 {
+		t.Errorf("promlint: %v %v", problems, err)
+	}
+	if public, wrong := w.get("/metrics", ""), w.get("/metrics", "guess"); !strings.Contains(public, "KernelMismatch") || strings.Contains(public, "web") || wrong[:3] != "401" {
+		t.Errorf("with no token:\n%s\nwith a wrong one: %s", public, wrong)
+	}
+
+	w.must(w.node.Remove(t.Context(), web))
+	if page := w.awaitPage("/metrics", `actuary_state{state="OK"} 1`); strings.Contains(page, `pod="web"`) {
+		t.Errorf("a series outlives its pod:\n%s", page)
+	}
+}
+
+func TestAnOutageShowsInReadinessAndNotInLiveness(t *testing.T) {
+	w := newWorld(t)
+	w.startAgent(w.listen()...)
+	w.awaitPage("/readyz", "200 ok")
+	w.node.Runtime.Stop()
+	w.proxy.inject(func(*http.Request) int { return http.StatusServiceUnavailable })
+	w.awaitPage("/readyz", `503 cannot read the layer "api"`)
+	w.awaitPage("/readyz", `"runtime"`)
+	if live := w.get("/healthz", ""); live != "200 ok\n" {
+		t.Errorf("liveness is %s", live)
+	}
+	w.proxy.inject(nil)
+	w.must(w.node.Runtime.Start(t.Context()))
+	w.awaitPage("/readyz", "200 ok")
+}
+
+func TestAFindingHasOneEventAtEachEndAcrossARestart(t *testing.T) {
+	w := newWorld(t)
+	web := w.run("web", usual)
+	w.must(w.node.SetMemory(web, 32*mi))
+	first := w.startAgent()
+	w.awaitState(actuals.Drift)
+	w.awaitEvents(w.node.Name, "web", "KernelMismatch")
+	first.Signal(syscall.SIGTERM)
+
+	w.awaitLog(w.startAgent(), `"state":"Drift"`)
+	w.must(w.node.SetMemory(web, 128*mi))
+	w.awaitEvents(w.node.Name, "web", "KernelMismatch", "KernelMismatchEnded")
+}
+
+func TestWithNoWritesAndNoSocket(t *testing.T) {
+	w := newWorld(t)
+	w.must(w.node.SetMemory(w.run("web", usual), 32*mi))
+	w.startAgent(w.listen("--publish=false", "--events=false", "--no-cri")...)
+	w.awaitPage("/metrics", `actuary_state{state="Drift"} 1`)
+	w.awaitPage("/readyz", "200 ok")
+	if reads, all := w.proxy.seen("GET"), w.proxy.seen(""); len(reads) != len(all) || len(w.node.Runtime.Calls()) > 0 {
+		t.Errorf("requests %q, CRI calls %v", all, w.node.Runtime.Calls())
+	}
+}
+
+func TestAKnownWritersChangeIsInfoAndStillPublished(t *testing.T) {
+	w := newWorld(t)
+	web, file := w.run("web", usual), filepath.Join(t.TempDir(), "writers.yaml")
+	w.must(errors.Join(w.node.SetMemory(web, 32*mi), os.WriteFile(file, []byte("[{name: koordinator, fields: [memory.limit], selector: app=web}]"), 0o600)))
+	w.startAgent("--known-writers", file)
+	published := w.awaitState(actuals.OK)
+	if pod, _ := published.Pod(web.UID); pod.Severity != actuals.Info || pod.Containers[0].Actual.Limits.Memory.String() != "32Mi" {
+		t.Errorf("published %s", asJSON(published))
+	}
+	w.expect(1, "Refused .* known writer koordinator", "reassert", "--yes", "--host-root", w.node.Root, "--known-writers", file)
+}

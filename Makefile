@@ -113,3 +113,14 @@ e2e-matrix: e2e-suite ## Run the scenarios that depend on the node, on each kind
 	bin/testnode profiles | while read -r profile scenarios; do \
 		bin/testnode -profile $$profile run $(E2E) -test.run="^Test($$scenarios)$$" </dev/null; \
 	done
+
+.PHONY: e2e-karpenter
+e2e-karpenter: build ## Test holds against the real Karpenter, as root
+	$(TOOL) etcd kube-apiserver kube-controller-manager kube-scheduler helm karpenter >/dev/null
+	go -C test/tools/karpenter mod download sigs.k8s.io/karpenter
+	go -C test test -c -tags e2e -o ../bin/karpenter.test ./karpenter
+	unshare --net sh -c 'ip link set lo up && bin/karpenter.test -test.v -test.timeout=30m -test.parallel=2'
+
+.PHONY: bench
+bench: ## Measure the agent's memory and CPU on a full node
+	go -C test test ./integration -run '^$$' -bench . -benchtime 1x

@@ -114,7 +114,8 @@ func (s *suite) setUp(ctx context.Context) error {
 
 // install applies the plain manifests, and waits until the agent has published.
 func (s *suite) install(ctx context.Context) error {
-	if _, err := s.kubectl(ctx, "apply", "--kustomize", filepath.Join(s.checkout, "deploy")); err != nil {
+	// Validation would fetch the OpenAPI document, which takes an emulated API server minutes to make.
+	if _, err := s.kubectl(ctx, "apply", "--validate=false", "--kustomize", filepath.Join(s.checkout, "deploy")); err != nil {
 		return err
 	}
 	return s.awaitAgent(ctx)

@@ -124,19 +124,18 @@ func (s *scenario) addEphemeral(name string) {
 func assertExpectedDifferences(t *testing.T, live *report.Report) {
 	t.Helper()
 	byProfile := map[string][]string{
-		"default":    {"grown app Rounded cpu.limit 417m 420m", "floors app Rounded cpu.limit 5m 10m", "shrunk  Rounded cpu.request 130m 130m"},
-		"kind":       {"grown app Rounded cpu.limit 417m 420m"},
-		"cgroupfs":   {"floors app Rounded cpu.limit 5m 10m"},
-		"static-cpu": {"whole-cpu app QuotaDisabled cpu.limit 1 unlimited", "whole-cpu  QuotaDisabled cpu.limit 1 unlimited"},
-		"no-quota":   {"grown app QuotaDisabled cpu.limit 417m unlimited"},
-		"cfs-period": {"floors app Rounded cpu.limit 5m 40m"},
+		"default":         {"grown app Rounded cpu.limit 417m 420m", "floors app Rounded cpu.limit 5m 10m", "shrunk  Rounded cpu.request 130m 130m"},
+		"kind":            {"grown app Rounded cpu.limit 417m 420m"},
+		"static-cpu":      {"whole-cpu app QuotaDisabled cpu.limit 1 unlimited", "whole-cpu  QuotaDisabled cpu.limit 1 unlimited"},
+		"no-quota":        {"grown app QuotaDisabled cpu.limit 417m unlimited"},
+		"cgroupfs-period": {"floors app Rounded cpu.limit 5m 33m"},
 	}
 	profile := os.Getenv("TESTNODE_PROFILE")
 	assertFindings(t, live, append(byProfile[profile], "grown app Rounded memory.limit 100M 97656Ki"))
-	if profile == "cgroupfs" && live.NodeInfo.CgroupDriver != "cgroupfs" {
+	if profile == "cgroupfs-period" && live.NodeInfo.CgroupDriver != "cgroupfs" {
 		t.Errorf("the driver is %s", live.NodeInfo.CgroupDriver)
 	}
-	if profile != "memory-qos-swap" {
+	if profile != "crun-qos-swap" {
 		return
 	}
 	grown := live.Filter(func(pod *report.Pod) bool { return pod.Name == "grown" }).Pods[0].Containers[0]

@@ -30,7 +30,7 @@ type proxy struct {
 // fault returns the HTTP status to answer a request with, or 0 to pass it on.
 type fault func(request *http.Request) int
 
-func newProxy(t *testing.T) *proxy {
+func newProxy(t testing.TB) *proxy {
 	t.Helper()
 	target, _ := url.Parse(plane.Admin.Host)
 	transport, err := rest.TransportFor(rest.AnonymousClientConfig(plane.Admin))

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -39,7 +38,7 @@ var worlds atomic.Int32
 
 // world is one test's node and namespace, which have the same name, and its way to the API server.
 type world struct {
-	*testing.T
+	testing.TB
 	node  *fakenode.Node
 	proxy *proxy
 	// self is the agent's own pod, and kubeconfig has a token that is bound to it.
@@ -56,16 +55,17 @@ func newWorld(t *testing.T) *world {
 }
 
 // neighbour returns another node.
-func (w *world) neighbour() *world { return newSerialWorld(w.T) }
+func (w *world) neighbour() *world { return newSerialWorld(w.TB) }
 
-func newSerialWorld(t *testing.T) *world {
+func newSerialWorld(t testing.TB) *world {
 	t.Helper()
 	name := fmt.Sprint("node-", 1+worlds.Add(1))
-	w := &world{T: t, proxy: newProxy(t), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	w := &world{TB: t, proxy: newProxy(t), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
 	w.must(newNamespace(t.Context(), name))
 	var err error
-	w.node, err = fakenode.Start(t.Context(), plane.Client, name)
+	w.node, err = fakenode.Attach(t.Context(), plane.Client, name)
 	w.must(err)
+	w.must(w.node.Register(t.Context()))
 	t.Cleanup(w.node.Stop)
 
 	self := fixture.Pod(name, "10m/100m 32Mi/64Mi")
@@ -79,11 +79,9 @@ func newSerialWorld(t *testing.T) *world {
 // token returns one such as kubelet would mount in the agent's pod.
 func (w *world) token() string {
 	w.Helper()
-	bound := &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: w.self.Name, UID: w.self.UID}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: bound}}
-	request, err := plane.Client.CoreV1().ServiceAccounts(agentNamespace).CreateToken(w.Context(), "actuary", request, metav1.CreateOptions{})
+	token, err := plane.TokenOf(w.Context(), w.self)
 	w.must(err)
-	return request.Status.Token
+	return token
 }
 
 func (w *world) must(err error) {

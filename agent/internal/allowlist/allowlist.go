@@ -90,7 +90,7 @@ func podSpec(spec *corev1.PodSpec) corev1.PodSpec {
 func podStatus(status *corev1.PodStatus) corev1.PodStatus {
 	return corev1.PodStatus{
 		Phase: status.Phase, QOSClass: status.QOSClass, ObservedGeneration: status.ObservedGeneration, StartTime: status.StartTime,
-		Resize:    status.Resize, //nolint:staticcheck // Kubelets up to 1.32 set nothing else.
+		Resize:    status.Resize,
 		Resources: status.Resources, AllocatedResources: status.AllocatedResources,
 		NodeAllocatableResourceClaimStatuses: status.NodeAllocatableResourceClaimStatuses,
 		Conditions:                           each(status.Conditions, condition),

@@ -58,7 +58,7 @@ func ResizeOf(pod *corev1.Pod) Resize {
 
 // legacyResize reads status.resize, which held the state up to Kubernetes 1.32.
 func legacyResize(pod *corev1.Pod) Resize {
-	switch state := string(pod.Status.Resize); state { //nolint:staticcheck // Old kubelets set nothing else.
+	switch state := string(pod.Status.Resize); state {
 	case "Proposed":
 		return Resize{Unobserved: true}
 	case "InProgress":

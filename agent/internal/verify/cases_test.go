@@ -170,12 +170,12 @@ func TestResizeStates(t *testing.T) {
 		{"1.27: status.resize", func(n *node) {
 			n.ask(larger)
 			n.withoutGenerations()
-			n.pod.Status.Resize = "Deferred" //nolint:staticcheck // The field is what is tested.
+			n.pod.Status.Resize = "Deferred"
 		}, actuals.Resizing, []string{"warning ResizeDeferred web"}},
 		{"1.32: no allocatedResources", func(n *node) {
 			n.ask(larger)
 			n.withoutGenerations()
-			n.pod.Status.Resize, n.status.AllocatedResources = "Proposed", nil //nolint:staticcheck // The field is what is tested.
+			n.pod.Status.Resize, n.status.AllocatedResources = "Proposed", nil
 		}, actuals.Resizing, []string{"info ResizeInProgress web"}},
 		{"resize is off, so the spec is the allocation", func(n *node) {
 			n.withoutGenerations()

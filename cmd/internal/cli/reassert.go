@@ -38,7 +38,7 @@ worked. Without --yes this is a dry run. The exit status is 1 while a KernelMism
 		},
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	f.nodeFlags.register(cmd)
+	f.register(cmd)
 	f.output.register(cmd)
 	cmd.Flags().StringVarP(&f.filter.namespace, "namespace", "n", "", "only the pods in this namespace")
 	cmd.Flags().BoolVar(&f.yes, "yes", false, "make the repairs")

@@ -99,10 +99,10 @@ func cgroupLines(pod *report.Pod) []string {
 	if pod.Cgroup == nil {
 		return nil
 	}
-	lines := []string{"pod: " + files(pod.Cgroup), " " + pod.Cgroup.Path}
+	lines := []string{"pod: " + files(pod.Cgroup), pod.Cgroup.Path}
 	for i := range pod.Containers {
 		if group := pod.Containers[i].Cgroup; group != nil {
-			lines = append(lines, pod.Containers[i].Name+": "+files(group), " ./"+path.Base(group.Path))
+			lines = append(lines, pod.Containers[i].Name+": "+files(group), "./"+path.Base(group.Path))
 		}
 	}
 	return lines

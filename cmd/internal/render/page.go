@@ -132,7 +132,7 @@ func breakAt(text []rune, room int) int {
 		return len(text)
 	}
 	for _, mark := range " /" {
-		for end := room; end > room/2; end-- {
+		for end := room; end > room/4; end-- {
 			if text[end] == mark {
 				return end
 			}

@@ -18,6 +18,8 @@ echo '{"cniVersion": "1.0.0", "name": "test", "plugins": [{"type": "bridge", "br
 	"ipam": {"type": "host-local", "ranges": [[{"subnet": "203.0.113.0/24"}]], "routes": [{"dst": "0.0.0.0/0"}]}}]}' >etc/cni/net.d/10-bridge.conflist
 "$CTR" oci spec | chroot . jq 'del(.process.rlimits)' >etc/containerd/cri-base.json
 sed -i "s|sandbox_image = .*|sandbox_image = \"$WORKLOAD\"|" etc/containerd/config.toml
+# containerd 2.4 otherwise polls every shim each second, which takes much of an emulated CPU.
+printf '[plugins."io.containerd.cri.v1.runtime"]\nstats_collect_period = "1h"\n' >>etc/containerd/config.toml
 echo 'timeout: 60' >>etc/crictl.yaml
 
 # kind gives systemd 30 seconds, so nothing starts that a node can do without, and nothing waits for containerd.

@@ -29,15 +29,13 @@ func Profiles() []Profile {
 	return []Profile{
 		{Name: "default", Scenarios: "Shapes|CrashLoop|TooBig|Faults"},
 		{Name: "old", Scenarios: "Shapes|CrashLoop|TooBig", OldKubernetes: true, OldContainerd: true, OCIRuntime: "/usr/sbin/runc"},
-		{Name: "crun", OCIRuntime: "/usr/bin/crun"},
-		{Name: "cgroupfs", Cgroupfs: true},
 		{Name: "static-cpu", Scenarios: "Shapes|NRI", CPUs: 2, Kubelet: "cpuManagerPolicy: static\nkubeReserved: {cpu: 100m}"},
 		{
-			Name: "memory-qos-swap", Swap: true,
+			Name: "crun-qos-swap", OCIRuntime: "/usr/bin/crun", Swap: true,
 			Kubelet: "featureGates: {MemoryQoS: true}\nmemoryReservationPolicy: TieredReservation\nmemoryThrottlingFactor: 0.9\nmemorySwap: {swapBehavior: LimitedSwap}",
 		},
 		{Name: "no-quota", Kubelet: "cpuCFSQuota: false"},
-		{Name: "cfs-period", Kubelet: "featureGates: {CustomCPUCFSQuotaPeriod: true}\ncpuCFSQuotaPeriod: 30ms"},
+		{Name: "cgroupfs-period", Cgroupfs: true, Kubelet: "featureGates: {CustomCPUCFSQuotaPeriod: true}\ncpuCFSQuotaPeriod: 30ms"},
 		{Name: "cgroup-v1", Scenarios: "CgroupV1", CgroupV1: true, Cgroupfs: true, Kubelet: "failCgroupV1: false"},
 	}
 }

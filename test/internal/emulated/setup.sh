@@ -22,6 +22,9 @@ version = 2
   disable = false
   plugin_request_timeout = "30s"
   plugin_registration_timeout = "30s"
+# containerd 2.4 otherwise polls every shim each second, which takes much of an emulated CPU.
+[plugins."io.containerd.cri.v1.runtime"]
+  stats_collect_period = "1h"
 [plugins."io.containerd.grpc.v1.cri"]
   sandbox_image = "{{.SandboxImage}}"
   cni.bin_dir = "/usr/lib/cni"
@@ -44,7 +47,7 @@ authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 failSwapOn: false
 imageGCHighThresholdPercent: 100
-crashLoopBackOff: {maxContainerRestartPeriod: 30s}
+{{if not .OldKubernetes}}crashLoopBackOff: {maxContainerRestartPeriod: 30s}{{end}}
 {{.Kubelet}}
 END
 

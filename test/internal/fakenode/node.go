@@ -4,6 +4,7 @@
 package fakenode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,15 +30,15 @@ type Node struct {
 	client  kubernetes.Interface
 }
 
-// Start registers a node, and starts its runtime.
-func Start(ctx context.Context, client kubernetes.Interface, name string) (*Node, error) {
+// Attach makes the cgroups and starts the runtime of the named node.
+func Attach(ctx context.Context, client kubernetes.Interface, name string) (*Node, error) {
 	// A socket's path may have only 107 bytes, which rules out a test's own directory.
 	root, err := os.MkdirTemp("", "node")
 	if err != nil {
 		return nil, err
 	}
 	n := &Node{Name: name, Root: root, client: client, Runtime: newRuntime(filepath.Join(root, "run/containerd/containerd.sock"))}
-	return n, errors.Join(n.Register(ctx), n.Runtime.Start(ctx), tools.WriteFiles(n.cgroups(), map[string]string{
+	return n, errors.Join(n.Runtime.Start(ctx), tools.WriteFiles(n.cgroups(), map[string]string{
 		"cgroup.controllers": "cpu memory", "kubepods/cgroup.events": "populated 1",
 	}))
 }
@@ -100,7 +101,7 @@ func (n *Node) Actuate(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error
 	var sum runtimeapi.LinuxContainerResources
 	var request int64
 	pod.Status.Phase, pod.Status.ObservedGeneration, pod.Status.ContainerStatuses = corev1.PodRunning, pod.Generation, nil
-	pod.Status.StartTime = &pod.CreationTimestamp
+	pod.Status.StartTime = cmp.Or(pod.Status.StartTime, new(metav1.Now()))
 	for i, container := range pod.Spec.Containers {
 		asked := container.Resources
 		record := &runtimeapi.LinuxContainerResources{

@@ -27,6 +27,7 @@ func goTools() map[string]goTool {
 		"etcd":          {module: "etcd", pkg: "go.etcd.io/etcd/server/v3"},
 		"crictl":        {module: "crictl", pkg: "sigs.k8s.io/cri-tools/cmd/crictl"},
 		"kind":          {module: "kind", pkg: "sigs.k8s.io/kind"},
+		"karpenter":     {module: "karpenter", pkg: "sigs.k8s.io/karpenter/kwok"},
 		"helm":          {module: "helm", pkg: "helm.sh/helm/v4/cmd/helm"},
 		"actionlint":    {module: "actionlint", pkg: "github.com/rhysd/actionlint/cmd/actionlint"},
 		"golangci-lint": {module: "lint", pkg: "github.com/golangci/golangci-lint/v2/cmd/golangci-lint"},

@@ -86,19 +86,6 @@ func settled(pod *corev1.Pod) error {
 	return nil
 }
 
-// awaitCondition waits for a resize condition with a reason, which may be "".
-func (s *scenario) awaitCondition(name string, kind corev1.PodConditionType, reason string) {
-	s.Helper()
-	s.awaitPod(name, fmt.Sprint("to be ", kind, " ", reason), func(pod *corev1.Pod) error {
-		for _, condition := range pod.Status.Conditions {
-			if condition.Type == kind && condition.Reason == reason {
-				return nil
-			}
-		}
-		return errors.New(asJSON(pod.Status.Conditions))
-	})
-}
-
 func (s *scenario) tryResize(name, patch string) error {
 	_, err := pods().Patch(s.ctx, name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, "resize")
 	return err

@@ -15,19 +15,19 @@ import (
 	"github.com/kube-actuary/actuary/test/internal/tools"
 )
 
-// render returns the chart's manifests for a namespace. Later arguments override earlier ones.
-func render(ctx context.Context, namespace string, args ...string) (string, error) {
+// render returns the chart's manifests. Later arguments override earlier ones.
+func render(ctx context.Context, args ...string) (string, error) {
 	helm, err := tools.Go(ctx, "helm")
 	if err != nil {
 		return "", err
 	}
-	template := []string{"template", "actuary", filepath.Join(checkout, "deploy", "chart"), "--namespace", namespace, "--kube-version", "1.37.0"}
+	template := []string{"template", "actuary", filepath.Join(checkout, "deploy", "chart"), "--namespace", agentNamespace, "--kube-version", "1.37.0"}
 	return process.Pipe(ctx, nil, helm, append(template, args...)...)
 }
 
 func TestThePlainManifestsAreNotStale(t *testing.T) {
 	t.Parallel()
-	want, err := render(t.Context(), agentNamespace, "--no-hooks")
+	want, err := render(t.Context(), "--no-hooks")
 	got, _ := os.ReadFile(filepath.Join(checkout, "deploy", "manifests", "actuary.yaml"))
 	if diff := cmp.Diff(want, string(got)); err != nil || diff != "" {
 		t.Errorf("run `make manifests` (error %v):\n%s", err, diff)
@@ -48,7 +48,7 @@ func TestChartModes(t *testing.T) {
 		"--set knownWriters[0].name=nri,knownWriters[0].fields={cpuset},podMonitor.enabled=true,dashboard.enabled=true," +
 			"prometheusRule.enabled=true,prometheusRule.docsURL=https://x": {has: `(?s)PodMonitor.*runbook_url: https://x/alerts.md#`},
 	} {
-		text, err := render(t.Context(), agentNamespace, strings.Fields(args)...)
+		text, err := render(t.Context(), strings.Fields(args)...)
 		if err == nil {
 			_, err = manifests.Parse(text)
 		}
@@ -67,7 +67,7 @@ func TestTheChartRefusesWhatCannotWork(t *testing.T) {
 		"--set hold.against={karpenter},publish=false": "needs publish=true",
 		"--set reassert=true,cri.enabled=false":        "needs cri.enabled=true",
 	} {
-		if _, err := render(t.Context(), agentNamespace, strings.Fields(args)...); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := render(t.Context(), strings.Fields(args)...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %q", args, err, want)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -16,8 +17,8 @@ import (
 )
 
 func TestABriefOutageWritesNothingAndMakesNoFinding(t *testing.T) {
-	for _, status := range []int{http.StatusServiceUnavailable, http.StatusTooManyRequests, http.StatusGone} {
-		t.Run(http.StatusText(status), func(t *testing.T) {
+	for _, status := range []int{http.StatusServiceUnavailable, http.StatusTooManyRequests, http.StatusGone, hangUp} {
+		t.Run(strconv.Itoa(status), func(t *testing.T) {
 			w := newWorld(t)
 			web := w.run("web", usual)
 			agent := w.startAgent()

@@ -30,6 +30,9 @@ type proxy struct {
 // fault returns the HTTP status to answer a request with, or 0 to pass it on.
 type fault func(request *http.Request) int
 
+// hangUp is a status that stands for cutting the connection.
+const hangUp = -1
+
 func newProxy(t testing.TB) *proxy {
 	t.Helper()
 	target, _ := url.Parse(plane.Admin.Host)
@@ -47,7 +50,9 @@ func newProxy(t testing.TB) *proxy {
 		return nil
 	}
 	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
-		if status := p.record(request); status != 0 {
+		if status := p.record(request); status == hangUp {
+			panic(http.ErrAbortHandler)
+		} else if status != 0 {
 			response.Header().Set("Content-Type", "application/json")
 			response.WriteHeader(status)
 			_, _ = fmt.Fprintf(response, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": %d, "message": "injected"}`, status)

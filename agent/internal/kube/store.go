@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,12 +8,9 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -151,30 +147,4 @@ func (s *store[T]) setBroken(err error) {
 	if flipped {
 		s.changed()
 	}
-}
-
-// run keeps the store filled until ctx ends. The Reflector retries in silence, so its calls are wrapped.
-func (s *store[T]) run(ctx context.Context, c *Client, resource string, selector fields.Selector, example T) {
-	request := func(options metav1.ListOptions) *rest.Request {
-		options.FieldSelector = selector.String()
-		return c.rest.Get().Resource(resource).VersionedParams(&options, c.params)
-	}
-	source := &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-			defer cancel()
-			list, err := request(options).Do(ctx).Get()
-			if err != nil {
-				s.setBroken(c.explain(err))
-			}
-			return list, err
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.Watch = true
-			watcher, err := request(options).Watch(ctx)
-			s.setBroken(c.explain(err))
-			return watcher, err
-		},
-	}
-	cache.NewReflectorWithOptions(source, example, s, cache.ReflectorOptions{Name: resource}).RunWithContext(ctx)
 }

@@ -17,8 +17,11 @@ import (
 )
 
 const (
-	// coalesce gathers the events of one change, such as the fifty writes of a resize, into one pass.
+	// coalesce gathers the events of one change into one pass.
 	coalesce = 100 * time.Millisecond
+	// restFactor and longestRest keep a storm of events from taking more than a fifth of a CPU, and a hold in time.
+	restFactor  = 4
+	longestRest = 2 * time.Second
 	// outageGrace rides out a restart of the API server. Without it, every node would write Unknown and then OK
 	// to a server that has only just come back.
 	outageGrace = 2 * time.Minute
@@ -81,8 +84,9 @@ func (l *Loop) Run(ctx context.Context, checker *check.Checker, consumer Consume
 				wait = min(wait, time.Until(next))
 			}
 		}
-		consumer.Turned(reading.Observation, time.Since(start))
-		l.sleep(ctx, wait)
+		took := time.Since(start)
+		consumer.Turned(reading.Observation, took)
+		l.sleep(ctx, wait, min(max(restFactor*took, coalesce), longestRest))
 	}
 }
 
@@ -106,8 +110,9 @@ func (l *Loop) isBriefOutage(observation *verify.Observation) bool {
 	return !refused && observation.At.Sub(l.outageSince) < outageGrace
 }
 
-func (l *Loop) sleep(ctx context.Context, wait time.Duration) {
-	due := time.After(wait)
+// sleep returns after wait, or sooner if there is a trigger and the loop has rested.
+func (l *Loop) sleep(ctx context.Context, wait, rest time.Duration) {
+	due, restedAt := time.After(wait), time.Now().Add(rest)
 	select {
 	case <-ctx.Done():
 		return
@@ -116,7 +121,7 @@ func (l *Loop) sleep(ctx context.Context, wait time.Duration) {
 		select {
 		case <-ctx.Done():
 		case <-due:
-		case <-time.After(coalesce):
+		case <-time.After(max(time.Until(restedAt), coalesce)):
 		}
 	}
 	select {

@@ -270,3 +270,12 @@ func TestLargePages(t *testing.T) {
 		t.Errorf("the same values with 4 KiB pages give %s, want Drift", state)
 	}
 }
+
+func TestALimitRangeChangesOnlyTheMirrorOfAStaticPod(t *testing.T) {
+	n := newNode(usualMachine(), size{cpuRequest: 500})
+	n.pod.UID, n.pod.Annotations = "mirror", map[string]string{corev1.MirrorPodAnnotationKey: "uid-web"}
+	n.pod.Spec.Containers[0].Resources = *webSize.requirements()
+	assertVerdict(t, n.verify(), actuals.OK)
+	n.container.MemoryMax = bytes(64 * mi)
+	assertVerdict(t, n.verify(), actuals.Drift, "critical KernelMismatch web/c0 memory.limit unlimited 64Mi")
+}

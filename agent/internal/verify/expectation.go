@@ -1,6 +1,8 @@
 package verify
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
@@ -20,6 +22,9 @@ type expectation struct {
 func (p *podCheck) expect() expectation {
 	spec := p.size(func(c *containerCheck) corev1.ResourceRequirements { return c.Spec })
 	e := expectation{spec: spec, allocated: spec}
+	if kubelet.IsMirror(p.pod) && slices.ContainsFunc(p.containers, (*containerCheck).disownsSpec) {
+		e.allocated = p.size((*containerCheck).lastAdmitted)
+	}
 	if p.resize.IsSettled() {
 		return e
 	}
@@ -39,6 +44,17 @@ func (p *podCheck) size(resourcesOf func(*containerCheck) corev1.ResourceRequire
 		containers[i].Spec = resourcesOf(c)
 	}
 	return kubelet.SizeOf(p.pod, containers)
+}
+
+// disownsSpec reports whether kubelet has allocated something other than the spec. A LimitRange or a webhook can
+// change a mirror pod, and the static pod that it stands for stays as it is.
+func (c *containerCheck) disownsSpec() bool {
+	if c.Status.Resources == nil {
+		return false
+	}
+	spec, admitted := kubelet.ResourcesOf(&c.Spec), kubelet.ResourcesOf(new(c.lastAdmitted()))
+	return spec.Requests != admitted.Requests ||
+		spec.Limits.CPU.IsAbsent() != admitted.Limits.CPU.IsAbsent() || spec.Limits.Memory.IsAbsent() != admitted.Limits.Memory.IsAbsent()
 }
 
 func (c *containerCheck) inStatus() corev1.ResourceRequirements {

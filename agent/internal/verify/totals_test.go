@@ -118,3 +118,23 @@ func TestSumsOfLimits(t *testing.T) {
 		t.Errorf("under a pod limit of 100m the container has %s, and the node %s", effective, result.Limits.Enforced.CPU)
 	}
 }
+
+func TestWhenVPAWouldEvict(t *testing.T) {
+	const age = 2 * time.Minute
+	for _, c := range []struct {
+		kind   corev1.PodConditionType
+		reason string
+		wait   time.Duration
+	}{
+		{corev1.PodResizePending, "Deferred", 5 * time.Minute},
+		{corev1.PodResizePending, "Infeasible", 0},
+		{corev1.PodResizeInProgress, "", time.Hour},
+		{corev1.PodResizeInProgress, "Error", 0},
+	} {
+		n := newNode(usualMachine(), webSize)
+		addCondition(n.pod, c.kind, c.reason, age)
+		if got, want := n.verify().Findings[0].Resize, (report.Resize{AgeSeconds: 120, VPAEvictsAt: now.Add(c.wait - age)}); *got != want {
+			t.Errorf("%s %s: got %+v, want %+v", c.kind, c.reason, got, want)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
@@ -27,7 +28,7 @@ func (p *Page) Explain(node, own *report.Report) {
 		p.line(cell{text: "[ ] marks the first layer that disagrees."})
 	}
 	p.line()
-	p.section("Findings", findingLines(own.Findings))
+	p.section("Findings", findingLines(pod, own.Findings))
 	p.section("Arithmetic", arithmeticLines(own.Findings))
 	p.section("Cgroups", cgroupLines(pod))
 	p.section("Harm", harmLines(pod))
@@ -67,7 +68,7 @@ func containerTitle(container *report.Container) string {
 	return fmt.Sprintf("Container %s (%s)", container.Name, strings.Join(notes, ", "))
 }
 
-func findingLines(findings []report.Finding) []string {
+func findingLines(pod *report.Pod, findings []report.Finding) []string {
 	var lines []string
 	for _, finding := range findings {
 		if finding.Reason != actuals.Rounded {
@@ -75,10 +76,14 @@ func findingLines(findings []report.Finding) []string {
 			lines = append(lines, fmt.Sprintf("%s %s: %s", finding.Severity, about, message(finding)))
 		}
 	}
-	if len(lines) == 0 {
+	switch {
+	case len(lines) > 0:
+		return lines
+	case slices.ContainsFunc(pod.Containers, func(c report.Container) bool { return c.Checked }):
 		return []string{"none: the kernel enforces what was allocated"}
+	default:
+		return []string{"none, but no container is running to be checked"}
 	}
-	return lines
 }
 
 func arithmeticLines(findings []report.Finding) []string {

@@ -16,6 +16,13 @@ const (
 
 type rounder struct{}
 
+// The stub finds a plugin's handlers by their signatures, and would pass over a wrong one in silence.
+var _ interface {
+	stub.SynchronizeInterface
+	stub.CreateContainerInterface
+	stub.UpdateContainerInterface
+} = rounder{}
+
 func (rounder) Synchronize(context.Context, []*api.PodSandbox, []*api.Container) ([]*api.ContainerUpdate, error) {
 	log.Print("registered")
 	return nil, nil

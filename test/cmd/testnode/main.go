@@ -25,13 +25,12 @@ const usage = `usage: testnode [-profile NAME] COMMAND
   exec PROGRAM  run a program where it can reach the cluster, with KUBECONFIG set and kubectl on the PATH
   ssh [SCRIPT]  run a script, or a shell, as root on the machine
   run PROGRAM   up, exec, and down
-  profiles      list the profiles, and the tests that the matrix runs on each
-`
+  profiles      list the profiles, and the tests that the matrix runs on each`
 
 func main() {
 	log.SetFlags(log.Ltime)
 	profile := flag.String("profile", "default", "the kind of node")
-	flag.Usage = func() { fmt.Fprint(os.Stderr, usage) }
+	flag.Usage = func() { fmt.Fprintln(os.Stderr, usage) }
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, *profile, flag.Args())

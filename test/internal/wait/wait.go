@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// ErrHopeless, wrapped in a condition's error, ends the wait at once.
+// ErrHopeless ends a wait at once, if a condition's error wraps it.
 var ErrHopeless = errors.New("giving up")
 
 // For calls condition until it returns nil. After timeout it returns the condition's last error.

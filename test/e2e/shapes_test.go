@@ -61,6 +61,10 @@ func shapes() []shape {
 	if cluster.node.Status.Allocatable.Cpu().MilliValue() >= 1900 {
 		all = append(all, shape{pod: fixture.Pod("whole-cpu", "1/1 64Mi/64Mi")})
 	}
+	// These profiles change only how a size reaches the kernel, which a few pods show.
+	if slices.Contains([]string{"static-cpu", "crun-qos-swap", "cgroupfs-period", "no-quota"}, os.Getenv("TESTNODE_PROFILE")) {
+		all = slices.DeleteFunc(all, func(s shape) bool { return !slices.Contains([]string{"grown", "floors", "pod-level", "whole-cpu"}, s.pod.Name) })
+	}
 	return all
 }
 

@@ -57,7 +57,9 @@ func (c *Checker) Observe(ctx context.Context) Reading {
 }
 
 // Judge returns the report on a reading, without the findings that have yet to settle.
-func (c *Checker) Judge(reading Reading) *report.Report {
+func (c *Checker) Judge(reading Reading) *report.Report { return c.judge(reading, alarmingPods) }
+
+func (c *Checker) judge(reading Reading, evidence scope) *report.Report {
 	options := c.options
 	options.Unlisted = c.history.sightings(reading.Observation, c.observer.Cgroups())
 	options.PreviousRequests = c.history.previousRequests()
@@ -65,7 +67,7 @@ func (c *Checker) Judge(reading Reading) *report.Report {
 	if reading.Errors[actuals.LayerAPI] == nil {
 		c.history.noteRequests(result)
 	}
-	addEvidence(result, c.observer.Cgroups(), alarmingPods)
+	addEvidence(result, c.observer.Cgroups(), evidence)
 	return result
 }
 
@@ -76,10 +78,9 @@ func (c *Checker) Once(ctx context.Context) (*report.Report, error) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		result := c.Judge(reading)
+		result := c.judge(reading, allPods)
 		next, waiting := c.Next()
 		if !waiting || c.IsDecided() {
-			addEvidence(result, c.observer.Cgroups(), allPods)
 			return result, nil
 		}
 		select {

@@ -3,16 +3,11 @@
 package e2e
 
 import (
-	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"testing"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/test/internal/fixture"
@@ -27,10 +22,16 @@ var (
 // finish before the next.
 func TestChurn(t *testing.T) {
 	const podCount = 6
+	if isOldKubelet() {
+		t.Skip("kubelet 1.34 really does leave drift when a container is resized while it is down")
+	}
 	s := begin(t)
 	c := &churn{scenario: s, random: rand.New(rand.NewPCG(*churnSeed, 0)), done: map[string]int{}}
 	for range podCount {
 		c.names = append(c.names, c.add())
+	}
+	for _, name := range c.names {
+		s.awaitSettled(name)
 	}
 	for range *churnSteps {
 		c.step()
@@ -71,20 +72,14 @@ func (c *churn) step() {
 	name := c.names[slot]
 	// Requests are sometimes more than is free, which kubelet defers.
 	size := fixture.Size(fmt.Sprintf("%dm/%dm %dMi/%dk", 1+c.random.IntN(280), 300+c.random.IntN(700), 8+c.random.IntN(32), 50_000+c.random.IntN(200_000)))
-	// kubelet 1.34 has a real bug with resizes of containers that are not running, so only running ones are touched.
-	c.await(name+" to run", func(ctx context.Context) error {
-		pod, err := pods().Get(ctx, name, metav1.GetOptions{})
-		if err == nil && (pod.Status.Phase != corev1.PodRunning || pod.Status.ContainerStatuses[0].State.Running == nil) {
-			return errors.New(asJSON(pod.Status))
-		}
-		return err
-	})
-	switch kind {
-	case 0:
+	statuses := c.pod(name).Status.ContainerStatuses
+	running := len(statuses) > 0 && statuses[0].State.Running != nil
+	switch {
+	case kind == 0:
 		c.delete(name)
 		c.names[slot] = c.add()
 		c.done["deletions"]++
-	case 1:
+	case kind == 1 && running:
 		c.sh("crictl stop " + c.containerID(name) + " || true")
 		c.done["restarts"]++
 	default:

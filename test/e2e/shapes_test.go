@@ -63,7 +63,9 @@ func shapes() []shape {
 	}
 	// These profiles change only how a size reaches the kernel, which a few pods show.
 	if slices.Contains([]string{"static-cpu", "crun-qos-swap", "cgroupfs-period", "no-quota"}, os.Getenv("TESTNODE_PROFILE")) {
-		all = slices.DeleteFunc(all, func(s shape) bool { return !slices.Contains([]string{"grown", "floors", "pod-level", "whole-cpu"}, s.pod.Name) })
+		all = slices.DeleteFunc(all, func(s shape) bool {
+			return !slices.Contains([]string{"grown", "floors", "pod-level", "whole-cpu"}, s.pod.Name)
+		})
 	}
 	return all
 }

@@ -23,6 +23,9 @@ type Resize struct {
 	InProgress *Step
 	// Unobserved means that status does not yet reflect the spec. kubelet may be anywhere between the two.
 	Unobserved bool
+	// Overtaken means that the spec has changed again since the last size that status tells of. kubelet may be
+	// applying one that no object shows.
+	Overtaken bool
 }
 
 // IsSettled reports whether every layer should agree with the spec.
@@ -53,6 +56,7 @@ func ResizeOf(pod *corev1.Pod) Resize {
 		}
 	}
 	resize.Unobserved = resize.Unobserved || lags(pod) || resize.Pending == nil && requestsAhead(pod)
+	resize.Overtaken = lags(pod) && (pod.Generation-pod.Status.ObservedGeneration > 1 || resize.InProgress != nil || resize.Pending != nil)
 	return resize
 }
 

@@ -114,6 +114,9 @@ func eachValue(data []byte, visit func(json.RawMessage) error) error {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			return fmt.Errorf("line %d: %w", 1+bytes.Count(data[:min(syntax.Offset, int64(len(data)))], []byte("\n")), err)
 		}
+		if _, ok := errors.AsType[yaml.YAMLSyntaxError](err); ok {
+			return fmt.Errorf("it starts with %.10q, so it is not JSON, and nor is it YAML: %w", start, err)
+		}
 		if err != nil {
 			return cutShort(err)
 		}

@@ -2,6 +2,8 @@
 package snapshot
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
@@ -32,11 +34,24 @@ func cgroupFiles() []string {
 
 // header is snapshot.json.
 type header struct {
-	Version  int       `json:"version"`
-	TakenAt  time.Time `json:"takenAt"`
-	PageSize int64     `json:"pageSize"`
+	Version  int    `json:"version"`
+	TakenAt  moment `json:"takenAt"`
+	PageSize int64  `json:"pageSize"`
 	// Node is the node's name, for a snapshot with no node.json and no pods.
 	Node string `json:"node,omitempty"`
 	// Unreadable says why a layer could not be recorded.
 	Unreadable map[actuals.Layer]string `json:"unreadable,omitempty"`
+}
+
+// moment is a time that was written by hand, in any of the forms with a zone that `date` prints.
+type moment struct{ time.Time }
+
+func (m *moment) UnmarshalJSON(data []byte) (err error) {
+	text := strings.Replace(strings.Trim(string(data), `"`), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if m.Time, err = time.Parse(layout, text); err == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("takenAt %.40s is not a time with a zone: use what `date -u +%%FT%%TZ` prints", data)
 }

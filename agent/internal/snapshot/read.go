@@ -62,7 +62,7 @@ func decode(files *tree, nodeName string) (*Snapshot, error) {
 		return nil, err
 	}
 	observation := &verify.Observation{
-		NodeName: cmp.Or(nodeName, head.Node), At: head.TakenAt, PageSize: actuals.Bytes(head.PageSize), Errors: map[actuals.Layer]error{},
+		NodeName: cmp.Or(nodeName, head.Node), At: head.TakenAt.Time, PageSize: actuals.Bytes(head.PageSize), Errors: map[actuals.Layer]error{},
 	}
 	if err := readAPI(files, observation); err != nil {
 		return nil, err

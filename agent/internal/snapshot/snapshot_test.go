@@ -136,6 +136,8 @@ func TestFormsThatPeopleProduceGiveTheSameReport(t *testing.T) {
 		"PowerShell's UTF-16":    utf16(unicode.LittleEndian, unicode.UseBOM),
 		"UTF-16 with no BOM":     utf16(unicode.BigEndian, unicode.IgnoreBOM),
 		"crictl objects in turn": func(f files) { f["cri/containers.json"] = oneAfterAnother(f["cri/containers.json"]) },
+		"date --rfc-3339":        func(f files) { f["snapshot.json"] = `{"takenAt": "2026-12-25 05:17:13+01:00"}` },
+		"date +%FT%T%z":          func(f files) { f["snapshot.json"] = `{"takenAt": "2026-12-25T04:17:13+0000"}` },
 		"pods of two nodes":      files.addStranger,
 		"an enclosing folder, packed on a Mac": func(f files) {
 			for _, name := range slices.Collect(maps.Keys(f)) {
@@ -196,6 +198,8 @@ func TestBadSnapshotsAreRefusedByName(t *testing.T) {
 		"it has no pods.json":                    changed(func(f files) { delete(f, "pods.json") }),
 		"it has no cgroup directory":             files{"pods.json": recording()["pods.json"]}.pack(),
 		"pods.json: the data is cut short":       set("pods.json", recording()["pods.json"][:5000]),
+		"nor is it YAML":                         set("pods.json", "```json\n{}\n```"),
+		"is not a time with a zone":              set("snapshot.json", `{"takenAt": "2026-12-25 04:17:13"}`),
 		"pods.json: it is empty":                 set("pods.json", "\n"),
 		"pods.json: line 2":                      set("pods.json", "{\n,}"),
 		`pods.json: it holds a "Node"`:           set("pods.json", recording()["node.json"]),

@@ -38,7 +38,7 @@ func Write(out io.Writer, observation *verify.Observation, cgroups fs.FS) error 
 		w.addGroup(cgroups, dir)
 	}
 	head := header{
-		Version: version, TakenAt: observation.At.UTC(), PageSize: int64(observation.PageSize),
+		Version: version, TakenAt: moment{observation.At.UTC()}, PageSize: int64(observation.PageSize),
 		Node: observation.NodeName, Unreadable: map[actuals.Layer]string{},
 	}
 	for layer, err := range observation.Errors {

@@ -153,6 +153,16 @@ func TestResizeStates(t *testing.T) {
 		}, actuals.Drift, []string{
 			"warning ResizeFailed web", "critical KernelMismatch web/c0 memory.limit 256Mi 64Mi", "critical PodCgroupMismatch web memory.limit 256Mi 100Mi",
 		}},
+		{"a size in between two resizes that status has yet to show", func(n *node) {
+			n.ask(size{500, 800, 64 * mi, 100 * mi})
+			n.ask(larger)
+			n.podGroup.MemoryMax = bytes(100 * mi)
+		}, actuals.Resizing, []string{"info ResizeInProgress web"}},
+		{"a size in between, with the container down for it", func(n *node) {
+			n.ask(larger)
+			n.admit("", time.Second)
+			n.podGroup.MemoryMax, n.podGroup.Containers, n.runtime.State = bytes(100*mi), nil, cri.Exited
+		}, actuals.Resizing, []string{"info ResizeInProgress web"}},
 		{"a pending resize hides no fault", func(n *node) {
 			n.ask(larger)
 			n.pod.Status.ObservedGeneration++

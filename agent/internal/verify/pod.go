@@ -2,6 +2,7 @@ package verify
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -132,6 +133,9 @@ func (p *podCheck) add(finding report.Finding) { p.node.add(p.named(finding)) }
 
 // raise reports a finding once it is confirmed.
 func (p *podCheck) raise(finding report.Finding) (confirmed bool) {
+	if finding.Field != "" && p.isBetweenUnknownSizes() {
+		return false
+	}
 	if finding.KnownWriter = p.node.options.KnownWriters.Of(p.pod, finding.Field); finding.KnownWriter != "" {
 		finding.Severity, finding.Message = actuals.Info, finding.Message+"; "+finding.KnownWriter+" is known to change it"
 		p.add(finding)
@@ -142,6 +146,15 @@ func (p *podCheck) raise(finding report.Finding) (confirmed bool) {
 	confirmed = p.node.raise(p.named(finding), inFlux)
 	p.confirmed, p.withheld = p.confirmed || confirmed, p.withheld || !confirmed
 	return confirmed
+}
+
+// isBetweenUnknownSizes reports whether a resize is under way from a size that nothing shows. One that follows
+// another can start from any, and a container that is down in between leaves no record of it.
+func (p *podCheck) isBetweenUnknownSizes() bool {
+	isDown := func(c *containerCheck) bool {
+		return (c.Kind == report.App || c.Kind == report.Sidecar) && (!c.IsRunning() || c.exited)
+	}
+	return p.resize.Overtaken || p.resize.IsMoving() && slices.ContainsFunc(p.containers, isDown)
 }
 
 func (p *podCheck) unverifiable(field report.Field, message string) {

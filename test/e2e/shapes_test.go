@@ -42,7 +42,7 @@ func shapes() []shape {
 			s.Containers = append(s.Containers, fixture.Container("log", "/ 8Mi/"))
 		})},
 		{fixture.Pod("guaranteed", "200m/200m 64Mi/64Mi"), appPatch("100m/100m 48Mi/48Mi")},
-		{fixture.Pod("grown", "10m/300m 16Mi/64Mi"), appPatch("33m/417m 30M/100M")},
+		{fixture.Pod("grown", "10m/300m 16Mi/64Mi", restartIfSwapped), appPatch("33m/417m 30M/100M")},
 		{fixture.Pod("shrunk", "140m/500m 64Mi/128Mi"), appPatch("130m/255m 32Mi/96Mi")},
 		{fixture.Pod("floors", "10m/300m 16Mi/32Mi"), appPatch("1m/5m 16Mi/32Mi")},
 		{fixture.Pod("restart-to-resize", "10m/300m 32Mi/64Mi", fixture.RestartToResize), appPatch("10m/300m 48Mi/96Mi")},
@@ -68,6 +68,13 @@ func shapes() []shape {
 		})
 	}
 	return all
+}
+
+// restartIfSwapped is needed because kubelet refuses to resize the memory of a container with swap in place.
+func restartIfSwapped(spec *corev1.PodSpec) {
+	if swap := cluster.node.Status.NodeInfo.Swap; swap != nil && swap.Capacity != nil && *swap.Capacity > 0 {
+		fixture.RestartToResize(spec)
+	}
 }
 
 func isOldKubelet() bool {

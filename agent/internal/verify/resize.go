@@ -26,7 +26,7 @@ func (p *podCheck) checkResize() {
 			Message: quoting("kubelet has deferred the resize", pending.Message),
 		}
 		if pending.Reason == corev1.PodReasonInfeasible {
-			finding.Reason, finding.Message = actuals.ResizeInfeasible, quoting("the new size can never fit this node", pending.Message)
+			finding.Reason, finding.Message = actuals.ResizeInfeasible, quoting("kubelet will not give the pod the new size on this node", pending.Message)
 		}
 		p.add(finding)
 	}

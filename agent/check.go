@@ -35,7 +35,7 @@ func Watch(ctx context.Context, node Node, deliver func(*report.Report)) error {
 	client, err := node.client()
 	var api observe.API = observe.NoAPI{Reason: err}
 	if err == nil {
-		watch := kube.NewWatch(client, func() {})
+		watch := kube.NewWatch(client, observe.NewChanges(func() {}))
 		watching.Go(func() { watch.Run(ctx) })
 		api = watch
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/internal/hold"
 )
 
-// The bounds of Options.Interval. A longer one would delay heartbeats until the annotation expired.
+// The bounds of Options.Interval and Resync. Within them heartbeats are in time, and each follows a pass over all pods.
 const (
 	minInterval = 100 * time.Millisecond
 	maxInterval = 5 * time.Minute
@@ -23,8 +23,13 @@ const (
 
 // Options configures the daemon. Start from DefaultOptions.
 type Options struct {
-	// Interval is the longest time between two full passes.
+	// Interval is the longest time between two passes. A pass checks only the pods that have changed.
 	Interval time.Duration
+	// Resync is the longest time between two passes that check all pods. While the cgroups are not watched, or a
+	// layer cannot be read, there is one in each Interval.
+	Resync time.Duration
+	// WatchCgroups has inotify report changes to the cgroups.
+	WatchCgroups bool
 	// Publish writes the Node's annotations, and Events writes Events on pods.
 	Publish, Events bool
 	// Listen is the address for probes and metrics, or "" for none.
@@ -68,7 +73,7 @@ type HoldOptions struct {
 // DefaultOptions returns the options of an agent that publishes what it finds, and acts on nothing.
 func DefaultOptions() Options {
 	return Options{
-		Interval: 10 * time.Second, Publish: true, Events: true,
+		Interval: 10 * time.Second, Resync: 5 * time.Minute, WatchCgroups: true, Publish: true, Events: true,
 		Hold: HoldOptions{Threshold: actuals.Amounts{CPU: 500, Memory: 512 << 20}, Longest: 24 * time.Hour, Lease: 10 * time.Minute},
 	}
 }
@@ -77,6 +82,8 @@ func (o Options) validate(node Node) error {
 	switch {
 	case o.Interval < minInterval || o.Interval > maxInterval:
 		return fmt.Errorf("the interval must be from %s to %s, not %s", minInterval, maxInterval, o.Interval)
+	case o.Resync > maxInterval:
+		return fmt.Errorf("--resync must be at most %s, not %s", maxInterval, o.Resync)
 	case o.Reassert && node.NoCRI:
 		return errors.New("--reassert works through the runtime, so it cannot go with --no-cri")
 	case len(o.Hold.Against) > 0 && !o.Publish && !o.DryRun:

@@ -30,12 +30,13 @@ import (
 
 // daemon wires the loop to all that acts on its reports. A part that is turned off is nil.
 type daemon struct {
-	options Options
-	loop    *loop.Loop
-	watch   *kube.Watch
-	checker *check.Checker
-	state   *state.File
-	monitor *monitor.Monitor
+	options  Options
+	loop     *loop.Loop
+	watch    *kube.Watch
+	follower *observe.Follower
+	checker  *check.Checker
+	state    *state.File
+	monitor  *monitor.Monitor
 
 	publisher *publish.Publisher
 	recorder  *events.Recorder
@@ -53,6 +54,7 @@ func Run(ctx context.Context, node Node, options Options) error {
 	if err != nil {
 		return err
 	}
+	defer d.follower.Close()
 	parts, ctx := errgroup.WithContext(ctx)
 	if options.Listen != "" {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", options.Listen)
@@ -86,10 +88,13 @@ func newDaemon(node Node, options Options, runtime *observe.Runtime) (*daemon, e
 		sources = append(sources, actuals.LayerRuntime)
 	}
 	d := &daemon{options: options, loop: loop.New(options.Interval, log), state: state.Open(node.StateDir, log), monitor: monitor.New(options.Interval, sources)}
-	client.OnWrite, d.watch = d.monitor.Wrote, kube.NewWatch(client, d.loop.Trigger)
-	d.checker = check.New(observe.New(node.Name, d.watch, node.cgroupRoot(), runtime), settle.DefaultTimes(),
-		verify.Options{Created: d.state.Created, KnownWriters: known})
-
+	d.follower = &observe.Follower{
+		Changes: observe.NewChanges(d.loop.Trigger), Resync: max(options.Resync, options.Interval), Poll: options.Interval, Inotify: options.WatchCgroups, Log: log,
+	}
+	client.OnWrite, d.watch = d.monitor.Wrote, kube.NewWatch(client, d.follower.Changes)
+	observer := observe.New(node.Name, d.watch, node.cgroupRoot(), runtime)
+	observer.Follower = d.follower
+	d.checker = check.New(observer, settle.DefaultTimes(), verify.Options{Ledger: &verify.Ledger{}, Created: d.state.Created, KnownWriters: known})
 	if options.Publish {
 		d.publisher = publish.New(client, log)
 	}
@@ -108,11 +113,9 @@ func newDaemon(node Node, options Options, runtime *observe.Runtime) (*daemon, e
 
 // Turned implements loop.Consumer.
 func (d *daemon) Turned(observation *verify.Observation, took time.Duration) {
-	d.monitor.Turned(observation, took)
-	if observation.Errors[actuals.LayerAPI] == nil {
-		replacement.Sizes(d.state.Created).Learn(observation.Pods)
-	}
-	d.state.Save()
+	d.monitor.Turned(observation, took, d.follower.Watches())
+	learnt := observation.Errors[actuals.LayerAPI] == nil && replacement.Sizes(d.state.Created).Learn(observation.Pods, observation.Only == nil)
+	d.state.Save(learnt)
 }
 
 // Deliver implements loop.Consumer.
@@ -120,14 +123,14 @@ func (d *daemon) Deliver(ctx context.Context, pass loop.Pass) {
 	// The hold comes first. It races the autoscaler, and it is written only if the Node has not changed since it was read.
 	var status hold.Status
 	if d.holder != nil {
-		status = d.holder.Update(ctx, pass)
+		status = d.holder.Update(ctx, pass, d.watch.Pod(d.options.Hold.Pod))
 	}
 	if d.publisher != nil {
 		d.publisher.Offer(pass.Report, pass.Node)
 	}
-	d.findings.Update(pass.Report, pass.Node)
+	d.findings.Update(pass.Report.Report, pass.Node)
 	d.monitor.Delivered(pass, status)
-	if d.repairer != nil && d.repairer.Update(ctx, pass.Report) {
+	if d.repairer != nil && d.repairer.Update(ctx, pass.Report.Report) {
 		d.loop.Trigger()
 	}
 }

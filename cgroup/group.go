@@ -43,6 +43,34 @@ type Group struct {
 	Err error
 }
 
+// The files that a Group is read from.
+const (
+	fileCPUWeight  = "cpu.weight"
+	fileCPUMax     = "cpu.max"
+	fileCPUBurst   = "cpu.max.burst"
+	fileCPUs       = "cpuset.cpus"
+	fileMemoryMax  = "memory.max"
+	fileMemoryHigh = "memory.high"
+	fileMemoryLow  = "memory.low"
+	fileMemoryMin  = "memory.min"
+	fileSwapMax    = "memory.swap.max"
+	fileEvents     = "cgroup.events"
+)
+
+// isRead reports whether a write to a file can change a Group. One to cpu.weight.nice or cpu.idle sets the weight.
+func isRead(file string) bool {
+	switch file {
+	case fileCPUWeight, fileCPUMax, fileCPUBurst, fileCPUs, fileMemoryMax, fileMemoryHigh, fileMemoryLow, fileMemoryMin, fileSwapMax,
+		fileEvents, "cpu.weight.nice", "cpu.idle", "cgroup.subtree_control":
+		return true
+	default:
+		return false
+	}
+}
+
+// dirOf turns a Group's Path into a name for fs.FS.
+func dirOf(groupPath string) string { return path.Join(".", groupPath) }
+
 // groupReader reads the files of one cgroup and keeps the first error.
 type groupReader struct {
 	files fs.FS
@@ -65,8 +93,9 @@ func readFile[T any](r *groupReader, name string, parse func(string) (T, error))
 }
 
 // isGone recognises a cgroup that was removed: before the open that gives ENOENT, after it ENODEV.
+// A name that is too long was never there.
 func isGone(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENODEV)
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENODEV) || errors.Is(err, syscall.ENAMETOOLONG)
 }
 
 func withoutPath(err error) error {
@@ -81,17 +110,17 @@ func (h *Hierarchy) readGroup(dir string) (Group, bool) {
 	r := &groupReader{files: h.files, dir: dir}
 	group := Group{
 		Path:       path.Join("/", dir),
-		CPUWeight:  readFile(r, "cpu.weight", parseWeight),
-		CPUMax:     readFile(r, "cpu.max", parseBandwidth),
-		CPUBurst:   readFile(r, "cpu.max.burst", parseBurst),
-		CPUs:       readFile(r, "cpuset.cpus", parseOptionalCPUs),
-		MemoryMax:  readFile(r, "memory.max", ParseBytes),
-		MemoryHigh: readFile(r, "memory.high", ParseBytes),
-		MemoryLow:  readFile(r, "memory.low", ParseBytes),
-		MemoryMin:  readFile(r, "memory.min", ParseBytes),
-		SwapMax:    readFile(r, "memory.swap.max", ParseBytes),
+		CPUWeight:  readFile(r, fileCPUWeight, parseWeight),
+		CPUMax:     readFile(r, fileCPUMax, parseBandwidth),
+		CPUBurst:   readFile(r, fileCPUBurst, parseBurst),
+		CPUs:       readFile(r, fileCPUs, parseOptionalCPUs),
+		MemoryMax:  readFile(r, fileMemoryMax, ParseBytes),
+		MemoryHigh: readFile(r, fileMemoryHigh, ParseBytes),
+		MemoryLow:  readFile(r, fileMemoryLow, ParseBytes),
+		MemoryMin:  readFile(r, fileMemoryMin, ParseBytes),
+		SwapMax:    readFile(r, fileSwapMax, ParseBytes),
 		// Read last, so that its presence shows that the cgroup outlived the other reads.
-		Occupancy: readFile(r, "cgroup.events", parseOccupancy),
+		Occupancy: readFile(r, fileEvents, parseOccupancy),
 	}
 	group.Err = r.err
 	if group.Occupancy == OccupancyUnknown {

@@ -50,6 +50,14 @@ func podUID(name string) (string, bool) {
 	return strings.ReplaceAll(uid, "_", "-"), ok && uid != ""
 }
 
+// podName returns the name of a pod's cgroup in the cgroup named parent.
+func podName(parent, uid string) string {
+	if unit, isSlice := strings.CutSuffix(parent, ".slice"); isSlice {
+		return unit + "-pod" + strings.ReplaceAll(uid, "-", "_") + ".slice"
+	}
+	return "pod" + uid
+}
+
 // containerID returns the ID in the name of a container's or sandbox's cgroup: ID, crio-ID, or RUNTIME-ID.scope.
 func containerID(name string) (string, bool) {
 	if strings.HasPrefix(name, "crio-conmon-") {

@@ -3,6 +3,7 @@ package cgroup
 import (
 	"io/fs"
 	"path"
+	"strings"
 )
 
 // Tree is one reading of kubelet's cgroups.
@@ -10,6 +11,8 @@ type Tree struct {
 	Driver Driver
 	// Node has kubepods, then each cgroup above it up to the root of the mount.
 	Node []Group
+	// QoS has the cgroups of the Burstable and BestEffort classes.
+	QoS []*Group
 	// Pods is keyed by the UID that kubelet knows the pod by. For a static pod that is not its mirror's.
 	Pods map[string]*Pod
 }
@@ -43,6 +46,36 @@ func (p *Pod) Container(id, cgroupsPath string) *Container {
 		}
 	}
 	return nil
+}
+
+// groups returns the pod's cgroup and all in it. A nil Pod has none.
+func (p *Pod) groups() []Group {
+	if p == nil {
+		return nil
+	}
+	groups := []Group{p.Group}
+	for _, container := range p.Containers {
+		if groups = append(groups, container.Group); container.Leaf != nil {
+			groups = append(groups, *container.Leaf)
+		}
+	}
+	return groups
+}
+
+// Refresh reads one pod again, in the tree that the last Read returned. It replaces, adds or removes the entry in Pods.
+func (h *Hierarchy) Refresh(tree *Tree, uid string) {
+	delete(tree.Pods, uid)
+	// Whoever creates a Pod can choose the UID in its mirror annotation.
+	if strings.Contains(uid, "/") {
+		return
+	}
+	read := func(dir string, qos *Group) {
+		tree.add(uid, h.readPod(path.Join(dir, podName(path.Base(dir), uid)), qos))
+	}
+	read(h.kubepods, nil)
+	for _, qos := range tree.QoS {
+		read(dirOf(qos.Path), qos)
+	}
 }
 
 // count returns how many pods are ours and not known to be empty.
@@ -82,7 +115,10 @@ func (h *Hierarchy) readPods(tree *Tree, dir string, qos *Group) error {
 		if uid, ok := podUID(name); ok {
 			tree.add(uid, h.readPod(child, qos))
 		} else if qos == nil && isQoS(name) {
-			group, _ := h.readGroup(child)
+			group, ok := h.readGroup(child)
+			if ok {
+				tree.QoS = append(tree.QoS, &group)
+			}
 			if err := h.readPods(tree, child, &group); err != nil && !isGone(err) {
 				return err
 			}
@@ -101,8 +137,11 @@ func (t *Tree) add(uid string, pod *Pod) {
 // readPod returns nil if the pod's cgroup went away meanwhile.
 func (h *Hierarchy) readPod(dir string, qos *Group) *Pod {
 	names, err := h.children(dir)
+	if isGone(err) {
+		return nil
+	}
 	group, ok := h.readGroup(dir)
-	if !ok || isGone(err) {
+	if !ok {
 		return nil
 	}
 	pod := &Pod{Group: group, QoS: qos, Containers: make(map[string]*Container, len(names))}

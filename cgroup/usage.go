@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"strings"
 )
 
 // Usage is what a cgroup and those below it have used and suffered since it was made.
@@ -20,10 +19,7 @@ type Usage struct {
 
 // Usage reads the counters of the cgroup at a Group's Path.
 func (h *Hierarchy) Usage(groupPath string) (Usage, error) {
-	dir := strings.TrimPrefix(groupPath, "/")
-	if dir == "" {
-		dir = "."
-	}
+	dir := dirOf(groupPath)
 	// Counters that are not there would read as zeros, which look like a measurement.
 	if _, err := fs.Stat(h.files, path.Join(dir, "memory.stat")); err != nil {
 		return Usage{}, fmt.Errorf("usage of %s: %w", groupPath, withoutPath(err))

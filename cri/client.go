@@ -100,9 +100,18 @@ func (c *Client) Version(ctx context.Context) (Version, error) {
 	return Version{Name: response.GetRuntimeName(), Version: response.GetRuntimeVersion()}, err
 }
 
-// Sandboxes lists every sandbox.
-func (c *Client) Sandboxes(ctx context.Context) ([]Sandbox, error) {
-	response, err := call(ctx, c, "ListPodSandbox", c.runtime.ListPodSandbox, &runtimeapi.ListPodSandboxRequest{})
+// ofPod selects by the label that kubelet puts on all that it creates.
+func ofPod(podUID string) map[string]string {
+	if podUID == "" {
+		return nil
+	}
+	return map[string]string{labelPodUID: podUID}
+}
+
+// Sandboxes lists a pod's sandboxes, or with "" every pod's.
+func (c *Client) Sandboxes(ctx context.Context, podUID string) ([]Sandbox, error) {
+	request := &runtimeapi.ListPodSandboxRequest{Filter: &runtimeapi.PodSandboxFilter{LabelSelector: ofPod(podUID)}}
+	response, err := call(ctx, c, "ListPodSandbox", c.runtime.ListPodSandbox, request)
 	if err != nil {
 		return nil, err
 	}
@@ -121,9 +130,11 @@ func (c *Client) Sandboxes(ctx context.Context) ([]Sandbox, error) {
 	return sandboxes, nil
 }
 
-// Containers lists every container, with only its ID, name, pod and state. Inspect gives the rest.
-func (c *Client) Containers(ctx context.Context) ([]Container, error) {
-	response, err := call(ctx, c, "ListContainers", c.runtime.ListContainers, &runtimeapi.ListContainersRequest{})
+// Containers lists a pod's containers, or with "" every pod's. Each has only its ID, name, pod and state, and
+// Inspect gives the rest.
+func (c *Client) Containers(ctx context.Context, podUID string) ([]Container, error) {
+	request := &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{LabelSelector: ofPod(podUID)}}
+	response, err := call(ctx, c, "ListContainers", c.runtime.ListContainers, request)
 	if err != nil {
 		return nil, err
 	}

@@ -140,7 +140,7 @@ func TestInspect(t *testing.T) {
 }
 
 func TestSandboxesMayExceedGRPCsDefaultSize(t *testing.T) {
-	got, err := dial(t, patience).Sandboxes(t.Context())
+	got, err := dial(t, patience).Sandboxes(t.Context(), "")
 	want := []cri.Sandbox{{ID: "sandbox", Pod: pod, Ready: true, CreatedAt: time.Unix(1e9, 0), Handler: "crun", Source: "file"}}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" || !got[0].IsStatic() {
 		t.Fatalf("error %v; (-want +got):\n%s", err, diff)

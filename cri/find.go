@@ -67,7 +67,7 @@ func try(ctx context.Context, socket string, timeout time.Duration, isOurs func(
 	if err != nil {
 		return nil, 0, err
 	}
-	sandboxes, err := client.Sandboxes(ctx)
+	sandboxes, err := client.Sandboxes(ctx, "")
 	if err != nil {
 		_ = client.Close()
 		return nil, 0, err

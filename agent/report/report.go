@@ -90,6 +90,8 @@ type Finding struct {
 	Arithmetic string `json:"arithmetic,omitempty"`
 	// KnownWriter names what the operator has declared to change this field. The finding is then only info.
 	KnownWriter string `json:"knownWriter,omitempty"`
+	// Flapping says that the value keeps changing. The finding then stays as it is until the value has settled.
+	Flapping bool `json:"flapping,omitempty"`
 	// Resize is set in the findings about a resize.
 	Resize *Resize `json:"resize,omitempty"`
 	// Evidence is from the cgroup of the container or pod, for findings above info.

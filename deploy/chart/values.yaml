@@ -6,8 +6,11 @@ image:
 # For example: [{name: registry-login}]
 imagePullSecrets: []
 
-# The longest time between two full passes.
+# The longest time between two passes, and between two that check all pods.
 interval: 10s
+resync: 5m
+# Off, the agent takes no inotify watches, and polls the cgroups in each interval.
+watchCgroups: true
 # With both off, the agent writes nothing to the API, and has no right to.
 publish: true
 events: true

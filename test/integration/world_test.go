@@ -177,12 +177,12 @@ func (w *world) awaitLog(daemon *process.Daemon, text string) {
 	})
 }
 
-// awaitPasses waits until the agent has read the node a few more times.
+// awaitPasses waits until the agent has made a few more passes over the pods that changed.
 func (w *world) awaitPasses(count int) {
 	w.Helper()
-	target := w.node.Runtime.Calls()["ListContainers"] + count
+	target := w.node.Runtime.Calls()["Version"] + count
 	w.await("more passes", func(context.Context) error {
-		if w.node.Runtime.Calls()["ListContainers"] < target {
+		if w.node.Runtime.Calls()["Version"] < target {
 			return errors.New("too few")
 		}
 		return nil

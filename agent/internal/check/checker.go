@@ -24,11 +24,12 @@ type Checker struct {
 	observer *observe.Observer
 	history  history
 	options  verify.Options
+	started  time.Time
 }
 
 // New returns a Checker that starts each pass from options.
 func New(observer *observe.Observer, times settle.Times, options verify.Options) *Checker {
-	return &Checker{Tracker: settle.NewTracker(times), observer: observer, options: options}
+	return &Checker{Tracker: settle.NewTracker(times), observer: observer, options: options, started: time.Now()}
 }
 
 // Reading is an observation that a Checker made.
@@ -40,7 +41,8 @@ type Reading struct {
 // Observe reads the node, afresh where a suspect is due.
 func (c *Checker) Observe(ctx context.Context) Reading {
 	startedAt := time.Now()
-	var focus observe.Focus
+	focus := observe.Focus{Recheck: map[types.UID]bool{}}
+	focus.Keep, focus.All = c.options.Ledger.Needs()
 	for _, finding := range c.Due(startedAt) {
 		// A finding about the node has no name, so all pods are read.
 		name := types.NamespacedName{Namespace: finding.Namespace, Name: finding.Pod}
@@ -49,26 +51,35 @@ func (c *Checker) Observe(ctx context.Context) Reading {
 		}
 	}
 	for _, finding := range c.Open() {
-		if state, _ := report.Verdict(finding); state == actuals.Drift {
-			focus.Recheck = append(focus.Recheck, finding.UID)
+		if state, _ := report.Verdict(finding); state != actuals.Resizing {
+			focus.Recheck[finding.UID] = true
 		}
 	}
 	return Reading{Observation: c.observer.Observe(ctx, focus), startedAt: startedAt}
 }
 
 // Judge returns the report on a reading, without the findings that have yet to settle.
-func (c *Checker) Judge(reading Reading) *report.Report { return c.judge(reading, alarmingPods) }
+func (c *Checker) Judge(reading Reading) verify.Digest { return c.judge(reading, alarmingPods) }
 
-func (c *Checker) judge(reading Reading, evidence scope) *report.Report {
+func (c *Checker) judge(reading Reading, evidence scope) verify.Digest {
 	options := c.options
 	options.Unlisted = c.history.sightings(reading.Observation, c.observer.Cgroups())
-	options.PreviousRequests = c.history.previousRequests()
+	options.PastRequests, options.Age = c.history.requests, c.history.ages.of
+	c.history.ages.begin(reading.At, reading.At.Sub(c.started))
 	result := c.Verify(reading.Observation, options, reading.startedAt)
 	if reading.Errors[actuals.LayerAPI] == nil {
-		c.history.noteRequests(result)
+		c.history.remember(result.Report, reading.Only == nil)
 	}
-	addEvidence(result, c.observer.Cgroups(), evidence)
+	addEvidence(result.Report, c.observer.Cgroups(), evidence)
 	return result
+}
+
+// Next returns when a pass is needed even if nothing changes.
+func (c *Checker) Next() (time.Time, bool) {
+	if _, all := c.options.Ledger.Needs(); all && c.options.Ledger != nil {
+		return time.Now(), true
+	}
+	return c.Tracker.Next()
 }
 
 // Once checks the node, and waits for whatever is suspect at first to be confirmed or to go.
@@ -81,7 +92,7 @@ func (c *Checker) Once(ctx context.Context) (*report.Report, error) {
 		result := c.judge(reading, allPods)
 		next, waiting := c.Next()
 		if !waiting || c.IsDecided() {
-			return result, nil
+			return result.Report, nil
 		}
 		select {
 		case <-ctx.Done():
@@ -99,7 +110,7 @@ func (c *Checker) Follow(ctx context.Context, interval time.Duration, deliver fu
 		}
 		if !errors.Is(cmp.Or(reading.Errors[actuals.LayerAPI], reading.Errors[actuals.LayerNode]), kube.ErrNotSynced) {
 			if result := c.Judge(reading); c.IsDecided() {
-				deliver(result)
+				deliver(result.Report)
 			}
 		}
 		select {

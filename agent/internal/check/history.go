@@ -10,8 +10,9 @@ import (
 // history is what only earlier passes can tell about a node. It forgets what is no longer there.
 type history struct {
 	unlisted map[string]verify.Sighting
-	// current and previous have allocated CPU requests, by container ID.
-	current, previous map[string]actuals.Millicores
+	// requests is by container ID.
+	requests map[string]verify.PastRequests
+	ages     ages
 }
 
 // sightings returns when each cgroup with no Pod was first seen so, and its usage then.
@@ -33,24 +34,19 @@ func (h *history) sightings(observation *verify.Observation, cgroups *cgroup.Hie
 	return sightings
 }
 
-func (h *history) previousRequests() map[string]actuals.Millicores { return h.previous }
-
-func (h *history) noteRequests(result *report.Report) {
-	current, previous := make(map[string]actuals.Millicores, len(h.current)), map[string]actuals.Millicores{}
+// remember follows a pass that saw the pods. Only one that had them all can tell which have gone.
+func (h *history) remember(result *report.Report, all bool) {
+	h.ages.end(all)
+	before := h.requests
+	if all || h.requests == nil {
+		h.requests = make(map[string]verify.PastRequests, len(before))
+	}
 	for i := range result.Pods {
 		for j := range result.Pods[i].Containers {
 			container := &result.Pods[i].Containers[j]
-			request, ok := container.Allocated.Requests.CPU.Get()
-			if !ok || container.ID == "" {
-				continue
-			}
-			current[container.ID] = request
-			if last, seen := h.current[container.ID]; seen && last != request {
-				previous[container.ID] = last
-			} else if before, resized := h.previous[container.ID]; resized {
-				previous[container.ID] = before
+			if request := container.Allocated.Requests.CPU; !request.IsAbsent() && container.ID != "" {
+				h.requests[container.ID] = verify.PastRequests{Last: request, Before: before[container.ID].Previous(request)}
 			}
 		}
 	}
-	h.current, h.previous = current, previous
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -86,16 +85,10 @@ func New(config Config, annotator Annotator, file *state.File, recorder *events.
 	return &Holder{config: config, annotator: annotator, state: file, recorder: recorder, log: log, node: newTarget(), pod: newTarget()}
 }
 
-// Update brings the holds into line with a pass. Without the pods it changes nothing.
-func (h *Holder) Update(ctx context.Context, pass loop.Pass) Status {
+// Update brings the holds into line with a pass. self is the agent's own pod, or nil. Without the pods it changes nothing.
+func (h *Holder) Update(ctx context.Context, pass loop.Pass, self *corev1.Pod) Status {
 	if pass.Errors[actuals.LayerAPI] != nil {
 		return h.status
-	}
-	var self *corev1.Pod
-	if i := slices.IndexFunc(pass.Pods, func(pod *corev1.Pod) bool {
-		return pod.Namespace == h.config.Self.Namespace && pod.Name == h.config.Self.Name
-	}); i >= 0 {
-		self = pass.Pods[i]
 	}
 	want := h.decide(pass, self)
 	err := errors.Join(h.holdForKarpenter(ctx, self, only(h.config.Karpenter && !h.config.DryRun, want)),
@@ -118,7 +111,7 @@ func only(enabled bool, want wish) wish {
 func (h *Holder) decide(pass loop.Pass, self *corev1.Pod) wish {
 	var cause Cause
 	if h.config.Karpenter || h.config.ClusterAutoscaler {
-		cause = h.config.CauseIn(pass.Report)
+		cause = h.config.CauseIn(pass.Report.Report)
 	}
 	now, wasHeld := time.Now(), h.status.Reason != ""
 	switch {

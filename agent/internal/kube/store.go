@@ -25,8 +25,9 @@ type object interface {
 // store is a watched set of objects that knows when it cannot be trusted. A Reflector fills it, which is why
 // the methods of cache.ReflectorStore take any.
 type store[T object] struct {
-	trim    func(T) T
-	changed func()
+	trim func(T) T
+	// changed is called for an object that has come, changed or gone, and with nil if any may have.
+	changed func(T)
 
 	mu      sync.Mutex
 	objects map[types.NamespacedName]T
@@ -63,11 +64,15 @@ func (s *store[T]) list() ([]T, error) {
 	}
 }
 
-func (s *store[T]) edit(change func()) {
+func (s *store[T]) changedAll() {
+	var all T
+	s.changed(all)
+}
+
+func (s *store[T]) get(key types.NamespacedName) T {
 	s.mu.Lock()
-	change()
-	s.mu.Unlock()
-	s.changed()
+	defer s.mu.Unlock()
+	return s.objects[key]
 }
 
 func (s *store[T]) event(item any, apply func(T)) error {
@@ -75,27 +80,34 @@ func (s *store[T]) event(item any, apply func(T)) error {
 	if !ok {
 		return fmt.Errorf("the watch delivered a %T", item)
 	}
-	s.edit(func() {
-		apply(o)
-		s.version = o.GetResourceVersion()
-	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	apply(o)
+	s.version = o.GetResourceVersion()
 	return nil
+}
+
+func (s *store[T]) remove(o T) {
+	if held, ok := s.objects[keyOf(o)]; ok {
+		delete(s.objects, keyOf(o))
+		s.changed(held)
+	}
 }
 
 // put keeps the later version, as a direct read can be ahead of the watch.
 func (s *store[T]) put(o T) {
 	if held, ok := s.objects[keyOf(o)]; !ok || IsNewer(o.GetResourceVersion(), held.GetResourceVersion()) {
+		// What was held may be another pod of that name.
+		s.remove(o)
 		s.objects[keyOf(o)] = s.trim(o)
+		s.changed(o)
 	}
 }
 
 func (s *store[T]) Add(item any) error    { return s.event(item, s.put) }
 func (s *store[T]) Update(item any) error { return s.event(item, s.put) }
+func (s *store[T]) Delete(item any) error { return s.event(item, s.remove) }
 func (s *store[T]) Resync() error         { return nil }
-
-func (s *store[T]) Delete(item any) error {
-	return s.event(item, func(o T) { delete(s.objects, keyOf(o)) })
-}
 
 func (s *store[T]) Replace(items []any, version string) error {
 	objects := make(map[types.NamespacedName]T, len(items))
@@ -104,7 +116,10 @@ func (s *store[T]) Replace(items []any, version string) error {
 			objects[keyOf(o)] = s.trim(o)
 		}
 	}
-	s.edit(func() { s.objects, s.version = objects, version })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.objects, s.version = objects, version
+	s.changedAll()
 	return nil
 }
 
@@ -129,7 +144,7 @@ func (s *store[T]) correct(asked, current []T) {
 	}
 	for _, o := range asked {
 		if held, ok := s.objects[keyOf(o)]; ok && held.GetUID() == o.GetUID() && !exists[o.GetUID()] {
-			delete(s.objects, keyOf(o))
+			s.remove(o)
 		}
 	}
 	for _, o := range current {
@@ -145,6 +160,6 @@ func (s *store[T]) setBroken(err error) {
 	s.broken = err
 	s.mu.Unlock()
 	if flipped {
-		s.changed()
+		s.changedAll()
 	}
 }

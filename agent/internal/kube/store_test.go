@@ -42,7 +42,7 @@ func TestADirectReadRacesTheWatch(t *testing.T) {
 		}, []string{"b@12"}},
 		"it finds nothing": {func(s *store[*corev1.Pod]) error { s.correct(cached, nil); return nil }, nil},
 	} {
-		s := &store[*corev1.Pod]{trim: allowlist.Pod, changed: func() {}}
+		s := &store[*corev1.Pod]{trim: allowlist.Pod, changed: func(*corev1.Pod) {}}
 		if err := errors.Join(s.Replace([]any{cached[0]}, "10"), c.race(s)); err != nil {
 			t.Fatal(err)
 		}

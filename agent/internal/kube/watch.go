@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/internal/allowlist"
+	"github.com/kube-actuary/actuary/agent/internal/kubelet"
 )
 
 // maxGets is the most pods that are read one by one. For more, one list is cheaper.
@@ -23,14 +24,31 @@ type Watch struct {
 	nodes  *store[*corev1.Node]
 }
 
-// NewWatch returns a Watch that calls changed after each change, and when a watch breaks or recovers.
-func NewWatch(client *Client, changed func()) *Watch {
+// Listener learns of changes. Its methods must not block, or call the Watch.
+type Listener interface {
+	// PodChanged gets the UID that kubelet knows the pod by, or "" if any pod may have changed.
+	PodChanged(uid string)
+	NodeChanged()
+}
+
+// NewWatch returns a Watch that tells the listener of each change, and when a watch breaks or recovers.
+func NewWatch(client *Client, listener Listener) *Watch {
+	podChanged := func(pod *corev1.Pod) {
+		if pod == nil {
+			listener.PodChanged("")
+		} else {
+			listener.PodChanged(kubelet.UID(pod))
+		}
+	}
 	return &Watch{
 		client: client,
-		pods:   &store[*corev1.Pod]{trim: allowlist.Pod, changed: changed},
-		nodes:  &store[*corev1.Node]{trim: allowlist.Node, changed: changed},
+		pods:   &store[*corev1.Pod]{trim: allowlist.Pod, changed: podChanged},
+		nodes:  &store[*corev1.Node]{trim: allowlist.Node, changed: func(*corev1.Node) { listener.NodeChanged() }},
 	}
 }
+
+// Pod returns a pod as last seen, or nil.
+func (w *Watch) Pod(name types.NamespacedName) *corev1.Pod { return w.pods.get(name) }
 
 // Run watches until ctx ends.
 func (w *Watch) Run(ctx context.Context) {

@@ -30,7 +30,7 @@ const (
 // Pass is a report, and the observation that it was made from.
 type Pass struct {
 	*verify.Observation
-	Report *report.Report
+	Report verify.Digest
 	// Open has the findings above info, including those that are too young for the report.
 	Open []report.Finding
 }
@@ -77,7 +77,7 @@ func (l *Loop) Run(ctx context.Context, checker *check.Checker, consumer Consume
 		if !l.isBriefOutage(reading.Observation) {
 			result := checker.Judge(reading)
 			if checker.IsDecided() {
-				l.journal.record(result)
+				l.journal.record(result.Report)
 				consumer.Deliver(ctx, Pass{Observation: reading.Observation, Report: result, Open: checker.Open()})
 			}
 			if next, waiting := checker.Next(); waiting {

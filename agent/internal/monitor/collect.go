@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/internal/verify"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
@@ -42,29 +43,32 @@ func (m *Monitor) collectNode(g gauges) {
 	r, status := m.latest()
 	for _, state := range []actuals.State{actuals.OK, actuals.Resizing, actuals.Unknown, actuals.Drift} {
 		value := 0.0
-		if r == nil && state == actuals.Unknown || r != nil && r.State == state {
+		if r.Report == nil && state == actuals.Unknown || r.Report != nil && r.State == state {
 			value = 1
 		}
 		g.add("state", "1 for the state that the node is in.", value, prometheus.Labels{"state": string(state)})
 	}
-	if r == nil {
+	if r.Report == nil {
 		return
 	}
 	collectFindings(g, r)
-	collectSums(g, r)
+	collectSums(g, r.Report)
 	if status.Reason != "" {
 		g.add("hold_start_timestamp_seconds", "When the present hold began.", float64(status.Since.Unix()),
 			prometheus.Labels{"reason": string(status.Reason), "dry_run": strconv.FormatBool(status.DryRun)})
 	}
 }
 
-func collectFindings(g gauges, r *report.Report) {
+func collectFindings(g gauges, r verify.Digest) {
 	type kind struct {
 		reason   actuals.Reason
 		severity actuals.Severity
 	}
 	// Rounding is always given, so that a pod which is rounded adds no series.
 	counts, oldest := map[kind]float64{{actuals.Rounded, actuals.Info}: 0}, map[actuals.Reason]float64{}
+	for reason, count := range r.Resting {
+		counts[kind{reason, actuals.Info}] = float64(count)
+	}
 	for _, finding := range r.Findings {
 		counts[kind{finding.Reason, finding.Severity}]++
 		if finding.Resize != nil {
@@ -98,7 +102,7 @@ func collectSums(g gauges, r *report.Report) {
 // collectPods gives the values that differ by more than rounding.
 func (m *Monitor) collectPods(g gauges) {
 	r, _ := m.latest()
-	if r == nil {
+	if r.Report == nil {
 		return
 	}
 	for _, f := range r.Findings {

@@ -40,7 +40,11 @@ func (t *enforcementTimer) update(pass loop.Pass) {
 		state, _ := report.Verdict(finding)
 		behind[finding.UID] = behind[finding.UID] || state != actuals.OK
 	}
-	pods := make(map[types.UID]allocation, len(pass.Report.Pods))
+	// Only a pass with all pods can tell which have gone.
+	pods := t.pods
+	if pass.Only == nil || pods == nil {
+		pods = make(map[types.UID]allocation, len(pass.Report.Pods))
+	}
 	for i := range pass.Report.Pods {
 		pod := &pass.Report.Pods[i]
 		before, seen := t.pods[pod.UID]

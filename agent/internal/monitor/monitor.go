@@ -4,6 +4,7 @@ package monitor
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -21,13 +22,20 @@ import (
 // longestPass is more than a pass can take when every call in it runs into its deadline.
 const longestPass = 4 * time.Minute
 
+// The kinds of pass.
+const (
+	allPods     = "all"
+	changedPods = "changed"
+)
+
 // Monitor knows how the agent is doing. It is safe for concurrent use.
 type Monitor struct {
 	interval time.Duration
 	sources  []actuals.Layer
 
 	registry    *prometheus.Registry
-	passSeconds prometheus.Histogram
+	passSeconds *prometheus.HistogramVec
+	watches     prometheus.Gauge
 	lastSuccess *prometheus.GaugeVec
 	writes      *prometheus.CounterVec
 	repairs     *prometheus.CounterVec
@@ -36,7 +44,7 @@ type Monitor struct {
 	mu       sync.Mutex
 	lastTurn time.Time
 	outage   error
-	report   *report.Report
+	report   verify.Digest
 	hold     hold.Status
 }
 
@@ -44,11 +52,12 @@ type Monitor struct {
 func New(interval time.Duration, sources []actuals.Layer) *Monitor {
 	m := &Monitor{
 		interval: interval, sources: sources, lastTurn: time.Now(), registry: prometheus.NewRegistry(), enforcement: newEnforcementTimer(),
-		passSeconds: prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: "actuary_pass_duration_seconds", Help: "Time to read and verify the node.", Buckets: []float64{0.01, 0.1, 1, 10},
-		}),
+		passSeconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "actuary_pass_duration_seconds", Help: "Time to read and verify all pods, or those that changed.", Buckets: []float64{0.01, 0.1, 1, 10},
+		}, []string{"pods"}),
+		watches: prometheus.NewGauge(prometheus.GaugeOpts{Name: "actuary_watched_cgroups", Help: "Cgroups with an inotify watch; 0 while they are polled."}),
 		lastSuccess: prometheus.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "actuary_source_last_success_timestamp_seconds", Help: "When a layer was last read in full; 0 if never.",
+			Name: "actuary_source_last_success_timestamp_seconds", Help: "When a layer was last known to be up to date; 0 if never.",
 		}, []string{"source"}),
 		writes: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "actuary_api_writes_total", Help: "Writes to the API server.",
@@ -64,14 +73,24 @@ func New(interval time.Duration, sources []actuals.Layer) *Monitor {
 	for _, source := range sources {
 		m.lastSuccess.WithLabelValues(string(source))
 	}
-	m.registry.MustRegister(m.passSeconds, m.lastSuccess, m.writes, m.repairs, m.enforcement.seconds,
+	m.passSeconds.WithLabelValues(allPods)
+	m.passSeconds.WithLabelValues(changedPods)
+	// Go's own collector would add thirty series for each node.
+	goroutines := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "go_goroutines", Help: "Number of goroutines that currently exist."},
+		func() float64 { return float64(runtime.NumGoroutine()) })
+	m.registry.MustRegister(m.passSeconds, m.watches, goroutines, m.lastSuccess, m.writes, m.repairs, m.enforcement.seconds,
 		collector(m.collectNode), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
 
 // Turned notes a turn of the loop, whether or not it gave a report.
-func (m *Monitor) Turned(observation *verify.Observation, took time.Duration) {
-	m.passSeconds.Observe(took.Seconds())
+func (m *Monitor) Turned(observation *verify.Observation, took time.Duration, watches int) {
+	pods := allPods
+	if observation.Only != nil {
+		pods = changedPods
+	}
+	m.passSeconds.WithLabelValues(pods).Observe(took.Seconds())
+	m.watches.Set(float64(watches))
 	var outage error
 	for _, source := range m.sources {
 		if err := observation.Errors[source]; err != nil {
@@ -122,7 +141,7 @@ func (m *Monitor) ready() error {
 	switch {
 	case m.outage != nil:
 		return m.outage
-	case m.report == nil:
+	case m.report.Report == nil:
 		return errors.New("the first check is not finished")
 	case m.report.State == actuals.Unknown:
 		return errors.New("the state is Unknown; the log says why")
@@ -133,7 +152,7 @@ func (m *Monitor) ready() error {
 	}
 }
 
-func (m *Monitor) latest() (*report.Report, hold.Status) {
+func (m *Monitor) latest() (verify.Digest, hold.Status) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.report, m.hold

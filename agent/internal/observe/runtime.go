@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -34,12 +36,19 @@ type Runtime struct {
 
 	client  *cri.Client
 	version cri.Version
-	records map[string]record
+	// pods is by UID.
+	pods map[string]*podRecords
+}
+
+type podRecords struct {
+	sandboxes  []cri.Sandbox
+	containers []record
 }
 
 type record struct {
 	container cri.Container
-	readAt    time.Time
+	// readAt is zero if the container is only listed.
+	readAt time.Time
 }
 
 // Close releases the connection. A later reading makes a new one.
@@ -48,7 +57,7 @@ func (r *Runtime) Close() {
 		_ = r.client.Close()
 	}
 	// A restarted runtime may have other records, or be on another socket.
-	r.client, r.records = nil, nil
+	r.client, r.pods = nil, nil
 }
 
 // Reapply has the runtime apply a container's recorded resources again.
@@ -59,19 +68,70 @@ func (r *Runtime) Reapply(ctx context.Context, containerID string) error {
 	return r.client.Reapply(ctx, containerID)
 }
 
-// read can return both a result and an error, if only some containers could not be read.
-func (r *Runtime) read(ctx context.Context, isOurs, changed func(podUID string) bool) (*verify.Runtime, error) {
+// readAll can return both a result and an error, if only some containers could not be read.
+func (r *Runtime) readAll(ctx context.Context, isOurs, changed func(podUID string) bool) (*verify.Runtime, error) {
 	if r.Disabled {
-		return nil, errors.New("it is turned off by --no-cri")
+		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	state, err := r.list(ctx, isOurs)
+	var err error
+	if r.client == nil {
+		err = r.connect(ctx, isOurs)
+	}
+	listed := map[string]*podRecords{}
+	if err == nil {
+		err = r.list(ctx, "", listed)
+	}
 	if err != nil {
 		r.Close()
 		return nil, explainRuntime(err)
 	}
-	return state, explainRuntime(r.inspect(ctx, state, changed))
+	err = r.inspect(ctx, listed, changed)
+	r.pods = listed
+	return r.stateOf(maps.Keys(listed)), explainRuntime(err)
+}
+
+// readSome is readAll for the pods in changed, after a reading that worked. Those that are false come from the cache.
+func (r *Runtime) readSome(ctx context.Context, changed map[string]bool) (*verify.Runtime, error) {
+	if r.Disabled {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	// On a quiet node this is all that shows that the runtime is still there.
+	_, err := r.client.Version(ctx)
+	listed := map[string]*podRecords{}
+	for uid, isChanged := range changed {
+		if isChanged && err == nil {
+			err = r.list(ctx, uid, listed)
+		}
+	}
+	if err != nil {
+		r.Close()
+		return nil, explainRuntime(err)
+	}
+	err = r.inspect(ctx, listed, func(uid string) bool { return changed[uid] })
+	for uid, isChanged := range changed {
+		if isChanged {
+			delete(r.pods, uid)
+		}
+	}
+	maps.Copy(r.pods, listed)
+	return r.stateOf(maps.Keys(changed)), explainRuntime(err)
+}
+
+func (r *Runtime) stateOf(uids iter.Seq[string]) *verify.Runtime {
+	state := &verify.Runtime{Version: r.version}
+	for uid := range uids {
+		if pod := r.pods[uid]; pod != nil {
+			state.Sandboxes = append(state.Sandboxes, pod.sandboxes...)
+			for _, known := range pod.containers {
+				state.Containers = append(state.Containers, known.container)
+			}
+		}
+	}
+	return state
 }
 
 func (r *Runtime) connect(ctx context.Context, isOurs func(string) bool) (err error) {
@@ -87,58 +147,71 @@ func (r *Runtime) connect(ctx context.Context, isOurs func(string) bool) (err er
 	return err
 }
 
-func (r *Runtime) list(ctx context.Context, isOurs func(string) bool) (*verify.Runtime, error) {
-	if r.client == nil {
-		if err := r.connect(ctx, isOurs); err != nil {
-			return nil, err
+// list adds what the runtime lists for one pod, or with "" for all.
+func (r *Runtime) list(ctx context.Context, podUID string, into map[string]*podRecords) error {
+	sandboxes, err := r.client.Sandboxes(ctx, podUID)
+	if err != nil {
+		return err
+	}
+	containers, err := r.client.Containers(ctx, podUID)
+	of := func(pod cri.PodRef) *podRecords {
+		// A runtime that ignores the filter must not list a pod twice.
+		if podUID != "" && pod.UID != podUID {
+			return &podRecords{}
 		}
+		if into[pod.UID] == nil {
+			into[pod.UID] = &podRecords{}
+		}
+		return into[pod.UID]
 	}
-	sandboxes, err := r.client.Sandboxes(ctx)
-	if err != nil {
-		return nil, err
+	for _, sandbox := range sandboxes {
+		pod := of(sandbox.Pod)
+		pod.sandboxes = append(pod.sandboxes, sandbox)
 	}
-	containers, err := r.client.Containers(ctx)
-	if err != nil {
-		return nil, err
+	for _, container := range containers {
+		pod := of(container.Pod)
+		pod.containers = append(pod.containers, record{container: container})
 	}
-	return &verify.Runtime{Version: r.version, Sandboxes: sandboxes, Containers: containers}, nil
+	return err
 }
 
-// inspect completes the listed containers, and returns the first failure to do so.
-func (r *Runtime) inspect(ctx context.Context, state *verify.Runtime, changed func(string) bool) error {
-	now := time.Now()
-	records := make([]record, len(state.Containers))
+// known returns the last record of a listed container, if that can still serve.
+func (r *Runtime) known(listed cri.Container, podChanged bool) (record, bool) {
+	if pod := r.pods[listed.Pod.UID]; pod != nil {
+		for _, known := range pod.containers {
+			if known.container.ID == listed.ID && known.container.State == listed.State && !known.readAt.IsZero() {
+				return known, listed.State == cri.Exited || time.Since(known.readAt) < maxRecordAge && !podChanged
+			}
+		}
+	}
+	return record{}, false
+}
+
+// inspect completes the listed containers, drops those that have gone, and returns the first failure.
+func (r *Runtime) inspect(ctx context.Context, listed map[string]*podRecords, changed func(string) bool) error {
 	var calls errgroup.Group
 	calls.SetLimit(parallelCalls)
-	for i, listed := range state.Containers {
-		known, ok := r.records[listed.ID]
-		if ok && known.container.State == listed.State &&
-			(listed.State == cri.Exited || now.Sub(known.readAt) < maxRecordAge && !changed(listed.Pod.UID)) {
-			records[i] = known
-			continue
-		}
-		calls.Go(func() error {
-			container, err := r.client.Inspect(ctx, listed.ID)
-			switch {
-			case errors.Is(err, cri.ErrNotFound):
-				return nil
-			case err != nil:
-				records[i] = record{container: listed}
-				return err
+	for uid, pod := range listed {
+		podChanged := changed(uid)
+		for i := range pod.containers {
+			slot := &pod.containers[i]
+			if known, ok := r.known(slot.container, podChanged); ok {
+				*slot = known
+				continue
 			}
-			records[i] = record{container: container, readAt: now}
-			return nil
-		})
+			calls.Go(func() error {
+				container, err := r.client.Inspect(ctx, slot.container.ID)
+				if err != nil && !errors.Is(err, cri.ErrNotFound) {
+					return err
+				}
+				*slot = record{container: container, readAt: time.Now()}
+				return nil
+			})
+		}
 	}
 	err := calls.Wait()
-
-	records = slices.DeleteFunc(records, func(rec record) bool { return rec.container.ID == "" })
-	r.records, state.Containers = make(map[string]record, len(records)), state.Containers[:0]
-	for _, rec := range records {
-		state.Containers = append(state.Containers, rec.container)
-		if !rec.readAt.IsZero() {
-			r.records[rec.container.ID] = rec
-		}
+	for _, pod := range listed {
+		pod.containers = slices.DeleteFunc(pod.containers, func(gone record) bool { return gone.container.ID == "" })
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/internal/verify"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
@@ -24,20 +26,21 @@ const (
 )
 
 // Summarize returns what to publish about a report, in at most limit bytes unless the totals alone need more.
-func Summarize(r *report.Report, limit int) actuals.Actuals {
+func Summarize(r verify.Digest, limit int) actuals.Actuals {
 	summary := actuals.Actuals{
 		Version: actuals.Version, ObservedAt: r.ObservedAt, ValidUntil: r.ObservedAt.Add(validity),
 		State: r.State, Severity: r.Severity, Unreadable: r.Unreadable,
 		Totals: r.Totals, Limits: r.Limits, Rounding: r.Rounding, ReplacementUnknown: r.ReplacementUnknown,
 		Counts: map[actuals.Reason]int{}, Pods: []actuals.Pod{},
 	}
+	maps.Copy(summary.Counts, r.Resting)
 	for _, finding := range r.Findings {
 		summary.Counts[finding.Reason]++
 		if finding.UID == "" && summary.Message == "" {
 			summary.Message = fmt.Sprintf("%.*s", maxMessage, finding.Message)
 		}
 	}
-	pods := differingPods(r)
+	pods := differingPods(r.Report)
 	summary.Omitted = len(pods)
 	room := limit - len(encode(summary))
 	for _, pod := range pods {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/internal/kube"
-	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/internal/verify"
 )
 
 const (
@@ -41,7 +41,7 @@ type Publisher struct {
 	wake      chan struct{}
 
 	mu     sync.Mutex
-	report *report.Report
+	report verify.Digest
 	node   *corev1.Node
 
 	// The rest belongs to Run.
@@ -69,7 +69,7 @@ func New(annotator Annotator, log *slog.Logger) *Publisher {
 }
 
 // Offer hands over the latest report, and the Node as last seen or nil. It does not block.
-func (p *Publisher) Offer(r *report.Report, node *corev1.Node) {
+func (p *Publisher) Offer(r verify.Digest, node *corev1.Node) {
 	p.mu.Lock()
 	p.report, p.node = r, node
 	p.mu.Unlock()
@@ -134,7 +134,7 @@ func published(node *corev1.Node) *actuals.Actuals {
 }
 
 // due returns when a report should be written, rate limits aside.
-func (p *Publisher) due(r *report.Report, now time.Time) (time.Time, bool) {
+func (p *Publisher) due(r verify.Digest, now time.Time) (time.Time, bool) {
 	if p.onNode == nil {
 		return now, true
 	}
@@ -142,7 +142,7 @@ func (p *Publisher) due(r *report.Report, now time.Time) (time.Time, bool) {
 	if r.ObservedAt.Sub(p.onNode.ObservedAt).Abs() >= p.heartbeat {
 		return now, true
 	}
-	current := alarms(r)
+	current := alarms(r.Report)
 	if content(Summarize(r, p.limit)) == content(*p.onNode) {
 		p.alarms, p.gatherUntil = &current, time.Time{}
 		return time.Time{}, false
@@ -157,7 +157,7 @@ func (p *Publisher) due(r *report.Report, now time.Time) (time.Time, bool) {
 	return p.gatherUntil, true
 }
 
-func (p *Publisher) write(ctx context.Context, r *report.Report) error {
+func (p *Publisher) write(ctx context.Context, r verify.Digest) error {
 	err := p.patch(ctx, r, maxBytes)
 	if apierrors.IsInvalid(err) {
 		// All of a Node's annotations together may take 256 KiB. The totals matter more than the list of pods.
@@ -169,11 +169,11 @@ func (p *Publisher) write(ctx context.Context, r *report.Report) error {
 	if p.retryIn > 0 {
 		p.log.Info("publishing works again")
 	}
-	p.alarms, p.gatherUntil, p.heartbeat, p.retryIn = new(alarms(r)), time.Time{}, nextHeartbeat(), 0
+	p.alarms, p.gatherUntil, p.heartbeat, p.retryIn = new(alarms(r.Report)), time.Time{}, nextHeartbeat(), 0
 	return nil
 }
 
-func (p *Publisher) patch(ctx context.Context, r *report.Report, limit int) error {
+func (p *Publisher) patch(ctx context.Context, r verify.Digest, limit int) error {
 	summary := Summarize(r, limit)
 	version, err := p.annotator.AnnotateNode(ctx, kube.Annotations{
 		actuals.ActualsKey:    new(encode(summary)),

@@ -18,6 +18,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/internal/kube"
+	"github.com/kube-actuary/actuary/agent/internal/verify"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
@@ -83,7 +84,7 @@ func reportOf(cpu actuals.Millicores, driftingPods int) *report.Report {
 func (a agent) run(period time.Duration, at func(second int) *report.Report) int {
 	before := len(a.server.writes)
 	for second := range int(period.Seconds()) {
-		a.Offer(at(second), a.server.seen())
+		a.Offer(verify.Digest{Report: at(second)}, a.server.seen())
 		time.Sleep(time.Second)
 		synctest.Wait()
 	}
@@ -214,7 +215,7 @@ func TestTwoAgentsThatDisagreeDoNotFight(t *testing.T) {
 	bubble(t, func(t *testing.T, a agent) {
 		other := start(t, a.server)
 		writes := a.run(10*time.Minute, func(int) *report.Report {
-			other.Offer(reportOf(100, 1), a.server.seen())
+			other.Offer(verify.Digest{Report: reportOf(100, 1)}, a.server.seen())
 			return reportOf(100, 0)
 		})
 		if writes > 8 {
@@ -229,7 +230,7 @@ func TestAThousandDriftingPodsFit(t *testing.T) {
 	for i := range 500 {
 		r.Pods[0].Containers = append(r.Pods[0].Containers, report.Container{Name: "app", ID: strconv.Itoa(i)})
 	}
-	summary := Summarize(r, maxBytes)
+	summary := Summarize(verify.Digest{Report: r}, maxBytes)
 	if size := len(encode(summary)); size > 8192 || size < 7900 {
 		t.Errorf("it takes %d bytes", size)
 	}

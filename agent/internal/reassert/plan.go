@@ -57,6 +57,8 @@ func objection(r *report.Report, pod *report.Pod, container *report.Container) s
 			return "the pod is being resized"
 		case own && finding.KnownWriter != "":
 			return fmt.Sprintf("it would undo the %s that the known writer %s set", finding.Field, finding.KnownWriter)
+		case own && finding.Flapping:
+			return fmt.Sprintf("something keeps changing its %s", finding.Field)
 		case own && (finding.Reason == actuals.RuntimeMismatch || finding.Reason == actuals.StatusMismatch):
 			return "the runtime's record or status is wrong too"
 		}

@@ -49,8 +49,9 @@ func asCreated(pod *corev1.Pod) (state.Creation, bool) {
 	return creation, true
 }
 
-// Learn notes the pods that are as they were created, and forgets those that are gone. pods must be all the node's.
-func (s Sizes) Learn(pods []*corev1.Pod) {
+// Learn notes the pods that are as they were created. If pods has all the node's, it forgets the others.
+// It reports whether anything changed.
+func (s Sizes) Learn(pods []*corev1.Pod, all bool) (changed bool) {
 	present := make(map[types.UID]bool, len(pods))
 	for _, pod := range pods {
 		present[pod.UID] = true
@@ -58,10 +59,14 @@ func (s Sizes) Learn(pods []*corev1.Pod) {
 			continue
 		}
 		if creation, ok := asCreated(pod); ok {
-			s[pod.UID] = creation
+			s[pod.UID], changed = creation, true
 		}
 	}
-	maps.DeleteFunc(s, func(uid types.UID, _ state.Creation) bool { return !present[uid] })
+	known := len(s)
+	if all {
+		maps.DeleteFunc(s, func(uid types.UID, _ state.Creation) bool { return !present[uid] })
+	}
+	return changed || len(s) < known
 }
 
 // Knowledge is what can be said about a pod's replacement.

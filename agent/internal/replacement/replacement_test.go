@@ -44,12 +44,13 @@ func TestWhatAReplacementWouldAskFor(t *testing.T) {
 		"VPA's, boosted":             {pod(1, "6", "ReplicaSet", vpa, "vpaCPUStartupBoost/app"), pod(2, "1", "ReplicaSet", vpa), replacement.Known},
 	} {
 		sizes := replacement.Sizes{}
-		sizes.Learn([]*corev1.Pod{c.first})
-		sizes.Learn([]*corev1.Pod{c.shrunk})
+		sizes.Learn([]*corev1.Pod{c.first}, true)
+		sizes.Learn([]*corev1.Pod{c.shrunk}, true)
+		sizes.Learn(nil, false)
 		if size, got := sizes.Of(c.shrunk); got != c.want || (size.CPU == 6000) != (got == replacement.Known) {
 			t.Errorf("%s: got %v and %v, want %v", name, size, got, c.want)
 		}
-		if sizes.Learn(nil); len(sizes) > 0 {
+		if sizes.Learn(nil, true); len(sizes) > 0 {
 			t.Errorf("%s: a pod that is gone is remembered", name)
 		}
 	}

@@ -36,12 +36,13 @@ type Tracker struct {
 	firstSeen map[verify.Key]time.Time
 	confirmed map[verify.Key]report.Finding
 	suspects  map[verify.Key]suspect
+	flaps     flaps
 	// sighted says that the last pass could compare the API with the kernel.
 	sighted bool
 }
 
 // NewTracker returns a Tracker that has seen nothing.
-func NewTracker(times Times) *Tracker { return &Tracker{times: times} }
+func NewTracker(times Times) *Tracker { return &Tracker{times: times, flaps: flaps{}} }
 
 // Due returns the suspects that a fresh read may confirm, if it starts at now or later.
 func (t *Tracker) Due(now time.Time) []report.Finding {
@@ -89,7 +90,7 @@ func (t *Tracker) IsDecided() bool {
 }
 
 // Verify judges an observation that was read afresh for the suspects that were due at startedAt.
-func (t *Tracker) Verify(observation *verify.Observation, options verify.Options, startedAt time.Time) *report.Report {
+func (t *Tracker) Verify(observation *verify.Observation, options verify.Options, startedAt time.Time) verify.Digest {
 	options.FirstSeen = t.firstSeen
 	options.IsConfirmed = func(finding report.Finding) bool {
 		key := verify.KeyOf(finding)
@@ -98,13 +99,14 @@ func (t *Tracker) Verify(observation *verify.Observation, options verify.Options
 		return confirmed || suspected && !s.due.After(startedAt) && s.finding.Expected == finding.Expected
 	}
 	result := verify.Verify(observation, options)
+	t.flaps.steady(result.Digest, observation.At)
 	t.record(result, observation)
-	return result.Report
+	return result.Digest
 }
 
 func (t *Tracker) record(result verify.Result, observation *verify.Observation) {
 	now := observation.At
-	firstSeen := make(map[verify.Key]time.Time, len(result.Report.Findings))
+	firstSeen := make(map[verify.Key]time.Time, len(result.Findings))
 	note := func(key verify.Key) {
 		firstSeen[key] = now
 		if at, ok := t.firstSeen[key]; ok {
@@ -112,7 +114,7 @@ func (t *Tracker) record(result verify.Result, observation *verify.Observation) 
 		}
 	}
 	t.confirmed = map[verify.Key]report.Finding{}
-	for _, finding := range result.Report.Findings {
+	for _, finding := range result.Findings {
 		note(verify.KeyOf(finding))
 		if finding.Severity.Exceeds(actuals.Info) {
 			t.confirmed[verify.KeyOf(finding)] = finding
@@ -136,5 +138,5 @@ func (t *Tracker) record(result verify.Result, observation *verify.Observation) 
 	}
 	t.firstSeen, t.suspects = firstSeen, suspects
 	// A node that stays Unknown for one unreadable file is in sight all the same.
-	t.sighted = result.Report.State != actuals.Unknown || result.Report.Coverage.Checked > 0
+	t.sighted = result.State != actuals.Unknown || result.Coverage.Checked > 0
 }

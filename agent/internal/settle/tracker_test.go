@@ -2,6 +2,7 @@ package settle_test
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -48,7 +49,7 @@ func (n *node) pass(offset time.Duration) *report.Report {
 	if n.blind {
 		observation.Errors[actuals.LayerAPI] = errors.New("down")
 	}
-	return n.Verify(observation, verify.Options{}, observation.At)
+	return n.Verify(observation, verify.Options{}, observation.At).Report
 }
 
 func (n *node) assertStates(t *testing.T, want map[time.Duration]actuals.State) {
@@ -104,5 +105,48 @@ func TestOnlyWhatWasSuspectAtFirstSightHoldsBackAVerdict(t *testing.T) {
 	n.blind = false
 	if n.pass(3 * time.Second); n.IsDecided() {
 		t.Error("after an outage the node would be OK for a moment")
+	}
+}
+
+// flip gives the kernel each value in turn for ten seconds, and returns each different verdict that follows.
+func (n *node) flip(from time.Duration, values ...int64) (verdicts []string) {
+	for i, value := range values {
+		n.kernelMi = value
+		for second := range 10 {
+			result := n.pass(from + time.Duration(10*i+second)*time.Second)
+			verdict := string(result.State)
+			for _, finding := range result.Findings {
+				verdict += fmt.Sprint(" ", finding.Actual, " ", finding.Flapping)
+			}
+			verdicts = append(verdicts, verdict)
+		}
+	}
+	return slices.Compact(verdicts)
+}
+
+func TestAValueThatFlapsIsOneFinding(t *testing.T) {
+	for _, c := range []struct {
+		values []int64
+		want   []string
+	}{
+		{[]int64{32, 128}, []string{"OK", "Drift 32Mi false", "OK", "Drift 32Mi true"}},
+		{[]int64{32, 64}, []string{"OK", "Drift 32Mi false", "Drift 64Mi false", "Drift 32Mi true"}},
+	} {
+		n := newNode()
+		if got := n.flip(0, slices.Repeat(c.values, 180)...); !slices.Equal(got, c.want) {
+			t.Errorf("an hour of %v gives %q, want %q", c.values, got, c.want)
+		}
+		if got := n.flip(time.Hour, slices.Repeat([]int64{128}, 13)...); !slices.Equal(got, []string{"Drift 32Mi true", "OK"}) {
+			t.Errorf("two minutes of calm give %q", got)
+		}
+	}
+}
+
+func TestAResizeEndsAFlap(t *testing.T) {
+	n := newNode()
+	n.flip(0, 32, 128, 32)
+	n.specMi = 256
+	if got := n.flip(time.Minute, 256); !slices.Equal(got, []string{"OK"}) {
+		t.Errorf("got %q", got)
 	}
 }

@@ -67,10 +67,10 @@ func Read(dir string) (State, error) {
 // File is a State that is kept in a directory. It is not safe for concurrent use.
 type File struct {
 	State
-	dir     string
-	log     *slog.Logger
-	saved   string
-	failing bool
+	dir       string
+	log       *slog.Logger
+	savedHold time.Time
+	failing   bool
 }
 
 // Open loads the state in a directory, or keeps it only in memory if dir is "". A file that cannot be used is
@@ -82,17 +82,11 @@ func Open(dir string, log *slog.Logger) *File {
 		log.Warn("setting aside the state file; the creation sizes of resized pods are now unknown",
 			"file", path, "error", errors.Join(err, os.Rename(path, path+".damaged")))
 	}
-	f := &File{State: state, dir: dir, log: log}
-	f.saved = f.encode()
+	f := &File{State: state, dir: dir, log: log, savedHold: state.HoldSince}
 	if dir != "" {
 		f.removeAbandoned()
 	}
 	return f
-}
-
-func (f *File) encode() string {
-	data, _ := json.Marshal(f.State)
-	return string(data)
 }
 
 func (f *File) removeAbandoned() {
@@ -104,33 +98,28 @@ func (f *File) removeAbandoned() {
 	}
 }
 
-// Save writes the state if it has changed. A failure is logged once, and tried again at the next call.
-func (f *File) Save() {
-	if f.dir == "" {
+// Save writes the state if Created or HoldSince has changed. Only the caller can cheaply tell the first.
+// A failure is logged once, and tried again at the next call.
+func (f *File) Save(createdChanged bool) {
+	if f.dir == "" || !createdChanged && !f.failing && f.HoldSince.Equal(f.savedHold) {
 		return
 	}
-	content := f.encode()
-	if content == f.saved {
-		return
-	}
-	err := f.replace(content)
-	if err == nil {
-		f.saved = content
-	} else if !f.failing {
+	f.savedHold = f.HoldSince
+	err := f.replace()
+	if err != nil && !f.failing {
 		f.log.Warn("cannot write the state file; creation sizes will not survive a restart", "error", err)
 	}
 	f.failing = err != nil
 }
 
 // replace leaves either the old content or the new, whenever the process or the machine dies.
-func (f *File) replace(content string) error {
+func (f *File) replace() error {
 	file, err := os.CreateTemp(f.dir, fileName+".tmp")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(file.Name())
-	_, err = file.WriteString(content)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(json.NewEncoder(file).Encode(f.State), file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), filepath.Join(f.dir, fileName))

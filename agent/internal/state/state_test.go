@@ -27,7 +27,7 @@ func open(t *testing.T, content string) (file *state.File, dir string, log *byte
 func TestVersion1IsReadWholeAndKept(t *testing.T) {
 	file, dir, log := open(t, version1)
 	file.Created["b"] = state.Creation{Requests: actuals.Amounts{CPU: 1}}
-	file.Save()
+	file.Save(true)
 	got, err := state.Read(dir)
 	want := state.Creation{Requests: actuals.Amounts{CPU: 6000, Memory: 1 << 30}, Boosted: true}
 	if err != nil || got.Created["a"] != want || got.Created["b"].Requests.CPU != 1 || got.HoldSince.Minute() != 50 || log.Len() > 0 {
@@ -53,13 +53,25 @@ func TestADiskThatCannotBeWrittenCostsOneWarning(t *testing.T) {
 		t.Fatal(err)
 	}
 	file.Created["b"] = state.Creation{}
-	file.Save()
-	file.Save()
+	file.Save(true)
+	file.Save(false)
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	file.Save()
+	file.Save(false)
 	if got, err := state.Read(dir); err != nil || len(got.Created) != 2 || strings.Count(log.String(), "cannot write") != 1 {
 		t.Errorf("read %+v and %v; logged %s", got, err, log)
 	}
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add(version1)
+	f.Fuzz(func(t *testing.T, content string) {
+		file, dir, _ := open(t, content)
+		file.Created["new"] = state.Creation{}
+		file.Save(true)
+		if got, err := state.Read(dir); err != nil || len(got.Created) != len(file.Created) {
+			t.Errorf("saved %+v, and read %+v and %v", file.State, got, err)
+		}
+	})
 }

@@ -220,7 +220,7 @@ func TestRuntimes(t *testing.T) {
 			n.container.CPUWeight, n.runtime.CreationShares = weight(20), 122
 		}, actuals.Drift, []string{"warning KernelMismatch web/c0 cpu.request 500m 124m"}},
 		{"the other rule's weight is that of the last size", func(n *node) {
-			n.container.CPUWeight, n.options.PreviousRequests = weight(20), map[string]actuals.Millicores{"web.c0": 120}
+			n.container.CPUWeight, n.options.PastRequests = weight(20), map[string]verify.PastRequests{"web.c0": {Last: actuals.Of[actuals.Millicores](120)}}
 		}, actuals.Drift, []string{"warning KernelMismatch web/c0 cpu.request 500m 124m"}},
 		{"each handler has its own rule", func(n *node) { n.container.CPUWeight, n.sandbox.Handler = weight(20), "crun" }, actuals.OK, nil},
 		{"a quota of -1 without exclusive CPUs", func(n *node) {

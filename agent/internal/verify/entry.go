@@ -69,7 +69,7 @@ func (n *nodeCheck) addPod(p *podCheck) {
 	p.entry.Containers = make([]report.Container, 0, len(p.containers))
 	for _, c := range p.containers {
 		if holdsResources && (c.entry.Running || c.Kind == report.App || c.Kind == report.Sidecar) {
-			limits := &n.report.Limits
+			limits := &p.tally.limits
 			countLimit(cpuLimit, limits, &limits.Unlimited.CPU, p, c)
 			countLimit(memoryLimit, limits, &limits.Unlimited.Memory, p, c)
 		}
@@ -80,7 +80,7 @@ func (n *nodeCheck) addPod(p *podCheck) {
 	}
 	if n.standIn {
 		p.entry.Spec, p.entry.Allocated, p.entry.Actual.Requests = actuals.Resources{}, actuals.Resources{}, actuals.Values{}
-		n.addEntry(p.entry)
+		n.addEntry(p.entry, &p.tally)
 		return
 	}
 	totals := &p.entry.Totals
@@ -94,21 +94,17 @@ func (n *nodeCheck) addPod(p *podCheck) {
 		totals.Actual.Memory, _ = requests.Memory.Get()
 	}
 	p.checkReplacement()
-	n.addEntry(p.entry)
+	n.addEntry(p.entry, &p.tally)
 }
 
-func (n *nodeCheck) addEntry(entry report.Pod) {
-	pod, node := &entry.Totals, &n.report.Totals
-	pod.Corrected = pod.Scheduler.Max(pod.Actual)
-	pod.Replacement = pod.Replacement.Max(pod.Corrected)
-	*node = actuals.Totals{
-		Spec:        node.Spec.Add(pod.Spec),
-		Scheduler:   node.Scheduler.Add(pod.Scheduler),
-		Actual:      node.Actual.Add(pod.Actual),
-		Corrected:   node.Corrected.Add(pod.Corrected),
-		Replacement: node.Replacement.Add(pod.Replacement),
-	}
-	n.report.Coverage.Add(&entry)
+// addEntry completes a pod's tally, and adds both to the node's.
+func (n *nodeCheck) addEntry(entry report.Pod, part *tally) {
+	totals := &entry.Totals
+	totals.Corrected = totals.Scheduler.Max(totals.Actual)
+	totals.Replacement = totals.Replacement.Max(totals.Corrected)
+	part.totals = *totals
+	part.coverage.Add(&entry)
+	n.tally.add(plus, *part)
 	n.report.Pods = append(n.report.Pods, entry)
 }
 

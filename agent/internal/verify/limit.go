@@ -78,7 +78,7 @@ func checkContainerLimit[T actuals.Unit](c *containerCheck, kind limitKind[T]) {
 			c.add(rounded(kind.field, allocated, limit.Value(), rule))
 			enforced, _ := limit.Value().Get()
 			promised, _ := allocated.Get()
-			*kind.amount(&c.pod.node.report.Rounding) += enforced - promised
+			*kind.amount(&c.pod.tally.rounding) += enforced - promised
 		}
 		checkLimitEchoes(c, kind, limit)
 		return

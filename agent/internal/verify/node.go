@@ -12,7 +12,7 @@ import (
 )
 
 // checkLayers reports what could not be read, and decides whether the cgroups can be compared at all.
-func (n *nodeCheck) checkLayers(pods []*podCheck) {
+func (n *nodeCheck) checkLayers(pods []*podCheck, shown traits) {
 	for _, gap := range []struct {
 		layer    actuals.Layer
 		severity actuals.Severity
@@ -27,15 +27,12 @@ func (n *nodeCheck) checkLayers(pods []*podCheck) {
 			n.add(report.Finding{Reason: actuals.Unverifiable, Severity: gap.severity, Layer: gap.layer, Message: gap.effect + ": " + err.Error()})
 		}
 	}
-	if n.blind = n.Cgroups == nil; n.blind {
+	if n.blind = n.Cgroups == nil; n.blind || shown.found > 0 {
 		return
 	}
 	running := 0
 	for _, pod := range pods {
 		if pod.shouldHaveCgroup() {
-			if pod.cgroup != nil {
-				return
-			}
 			running++
 		}
 	}
@@ -47,7 +44,7 @@ func (n *nodeCheck) checkLayers(pods []*podCheck) {
 
 // checkCoverage keeps a node from being OK when its containers' cgroups are somewhere unknown.
 func (n *nodeCheck) checkCoverage() {
-	if n.missing > 0 && n.report.Coverage.Checked == 0 {
+	if n.missing > 0 && n.tally.coverage.Checked == 0 {
 		n.raise(kernelUnreadable(fmt.Sprintf("found the cgroup of none of the %d running containers: "+
 			"check that kubelet and the runtime use the same cgroup driver", n.missing)), false)
 	}

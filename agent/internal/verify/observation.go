@@ -26,6 +26,8 @@ type Observation struct {
 	Pods    []*corev1.Pod
 	Cgroups *cgroup.Tree
 	Runtime *Runtime
+	// Only has, by the UID that kubelet knows, the pods that were read, or found gone. If it is nil, all were.
+	Only map[string]bool
 	// Errors says why a layer could not be read, in whole or in part.
 	Errors map[actuals.Layer]error
 }
@@ -53,8 +55,12 @@ type Options struct {
 	IsConfirmed func(report.Finding) bool
 	// FirstSeen has the findings of earlier passes.
 	FirstSeen map[Key]time.Time
-	// PreviousRequests has, by container ID, the CPU request that was allocated before the present one.
-	PreviousRequests map[string]actuals.Millicores
+	// Ledger accounts for the pods that an observation leaves out, and is brought up to date.
+	Ledger *Ledger
+	// Age returns how long ago something happened to a pod, given its time stamp. Nil goes by the time of the observation.
+	Age func(pod types.UID, stamp time.Time) time.Duration
+	// PastRequests has, by container ID, the CPU requests that earlier passes saw allocated.
+	PastRequests map[string]PastRequests
 	// Unlisted has, by pod UID, the first sighting of each cgroup that has no Pod.
 	Unlisted map[string]Sighting
 	// Created has the sizes at which pods were created, as far as they were seen.
@@ -63,6 +69,19 @@ type Options struct {
 	KnownWriters writers.Known
 	// RuntimeStandsIn takes the runtime's records as the allocation if the API cannot be read.
 	RuntimeStandsIn bool
+}
+
+// PastRequests is the last CPU request that a container was seen with, and the one before that.
+type PastRequests struct {
+	Last, Before actuals.Value[actuals.Millicores]
+}
+
+// Previous returns the request that came before the present one.
+func (p PastRequests) Previous(present actuals.Value[actuals.Millicores]) actuals.Value[actuals.Millicores] {
+	if p.Last == present {
+		return p.Before
+	}
+	return p.Last
 }
 
 // Sighting is when a cgroup was first seen without a Pod, and its memory usage then.
@@ -94,9 +113,16 @@ func KeyOf(finding report.Finding) Key {
 	return key
 }
 
+// Digest is a report whose figures are the whole node's, but whose lists may leave out pods at rest.
+type Digest struct {
+	*report.Report
+	// Resting counts the findings of those pods, which are all info.
+	Resting map[actuals.Reason]int
+}
+
 // Result is a report, and what was left out of it.
 type Result struct {
-	Report *report.Report
+	Digest
 	// Suspects has the findings that await confirmation.
 	Suspects []Suspect
 }

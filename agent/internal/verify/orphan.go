@@ -35,6 +35,7 @@ func (o *Observation) Unlisted() []string {
 
 func (n *nodeCheck) checkOrphans() {
 	for _, uid := range n.Unlisted() {
+		n.options.Ledger.keep(uid)
 		group, sandbox := n.Cgroups.Pods[uid], n.sandboxes[uid]
 		finding := report.Finding{
 			Reason: actuals.Orphan, Severity: actuals.Warning,
@@ -44,7 +45,7 @@ func (n *nodeCheck) checkOrphans() {
 		if !n.awaitsMirror(uid) && !n.raise(finding, true) {
 			continue
 		}
-		n.addEntry(n.orphanEntry(finding, group))
+		n.addEntry(n.orphanEntry(finding, group), &tally{})
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/internal/kubelet"
@@ -30,6 +31,10 @@ type podCheck struct {
 	resize     kubelet.Resize
 	expected   expectation
 	entry      report.Pod
+	tally      tally
+	traits     traits
+	// sinceChange is how long ago the pod last started, stopped or was resized.
+	sinceChange time.Duration
 	// confirmed and withheld say whether the pod has such findings.
 	confirmed, withheld bool
 }
@@ -48,6 +53,7 @@ func (n *nodeCheck) newPodCheck(pod *corev1.Pod) *podCheck {
 }
 
 func (p *podCheck) run() *podCheck {
+	p.sinceChange = p.age(kubelet.LastChange(p.pod))
 	p.fillAPILayers()
 	p.checkResize()
 	if p.node.blind {
@@ -87,8 +93,16 @@ func (p *podCheck) isPopulated() bool {
 	return p.cgroup != nil && p.cgroup.Occupancy == cgroup.Populated
 }
 
+func (p *podCheck) age(stamp time.Time) time.Duration {
+	if age := p.node.options.Age; age != nil {
+		return age(p.pod.UID, stamp)
+	}
+	return p.node.At.Sub(stamp)
+}
+
 func (p *podCheck) checkLingering() {
 	var end time.Time
+	var grace time.Duration
 	var what string
 	switch {
 	case !p.isPopulated():
@@ -98,12 +112,14 @@ func (p *podCheck) checkLingering() {
 	// Deleting a mirror pod does not stop the static pod.
 	case p.pod.DeletionTimestamp != nil && !kubelet.IsMirror(p.pod):
 		end, what = p.pod.DeletionTimestamp.Time, "its deletion deadline"
+		grace = time.Duration(ptr.Deref(p.pod.DeletionGracePeriodSeconds, 0)) * time.Second
 	default:
 		return
 	}
-	if since := end.Add(lingerGrace); p.node.At.After(since) {
+	// A deadline lies ahead, so what has an age is the deletion that set it.
+	if p.age(end.Add(-grace))-grace > lingerGrace {
 		p.raise(report.Finding{
-			Reason: actuals.Lingering, Severity: actuals.Warning, Since: since,
+			Reason: actuals.Lingering, Severity: actuals.Warning, Since: end.Add(lingerGrace),
 			Message: fmt.Sprintf("the pod still has processes, though %s at %s", what, timestamp(end).Format(time.RFC3339)),
 		})
 	}
@@ -142,10 +158,15 @@ func (p *podCheck) raise(finding report.Finding) (confirmed bool) {
 		p.confirmed = true
 		return true
 	}
-	inFlux := !p.resize.IsSettled() || p.pod.DeletionTimestamp != nil || p.node.At.Sub(kubelet.LastChange(p.pod)) < fluxWindow
-	confirmed = p.node.raise(p.named(finding), inFlux)
+	confirmed = p.node.raise(p.named(finding), p.isInFlux())
 	p.confirmed, p.withheld = p.confirmed || confirmed, p.withheld || !confirmed
 	return confirmed
+}
+
+// isInFlux includes a pod that has stopped in the kernel, and not yet in its status.
+func (p *podCheck) isInFlux() bool {
+	return !p.resize.IsSettled() || p.pod.DeletionTimestamp != nil || p.sinceChange < fluxWindow ||
+		slices.ContainsFunc(p.containers, func(c *containerCheck) bool { return c.exited })
 }
 
 // isBetweenUnknownSizes reports whether a resize is under way from a size that nothing shows. One that follows

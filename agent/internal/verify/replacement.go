@@ -13,7 +13,7 @@ func (p *podCheck) checkReplacement() {
 	created, knowledge := p.node.options.Created.Of(p.pod)
 	if knowledge == replacement.Unknown {
 		p.entry.ReplacementUnknown = true
-		p.node.report.ReplacementUnknown++
+		p.tally.replacementUnknown++
 	}
 	totals := &p.entry.Totals
 	totals.Replacement = created

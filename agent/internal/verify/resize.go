@@ -58,11 +58,17 @@ func inProgress(since time.Time, message string) report.Finding {
 }
 
 func (p *podCheck) checkProgress(finding report.Finding) {
-	finding.Since = cmp.Or(finding.Since, p.node.firstSeen(p.named(finding)))
+	var age time.Duration
+	if finding.Since.IsZero() {
+		finding.Since = p.node.firstSeen(p.named(finding))
+		age = p.node.At.Sub(finding.Since)
+	} else {
+		age = p.age(finding.Since)
+	}
 	stuck := finding
 	stuck.Reason, stuck.Severity = actuals.ResizeStuck, actuals.Warning
 	stuck.Message = fmt.Sprintf("%s after more than %.0f minutes", strings.Replace(finding.Message, " is ", " is still ", 1), stuckAfter.Minutes())
-	if p.node.At.Sub(finding.Since) <= stuckAfter || !p.raise(stuck) {
+	if age <= stuckAfter || !p.raise(stuck) {
 		p.add(finding)
 	}
 }

@@ -25,26 +25,40 @@ type nodeCheck struct {
 	containers map[string]*cri.Container
 	// sandboxes has each pod's newest, by UID.
 	sandboxes map[string]cri.Sandbox
-	// weightRules has, by runtime handler, the rule that the node's containers show.
-	weightRules map[string]kubelet.WeightRule
 	// standIn means that the pods are made up from the runtime's records.
 	standIn bool
-	// blind means that the cgroups were not read, or are not those of these pods.
-	blind bool
-	// quotaInForce means that some cgroup has the CPU quota that was allocated, which rules out cpuCFSQuota: false.
-	quotaInForce bool
+	premises
+	tally tally
 	// missing counts the running containers that should have a cgroup and do not.
 	missing int
 }
 
+// premises is what is learnt from all pods before any is judged.
+type premises struct {
+	// blind means that the cgroups were not read, or are not those of these pods.
+	blind bool
+	// weightRules has, by runtime handler, the rule that the node's containers show.
+	weightRules map[string]kubelet.WeightRule
+	// quotaInForce means that some cgroup has the CPU quota that was allocated, which rules out cpuCFSQuota: false.
+	quotaInForce bool
+}
+
 // Verify judges a node.
 func Verify(observation *Observation, options Options) Result {
-	n := newNodeCheck(observation, options)
-	pods := n.podChecks()
-	n.checkLayers(pods)
-	n.weightRules, n.quotaInForce = learnWeightRules(pods), slices.ContainsFunc(pods, (*podCheck).hasAllocatedQuota)
+	n, others := newNodeCheck(observation, options), options.Ledger.open(observation)
+	n.tally, n.result.Resting = others.tally, others.findings
+	pods, shown := n.podChecks(), others.traits
 	for _, pod := range pods {
+		pod.traits = pod.showTraits()
+		shown.add(plus, pod.traits)
+	}
+	n.checkLayers(pods, shown)
+	n.weightRules, n.quotaInForce = learnWeightRules(shown.votes), shown.withQuota > 0
+	options.Ledger.assume(n.premises)
+	for _, pod := range pods {
+		before := len(n.report.Findings)
 		n.addPod(pod.run())
+		options.Ledger.enter(pod, n.report.Findings[before:])
 	}
 	if !n.blind && n.Errors[actuals.LayerAPI] == nil {
 		n.checkOrphans()
@@ -62,7 +76,7 @@ func newNodeCheck(observation *Observation, options Options) *nodeCheck {
 		sandboxes:   map[string]cri.Sandbox{},
 		report: &report.Report{
 			Version: report.Version, Node: observation.NodeName, ObservedAt: timestamp(observation.At),
-			Unreadable: []actuals.Layer{}, Findings: []report.Finding{}, Pods: []report.Pod{},
+			Unreadable: []actuals.Layer{}, Findings: []report.Finding{}, Pods: make([]report.Pod, 0, len(observation.Pods)),
 		},
 	}
 	if n.Runtime != nil {
@@ -140,10 +154,19 @@ func (n *nodeCheck) finish() Result {
 	slices.SortFunc(r.Pods, func(a, b report.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 	})
-	slices.SortStableFunc(r.Findings, worstFirst)
-	r.State, r.Severity = report.Verdict(r.Findings...)
+	r.Totals, r.Limits, r.Rounding = n.tally.totals, n.tally.limits, n.tally.rounding
+	r.Coverage, r.ReplacementUnknown = n.tally.coverage, n.tally.replacementUnknown
 	n.result.Report = r
+	n.result.Conclude()
 	return n.result
+}
+
+// Conclude orders the findings, and sets the state and severity from them.
+func (d Digest) Conclude() {
+	slices.SortStableFunc(d.Findings, worstFirst)
+	if d.State, d.Severity = report.Verdict(d.Findings...); len(d.Resting) > 0 && actuals.Info.Exceeds(d.Severity) {
+		d.Severity = actuals.Info
+	}
 }
 
 func worstFirst(a, b report.Finding) int {

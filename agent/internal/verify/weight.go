@@ -17,24 +17,13 @@ func bothRules() []kubelet.WeightRule { return []kubelet.WeightRule{kubelet.Quad
 
 // learnWeightRules finds each runtime handler's rule by majority. Accepting either rule everywhere would hide
 // faults: weight 59 is 500m under one and 1500m under the other.
-func learnWeightRules(pods []*podCheck) map[string]kubelet.WeightRule {
-	votes := map[string]map[kubelet.WeightRule]int{}
-	for _, pod := range pods {
-		for _, c := range pod.containers {
-			if rule, ok := c.vote(); ok {
-				if votes[pod.handler()] == nil {
-					votes[pod.handler()] = map[kubelet.WeightRule]int{}
-				}
-				votes[pod.handler()][rule]++
-			}
-		}
-	}
+func learnWeightRules(votes counts[ballot]) map[string]kubelet.WeightRule {
 	rules := map[string]kubelet.WeightRule{}
-	for handler, count := range votes {
+	for cast := range votes {
 		// Runtimes are upgraded towards the quadratic rule, so it takes a tie.
-		rules[handler] = kubelet.Quadratic
-		if count[kubelet.Linear] > count[kubelet.Quadratic] {
-			rules[handler] = kubelet.Linear
+		rules[cast.handler] = kubelet.Quadratic
+		if votes[ballot{cast.handler, kubelet.Linear}] > votes[ballot{cast.handler, kubelet.Quadratic}] {
+			rules[cast.handler] = kubelet.Linear
 		}
 	}
 	return rules
@@ -87,10 +76,7 @@ func (c *containerCheck) wantedRequests() []cpuValue {
 
 // previousShares returns the container's earlier allocations, as far as they are known.
 func (c *containerCheck) previousShares() []cri.Shares {
-	var shares []cri.Shares
-	if request, ok := c.pod.node.options.PreviousRequests[c.ID()]; ok {
-		shares = append(shares, kubelet.Shares(request))
-	}
+	shares := sharesOf(c.pod.node.options.PastRequests[c.ID()].Previous(c.allocation().Requests.CPU))
 	if c.runtime != nil && c.runtime.CreationShares > 0 {
 		shares = append(shares, c.runtime.CreationShares)
 	}

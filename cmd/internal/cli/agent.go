@@ -34,7 +34,9 @@ func (a *app) agentCommand() *cobra.Command {
 	}
 	node.register(cmd)
 	flags, hold := cmd.Flags(), &options.Hold
-	flags.DurationVar(&options.Interval, "interval", options.Interval, "the longest time between two full passes")
+	flags.DurationVar(&options.Interval, "interval", options.Interval, "the longest time between two passes, and how often cgroups are polled if they are not watched")
+	flags.DurationVar(&options.Resync, "resync", options.Resync, "the longest time between two passes over all pods")
+	flags.BoolVar(&options.WatchCgroups, "watch-cgroups", options.WatchCgroups, "watch the cgroups with inotify")
 	flags.BoolVar(&options.Publish, "publish", options.Publish, "write the Node's annotations")
 	flags.BoolVar(&options.Events, "events", options.Events, "write Events on pods")
 	flags.StringVar(&options.Listen, "listen", "", "the address for /metrics, /healthz and /readyz (default: none)")

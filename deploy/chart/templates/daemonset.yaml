@@ -59,6 +59,8 @@ spec:
           args:
             - agent
             - --interval={{ .Values.interval }}
+            - --resync={{ .Values.resync }}
+            - --watch-cgroups={{ .Values.watchCgroups }}
             - --publish={{ .Values.publish }}
             - --events={{ .Values.events }}
             - --listen=:{{ .Values.metrics.port }}

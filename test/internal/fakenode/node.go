@@ -27,7 +27,9 @@ type Node struct {
 	// Root is its root directory.
 	Root    string
 	Runtime *Runtime
-	client  kubernetes.Interface
+	// Kernel makes its cgroups. The default is PlainFiles.
+	Kernel Kernel
+	client kubernetes.Interface
 }
 
 // Attach makes the cgroups and starts the runtime of the named node.
@@ -37,8 +39,8 @@ func Attach(ctx context.Context, client kubernetes.Interface, name string) (*Nod
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{Name: name, Root: root, client: client, Runtime: newRuntime(filepath.Join(root, "run/containerd/containerd.sock"))}
-	return n, errors.Join(n.Runtime.Start(ctx), tools.WriteFiles(n.cgroups(), map[string]string{
+	n := &Node{Name: name, Root: root, client: client, Kernel: PlainFiles, Runtime: newRuntime(filepath.Join(root, "run/containerd/containerd.sock"))}
+	return n, errors.Join(n.Runtime.Start(ctx), tools.WriteFiles(n.Cgroups(), map[string]string{
 		"cgroup.controllers": "cpu memory", "kubepods/cgroup.events": "populated 1",
 	}))
 }
@@ -58,11 +60,12 @@ func (n *Node) Stop() {
 	_ = os.RemoveAll(n.Root)
 }
 
-func (n *Node) cgroups() string { return filepath.Join(n.Root, "sys/fs/cgroup") }
+// Cgroups returns the root of the node's cgroups.
+func (n *Node) Cgroups() string { return filepath.Join(n.Root, "sys/fs/cgroup") }
 
 // PodDir returns the directory of a pod's cgroup.
 func (n *Node) PodDir(pod *corev1.Pod) string {
-	return filepath.Join(n.cgroups(), "kubepods/burstable/pod"+string(pod.UID))
+	return filepath.Join(n.Cgroups(), "kubepods/burstable/pod"+string(pod.UID))
 }
 
 // ContainerID returns the ID of a pod's container.
@@ -110,17 +113,18 @@ func (n *Node) Actuate(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error
 		}
 		request, sum.CpuQuota, sum.MemoryLimitInBytes = request+asked.Requests.Cpu().MilliValue(), sum.GetCpuQuota()+record.GetCpuQuota(), sum.GetMemoryLimitInBytes()+record.GetMemoryLimitInBytes()
 		dir := filepath.Join(n.PodDir(pod), ContainerID(pod, i))
-		n.Runtime.put(pod, i, dir, record)
-		if err := writeCgroup(dir, record); err != nil {
+		if err := n.Kernel(dir, settingsOf(record)); err != nil {
 			return nil, err
 		}
+		n.Runtime.put(pod, i, dir, record)
 		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
 			Name: container.Name, ContainerID: "containerd://" + ContainerID(pod, i), Resources: &asked, AllocatedResources: asked.Requests,
 			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
 		})
 	}
 	sum.CpuShares = shares(request)
-	if err := writeCgroup(n.PodDir(pod), &sum); err != nil {
+	sandbox := filepath.Join(n.PodDir(pod), ContainerID(pod, len(pod.Spec.Containers)))
+	if err := errors.Join(n.Kernel(sandbox, nil), n.Kernel(n.PodDir(pod), settingsOf(&sum))); err != nil {
 		return nil, err
 	}
 	return n.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
@@ -139,26 +143,7 @@ func (n *Node) ForceDelete(ctx context.Context, pod *corev1.Pod) error {
 
 // SetMemory writes the memory.max of a pod's first container, behind the back of the runtime.
 func (n *Node) SetMemory(pod *corev1.Pod, bytes int64) error {
-	return replace(filepath.Join(n.PodDir(pod), ContainerID(pod, 0), "memory.max"), fmt.Sprint(bytes))
+	return n.Kernel(filepath.Join(n.PodDir(pod), ContainerID(pod, 0)), Settings{"memory.max": fmt.Sprint(bytes)})
 }
 
 func shares(milli int64) int64 { return max(milli*1024/1000, 2) }
-
-func writeCgroup(dir string, r *runtimeapi.LinuxContainerResources) error {
-	err := os.MkdirAll(dir, 0o755)
-	page := int64(os.Getpagesize())
-	for name, content := range map[string]string{
-		"cgroup.events": "populated 1", "memory.current": "1048576", "memory.stat": "file 0", "memory.events": "oom_kill 2",
-		"cpu.weight": fmt.Sprint(1 + (r.GetCpuShares()-2)*9999/262142),
-		"cpu.max":    fmt.Sprint(r.GetCpuQuota(), " 100000"),
-		"memory.max": fmt.Sprint(r.GetMemoryLimitInBytes() / page * page),
-	} {
-		err = errors.Join(err, replace(filepath.Join(dir, name), content))
-	}
-	return err
-}
-
-// replace changes a file in one step, as the kernel does.
-func replace(path, content string) error {
-	return errors.Join(os.WriteFile(path+".new", []byte(content+"\n"), 0o644), os.Rename(path+".new", path))
-}

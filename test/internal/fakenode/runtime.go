@@ -17,6 +17,8 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
+const labelPodUID = "io.kubernetes.pod.uid"
+
 // Runtime is a CRI server.
 type Runtime struct {
 	runtimeapi.UnimplementedRuntimeServiceServer
@@ -27,6 +29,7 @@ type Runtime struct {
 	containers map[string]container
 	calls      map[string]int
 	stalled    string
+	lacking    string
 }
 
 type container struct {
@@ -66,6 +69,16 @@ func (r *Runtime) Stall(id string) {
 	r.stalled = id
 }
 
+// Lack has the runtime answer one RPC with Unimplemented. An empty name ends that.
+func (r *Runtime) Lack(rpc string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.lacking = rpc
+}
+
+// Move has the next Start listen on another socket.
+func (r *Runtime) Move(socket string) { r.socket = socket }
+
 // Calls returns how often each RPC has been called.
 func (r *Runtime) Calls() map[string]int {
 	r.mu.Lock()
@@ -83,6 +96,9 @@ func (r *Runtime) intercept(ctx context.Context, request any, info *grpc.UnarySe
 		return nil, ctx.Err()
 	}
 	defer r.mu.Unlock()
+	if path.Base(info.FullMethod) == r.lacking {
+		return nil, status.Error(codes.Unimplemented, "unknown method")
+	}
 	return handler(ctx, request)
 }
 
@@ -99,7 +115,12 @@ func (r *Runtime) remove(pod *corev1.Pod) {
 }
 
 func (c container) labels() map[string]string {
-	return map[string]string{"io.kubernetes.pod.uid": string(c.pod.UID), "io.kubernetes.pod.namespace": c.pod.Namespace, "io.kubernetes.pod.name": c.pod.Name}
+	return map[string]string{labelPodUID: string(c.pod.UID), "io.kubernetes.pod.namespace": c.pod.Namespace, "io.kubernetes.pod.name": c.pod.Name}
+}
+
+func (c container) matches(selector map[string]string) bool {
+	uid, filtered := selector[labelPodUID]
+	return !filtered || uid == string(c.pod.UID)
 }
 
 // Version implements CRI.
@@ -108,10 +129,10 @@ func (*Runtime) Version(context.Context, *runtimeapi.VersionRequest) (*runtimeap
 }
 
 // ListPodSandbox implements CRI.
-func (r *Runtime) ListPodSandbox(context.Context, *runtimeapi.ListPodSandboxRequest) (*runtimeapi.ListPodSandboxResponse, error) {
+func (r *Runtime) ListPodSandbox(_ context.Context, request *runtimeapi.ListPodSandboxRequest) (*runtimeapi.ListPodSandboxResponse, error) {
 	response := &runtimeapi.ListPodSandboxResponse{}
 	for id, c := range r.containers {
-		if id == ContainerID(c.pod, 0) {
+		if c.matches(request.GetFilter().GetLabelSelector()) && id == ContainerID(c.pod, 0) {
 			response.Items = append(response.Items, &runtimeapi.PodSandbox{
 				Id: string(c.pod.UID), Annotations: map[string]string{"kubernetes.io/config.source": "api"},
 				Metadata: &runtimeapi.PodSandboxMetadata{Uid: string(c.pod.UID), Namespace: c.pod.Namespace, Name: c.pod.Name},
@@ -122,9 +143,12 @@ func (r *Runtime) ListPodSandbox(context.Context, *runtimeapi.ListPodSandboxRequ
 }
 
 // ListContainers implements CRI.
-func (r *Runtime) ListContainers(context.Context, *runtimeapi.ListContainersRequest) (*runtimeapi.ListContainersResponse, error) {
+func (r *Runtime) ListContainers(_ context.Context, request *runtimeapi.ListContainersRequest) (*runtimeapi.ListContainersResponse, error) {
 	response := &runtimeapi.ListContainersResponse{}
 	for id, c := range r.containers {
+		if !c.matches(request.GetFilter().GetLabelSelector()) {
+			continue
+		}
 		response.Containers = append(response.Containers, &runtimeapi.Container{
 			Id: id, Labels: c.labels(), Metadata: &runtimeapi.ContainerMetadata{Name: c.spec.Name}, State: runtimeapi.ContainerState_CONTAINER_RUNNING,
 		})

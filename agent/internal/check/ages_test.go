@@ -1,0 +1,35 @@
+package check
+
+import (
+	"testing"
+	"time"
+)
+
+func TestAJumpOfTheClockAgesNothing(t *testing.T) {
+	start := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	old, recent := start.Add(-time.Hour), start.Add(5*time.Second)
+	for _, jump := range []time.Duration{0, 24 * time.Hour, -24 * time.Hour} {
+		var a ages
+		pass := func(steady, jump time.Duration, stamps ...time.Time) (last time.Duration) {
+			a.begin(start.Add(steady+jump), steady)
+			defer a.end(true)
+			for _, stamp := range stamps {
+				last = a.of("pod", stamp)
+			}
+			return last
+		}
+		if got := pass(0, 0, old); got != time.Hour {
+			t.Errorf("what was there at first is %s old, want an hour", got)
+		}
+		// The API server made this stamp between two passes, by its own clock.
+		if got := pass(10*time.Second, jump, old, recent); got < 0 || got > 10*time.Second {
+			t.Errorf("after a jump of %s, a new stamp is %s old", jump, got)
+		}
+		if got := pass(10*time.Minute, jump, recent, old); got != 70*time.Minute {
+			t.Errorf("after a jump of %s, the old stamp is %s old, want 70m", jump, got)
+		}
+		if got := pass(20*time.Minute, jump, recent); (got-20*time.Minute).Abs() > 10*time.Second || len(a.born) != 1 {
+			t.Errorf("after a jump of %s, the new stamp gets to be %s old, and %d are kept", jump, got, len(a.born))
+		}
+	}
+}

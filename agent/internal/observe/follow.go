@@ -1,0 +1,103 @@
+package observe
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/kube-actuary/actuary/cgroup"
+)
+
+// manyChanged is the share of the pods, one in so many, from which reading all is cheaper than reading each.
+const manyChanged = 3
+
+// Follower lets an Observer read only the pods that have changed. Set its fields before it is used.
+type Follower struct {
+	// Changes must learn of each change in the API.
+	Changes *Changes
+	// Resync is the longest time between two full readings, and Poll the same while the cgroups are not watched.
+	Resync, Poll time.Duration
+	// Inotify has the cgroups watched.
+	Inotify bool
+	Log     *slog.Logger
+
+	watcher   *cgroup.Watcher
+	overflows int
+	// fullAt is when the last full reading began, and failedAt when watching failed, unless it has worked since.
+	fullAt, failedAt time.Time
+}
+
+// Watches returns how many cgroups are watched.
+func (f *Follower) Watches() int {
+	if f == nil || f.watcher == nil {
+		return 0
+	}
+	watches, _ := f.watcher.Counts()
+	return watches
+}
+
+// Close ends the watching of cgroups.
+func (f *Follower) Close() {
+	if f.watcher != nil {
+		f.watcher.Close()
+		f.watcher, f.overflows = nil, 0
+	}
+}
+
+// changed returns the pods that have changed, or nil if all must be read. A nil Follower always says so.
+func (f *Follower) changed(podCount int) map[string]bool {
+	if f == nil {
+		return nil
+	}
+	changed, longest := f.Changes.take(), f.Poll
+	if f.watcher != nil {
+		longest = f.Resync
+		if _, overflows := f.watcher.Counts(); overflows > f.overflows {
+			f.overflows = overflows
+			f.Log.Warn("the inotify queue overflowed, so all cgroups are read again; if this recurs, raise the sysctl fs.inotify.max_queued_events")
+		}
+	}
+	if changed[""] || time.Since(f.fullAt) >= longest || len(changed) > max(podCount/manyChanged, manyChanged) {
+		return nil
+	}
+	return changed
+}
+
+// cover follows a full reading, whose tree is nil if it failed.
+func (f *Follower) cover(cgroups *cgroup.Hierarchy, tree *cgroup.Tree, startedAt time.Time) {
+	if f == nil {
+		return
+	}
+	f.fullAt = startedAt
+	if !f.Inotify || tree == nil || f.watcher == nil && time.Since(f.failedAt) < f.Resync {
+		return
+	}
+	var err error
+	if f.watcher == nil {
+		f.watcher, err = cgroups.Watch(f.Changes.PodChanged)
+	}
+	if err == nil {
+		err = f.watcher.Cover(tree)
+	}
+	if f.check(err); err == nil && !f.failedAt.IsZero() {
+		f.failedAt = time.Time{}
+		f.Log.Info("the cgroups are watched again")
+	}
+}
+
+func (f *Follower) coverPod(uid string, pod *cgroup.Pod) {
+	if f.watcher != nil {
+		f.check(f.watcher.CoverPod(uid, pod))
+	}
+}
+
+// check gives up all watches after a failure. Some would not spare the polling, and kubelet and systemd need theirs.
+func (f *Follower) check(err error) {
+	if err == nil {
+		return
+	}
+	if f.failedAt.IsZero() {
+		f.Log.Warn("cannot watch the cgroups, so they are polled", "every", f.Poll.String(), "error", err)
+	}
+	f.failedAt = time.Now()
+	f.Close()
+}

@@ -1,5 +1,0 @@
-//go:build !linux
-
-package cgroup
-
-func (h *Hierarchy) mountedUsage(dir string) (Usage, error) { return h.copiedUsage(dir) }

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"reflect"
 	"strings"
 	"syscall"
 	"testing"
@@ -63,7 +64,15 @@ func TestLayouts(t *testing.T) {
 		{"a deep custom root", "user.slice/user-1.slice/k3s.service/kubepods/pod" + uid + "/" + id, cgroup.Cgroupfs, 5},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			tree := read(t, copyOf(c.container, path.Dir(c.container)+"/crio-conmon-"+id+".scope", "system.slice/ssh.service"))
+			hierarchy := cgroup.OpenFS(copyOf(c.container, path.Dir(c.container)+"/crio-conmon-"+id+".scope", "system.slice/ssh.service"))
+			tree, err := hierarchy.Read(func(string) bool { return true })
+			if err != nil {
+				t.Fatal(err)
+			}
+			first := tree.Pods[uid]
+			if hierarchy.Refresh(tree, uid); tree.Pods[uid] == first || !reflect.DeepEqual(tree.Pods[uid], first) {
+				t.Errorf("the pod is %+v, and read again %+v", first, tree.Pods[uid])
+			}
 			pod := tree.Pods[uid]
 			if len(tree.Pods) != 1 || pod == nil || len(pod.Containers) != 1 {
 				t.Fatalf("found %+v", tree.Pods)
@@ -211,6 +220,29 @@ func FuzzFiles(f *testing.F) {
 		first := with(content, content, content)
 		if second := with(first.CPUMax.String(), first.MemoryMax.String(), ""); second.CPUMax != first.CPUMax || second.MemoryMax != first.MemoryMax {
 			t.Errorf("%q reads as %+v, and then as %+v", content, first.Group, second.Group)
+		}
+	})
+}
+
+// FuzzNames checks that no name of a cgroup, and no UID or path from outside, selects a cgroup that is no pod's.
+func FuzzNames(f *testing.F) {
+	f.Add("kubepods-pod1_2.slice", "x/../../secret")
+	f.Add("pod1", "1")
+	f.Fuzz(func(t *testing.T, name, outside string) {
+		if !fs.ValidPath(name) || name == "." {
+			return
+		}
+		hierarchy := cgroup.OpenFS(copyOf("kubepods/"+name, "secret"))
+		tree, err := hierarchy.Read(func(string) bool { return true })
+		if err != nil {
+			return
+		}
+		hierarchy.Refresh(tree, outside)
+		for _, pod := range tree.Pods {
+			container := pod.Container(outside, outside)
+			if !strings.HasPrefix(pod.Path, "/kubepods/") || container != nil && path.Dir(container.Path) != pod.Path {
+				t.Errorf("selected %s, and in it %+v", pod.Path, container)
+			}
 		}
 	})
 }

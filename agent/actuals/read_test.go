@@ -67,6 +67,7 @@ func TestBadAnnotations(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"version": 2, "totals": "another shape"}`:           "unknown version 2",
 		`{"version": 1, "totals": {"spec": {"cpu": "lots"}}}`: `"lots" is not a quantity`,
+		`{"version": 1, "rounding": {"cpu": "1e-999999999"}}`: "is not a quantity",
 		`{"version": 1`: "unexpected end",
 	} {
 		if _, err := actuals.Read(nodeWith(text), observedAt); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "node-1") {
@@ -91,4 +92,20 @@ func TestAbsentZeroAndUnlimitedDiffer(t *testing.T) {
 			t.Errorf("%s reads back as %+v (%v), want %s", text, back, err, want)
 		}
 	}
+}
+
+// FuzzRead checks that what can be read can be written, and reads back the same.
+func FuzzRead(f *testing.F) {
+	f.Add(`{"version": 1, "totals": {"spec": {"cpu": "1.5", "memory": "1e9"}}, "pods": [{"actual": {"limits": {"cpu": "unlimited"}}}]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		first, err := actuals.Read(nodeWith(text), time.Time{})
+		if err != nil {
+			return
+		}
+		written, _ := json.Marshal(first)
+		second, err := actuals.Read(nodeWith(string(written)), time.Time{})
+		if err != nil || second.Totals != first.Totals || len(second.Pods) != len(first.Pods) {
+			t.Errorf("%s reads back as %+v and %v", written, second, err)
+		}
+	})
 }

@@ -2,6 +2,7 @@ package actuals
 
 import (
 	"fmt"
+	"regexp"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -65,10 +66,16 @@ func FromQuantity[T Unit](quantity resource.Quantity) T {
 	return T(quantity.ScaledValue(T(0).scale()))
 }
 
+// sane leaves out numbers such as 1e-999999999, which would take minutes and gigabytes to parse.
+var sane = regexp.MustCompile(`^[-+0-9.]{1,40}([A-Za-z]{0,2}|[eE][-+]?[0-9]{1,2})$`)
+
 func parse[T Unit](text string) (T, error) {
+	if !sane.MatchString(text) {
+		return 0, fmt.Errorf("%.40q is not a quantity", text)
+	}
 	quantity, err := resource.ParseQuantity(text)
 	if err != nil {
-		return 0, fmt.Errorf("%.40q is not a quantity", text)
+		return 0, fmt.Errorf("%q is not a quantity: %w", text, err)
 	}
 	return FromQuantity[T](quantity), nil
 }

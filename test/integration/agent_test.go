@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/test/internal/fakenode"
+	"github.com/kube-actuary/actuary/test/internal/process"
 )
 
 func TestDriftIsPublishedAndCleared(t *testing.T) {
@@ -49,7 +51,7 @@ func TestAQuietNodeCostsTwoWatchesAndOneWrite(t *testing.T) {
 	}
 	// Nothing that changes a container is called, and a container is asked about only until the pods are known.
 	calls := w.node.Runtime.Calls()
-	if got := slices.Sorted(maps.Keys(calls)); !slices.Equal(got, []string{"ContainerStatus", "ListContainers", "ListPodSandbox", "Version"}) {
+	if got := slices.Sorted(maps.Keys(calls)); !slices.Equal(got, []string{"ContainerStatus", "ListContainers", fakenode.ListAll, "ListPodSandbox", "Version"}) {
 		t.Errorf("CRI calls %v", calls)
 	}
 	if w.awaitPasses(3); w.node.Runtime.Calls()["ContainerStatus"] != calls["ContainerStatus"] {
@@ -131,4 +133,40 @@ func TestANodeThatIsNearlyFullStillGetsItsTotals(t *testing.T) {
 	if w.object().Annotations["theirs"] != theirs {
 		t.Error("another writer's annotation was changed")
 	}
+}
+
+func TestTwoAgentsOnOneNodeDoNotFight(t *testing.T) {
+	w := newWorld(t)
+	web := w.run("web", usual)
+	agents := []*process.Daemon{w.startAgent(), w.startAgent("--no-cri")}
+	w.awaitState(actuals.OK)
+	w.must(w.node.SetMemory(web, 32*mi))
+	for _, agent := range agents {
+		w.awaitLog(agent, `"state":"Drift"`)
+	}
+	w.awaitState(actuals.Drift)
+	// They disagree on what is unreadable. Each may write its first report, and the alarm.
+	if w.awaitPasses(15); len(w.proxy.seen("PATCH")) > 4 {
+		t.Errorf("writes: %q", w.proxy.seen("PATCH"))
+	}
+}
+
+func TestAValueThatFlapsMakesNoStormOfWrites(t *testing.T) {
+	w := newWorld(t)
+	web := w.run("web", usual)
+	agent := w.startAgent()
+	for _, state := range []actuals.State{actuals.OK, actuals.Drift, actuals.OK, actuals.Drift} {
+		w.must(w.node.SetMemory(web, map[actuals.State]int64{actuals.OK: 128 * mi, actuals.Drift: 32 * mi}[state]))
+		w.awaitState(state)
+	}
+	w.awaitLog(agent, "the value keeps changing")
+	writes := len(w.proxy.seen("PATCH"))
+	for _, limit := range slices.Repeat([]int64{128 * mi, 32 * mi, 64 * mi}, 4) {
+		w.must(w.node.SetMemory(web, limit))
+		w.awaitPasses(2)
+	}
+	if more := len(w.proxy.seen("PATCH")) - writes; more > 1 {
+		t.Errorf("twelve more turns made %d writes", more)
+	}
+	w.awaitEvents(w.node.Name, "web", "KernelMismatch", "KernelMismatchEnded", "KernelMismatch")
 }

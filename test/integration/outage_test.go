@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/test/internal/controlplane"
 	"github.com/kube-actuary/actuary/test/internal/fakenode"
 	"github.com/kube-actuary/actuary/test/internal/tools"
 )
@@ -62,6 +63,64 @@ func TestRefusedPodsMakeTheNodeUnknown(t *testing.T) {
 	w.awaitState(actuals.OK)
 }
 
+func TestASlowAPIServerConfirmsNothing(t *testing.T) {
+	w := newWorld(t)
+	web := w.run("web", usual)
+	agent := w.startAgent(w.listen()...)
+	w.awaitState(actuals.OK)
+
+	// The watch stays open and says nothing, so only the deadline of the fresh read shows that it is stale.
+	release := w.proxy.holdPodWatch()
+	w.proxy.set(func(*http.Request) int { return noAnswer })
+	_, err := w.node.Resize(t.Context(), web, "200m/900m 64Mi/256Mi")
+	w.must(err)
+	w.awaitLog(agent, "cannot read the API")
+	w.awaitPage("/healthz", "200 ok")
+	w.proxy.set(nil)
+	release()
+	w.awaitPage("/metrics", `actuary_requests_cpu_cores{total="corrected"} 0.21`)
+	if strings.Contains(agent.Log(), "Mismatch") {
+		t.Error("a stale pod made a mismatch")
+	}
+}
+
+func TestTheTokenRotates(t *testing.T) {
+	w := newWorld(t)
+	web, file, old := w.run("web", usual), filepath.Join(t.TempDir(), "token"), w.token()
+	w.must(os.WriteFile(file, []byte(old), 0o600))
+	kubeconfig := strings.Replace(controlplane.Kubeconfig(w.proxy.config(), "x"), "token: x", "tokenFile: "+file, 1)
+	w.must(os.WriteFile(w.kubeconfig, []byte(kubeconfig), 0o600))
+	agent := w.startAgent()
+	w.awaitState(actuals.OK)
+
+	// The API server has no way to expire a token early.
+	w.proxy.inject(func(request *http.Request) int {
+		if request.Header.Get("Authorization") == "Bearer "+old {
+			return http.StatusUnauthorized
+		}
+		return 0
+	})
+	w.awaitLog(agent, "rejects the credentials")
+	w.must(errors.Join(os.WriteFile(file, []byte(w.token()), 0o600), w.node.SetMemory(web, 32*mi)))
+	w.awaitState(actuals.Drift)
+}
+
+func TestARuntimeThatLacksAnRPC(t *testing.T) {
+	for _, rpc := range []string{"Version", "ListPodSandbox", "ListContainers", "ContainerStatus"} {
+		t.Run(rpc, func(t *testing.T) {
+			w := newWorld(t)
+			w.must(w.node.SetMemory(w.run("web", usual), 32*mi))
+			w.node.Runtime.Lack(rpc)
+			agent := w.startAgent()
+			if published := w.awaitState(actuals.Drift); !strings.Contains(published.Message, rpc) || published.Counts[actuals.KernelMismatch] != 1 {
+				t.Errorf("published %s", asJSON(published))
+			}
+			w.node.Runtime.Lack("")
+			w.awaitLog(agent, `"msg":"finding ended","reason":"Unverifiable","layer":"runtime"`)
+		})
+	}
+}
+
 func TestTheNodeIsDeletedAndCreatedAgain(t *testing.T) {
 	w := newWorld(t)
 	agent := w.startAgent()
@@ -72,7 +131,7 @@ func TestTheNodeIsDeletedAndCreatedAgain(t *testing.T) {
 	w.awaitState(actuals.OK)
 }
 
-func TestTheRuntimeStallsAndRestarts(t *testing.T) {
+func TestTheRuntimeStallsAndRestartsOnAnotherSocket(t *testing.T) {
 	w := newWorld(t)
 	web := w.run("web", usual)
 	w.must(w.node.SetMemory(web, 32*mi))
@@ -91,6 +150,7 @@ func TestTheRuntimeStallsAndRestarts(t *testing.T) {
 		return nil
 	})
 	w.node.Runtime.Stall("")
+	w.node.Runtime.Move(filepath.Join(w.node.Root, "run/crio/crio.sock"))
 	w.must(w.node.Runtime.Start(t.Context()))
 	w.awaitLog(agent, `"msg":"finding ended","reason":"Unverifiable","layer":"runtime"`)
 }

@@ -30,8 +30,11 @@ type proxy struct {
 // fault returns the HTTP status to answer a request with, or 0 to pass it on.
 type fault func(request *http.Request) int
 
-// hangUp is a status that stands for cutting the connection.
-const hangUp = -1
+// These statuses stand for cutting the connection, and for keeping it open in silence.
+const (
+	hangUp   = -1
+	noAnswer = -2
+)
 
 func newProxy(t testing.TB) *proxy {
 	t.Helper()
@@ -50,15 +53,19 @@ func newProxy(t testing.TB) *proxy {
 		return nil
 	}
 	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
-		if status := p.record(request); status == hangUp {
+		switch status := p.record(request); status {
+		case 0:
+			forward.ServeHTTP(response, request)
+		case hangUp:
 			panic(http.ErrAbortHandler)
-		} else if status != 0 {
+		case noAnswer:
+			_, _ = io.Copy(io.Discard, request.Body)
+			<-request.Context().Done()
+		default:
 			response.Header().Set("Content-Type", "application/json")
 			response.WriteHeader(status)
 			_, _ = fmt.Fprintf(response, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": %d, "message": "injected"}`, status)
-			return
 		}
-		forward.ServeHTTP(response, request)
 	}))
 	p.server.Config.ErrorLog = forward.ErrorLog
 	p.server.StartTLS()
@@ -101,11 +108,16 @@ func (p *proxy) seen(prefix string) []string {
 	return matching
 }
 
-// inject sets the fault, which may be nil, and cuts the watches so that it applies to them.
-func (p *proxy) inject(f fault) {
+// set sets the fault for new requests. It may be nil.
+func (p *proxy) set(f fault) {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.fault = f
-	p.mu.Unlock()
+}
+
+// inject sets the fault, and cuts the watches so that it applies to them.
+func (p *proxy) inject(f fault) {
+	p.set(f)
 	if f != nil {
 		p.server.CloseClientConnections()
 	}

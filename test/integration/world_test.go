@@ -177,12 +177,13 @@ func (w *world) awaitLog(daemon *process.Daemon, text string) {
 	})
 }
 
-// awaitPasses waits until the agent has made a few more passes over the pods that changed.
+// awaitPasses waits until the agent has made a few more passes. Each starts with one of these calls.
 func (w *world) awaitPasses(count int) {
 	w.Helper()
-	target := w.node.Runtime.Calls()["Version"] + count
+	passes := func() int { calls := w.node.Runtime.Calls(); return calls["Version"] + calls[fakenode.ListAll] }
+	target := passes() + count
 	w.await("more passes", func(context.Context) error {
-		if w.node.Runtime.Calls()["Version"] < target {
+		if passes() < target {
 			return errors.New("too few")
 		}
 		return nil

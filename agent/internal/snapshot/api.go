@@ -17,8 +17,12 @@ import (
 	"github.com/kube-actuary/actuary/agent/internal/verify"
 )
 
-// maxContainers bounds the memory that the decoded pods take.
-const maxContainers = 100_000
+const (
+	// maxContainers bounds the memory that the decoded pods take.
+	maxContainers = 100_000
+	// maxPodContainers bounds the time, as some checks compare each container of a pod with the others.
+	maxPodContainers = 1_000
+)
 
 // readAPI reads the Node and the pods, and keeps those of one node.
 func readAPI(files *tree, into *verify.Observation) error {
@@ -95,9 +99,12 @@ func (r *podReader) add(pod *corev1.Pod) error {
 		return nil
 	}
 	spec, status := &pod.Spec, &pod.Status
-	r.containers += len(spec.Containers) + len(spec.InitContainers) + len(spec.EphemeralContainers) + len(status.Conditions) +
+	count := len(spec.Containers) + len(spec.InitContainers) + len(spec.EphemeralContainers) + len(status.Conditions) +
 		len(status.ContainerStatuses) + len(status.InitContainerStatuses) + len(status.EphemeralContainerStatuses)
-	if r.containers > maxContainers {
+	if count > maxPodContainers {
+		return fmt.Errorf("pod %.200q has more than %d containers, statuses and conditions", pod.Name, maxPodContainers)
+	}
+	if r.containers += count; r.containers > maxContainers {
 		return fmt.Errorf("one node has more than %d containers, statuses and conditions", maxContainers)
 	}
 	r.kept = append(r.kept, allowlist.Pod(pod))

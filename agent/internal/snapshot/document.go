@@ -21,6 +21,8 @@ const (
 	maxObjects = 200_000
 	// maxObject is twice what etcd stores, to allow for indentation.
 	maxObject = 3 << 20
+	// maxParts bounds the objects in one, as each {} can decode to a struct of 500 bytes.
+	maxParts = 20_000
 )
 
 // extensions has those under which a document is looked for.
@@ -79,8 +81,11 @@ func eachObject[T any](doc document, visit func(*T) error) error {
 			if len(raw) > maxObject {
 				return fmt.Errorf("object %d is larger than %d MiB", count, maxObject>>20)
 			}
+			if bytes.Count(raw, []byte("{")) > maxParts {
+				return fmt.Errorf("object %d has more than %d objects in it", count, maxParts)
+			}
 			var object T
-			if err := json.Unmarshal(raw, &object); err != nil {
+			if err := decodeObject(raw, &object); err != nil {
 				return fmt.Errorf("object %d: %w", count, err)
 			}
 			return visit(&object)

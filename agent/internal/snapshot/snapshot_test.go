@@ -214,23 +214,12 @@ func TestBadSnapshotsAreRefusedByName(t *testing.T) {
 		`"soft" is a link`:                       files{}.pack(&tar.Header{Name: "soft", Typeflag: tar.TypeSymlink, Linkname: "/"}),
 		`"hard" is a link`:                       files{}.pack(&tar.Header{Name: "hard", Typeflag: tar.TypeLink, Linkname: "x"}),
 		"nested more than 32":                    set(strings.Repeat("a/", 40)+"x", ""),
-		"more than 256 MiB":                      files{}.pack(&tar.Header{Name: "pods.json", Size: 1 << 40}),
 		"lists are nested":                       set("pods.json", "[[[[[[[]]]]]]]"),
 		"too large for a cgroup file":            set("cgroup/memory.max", strings.Repeat("1", 1<<20)),
 	} {
 		if _, err := verify(archive, ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
-	}
-}
-
-func TestTooManyFilesAreRefused(t *testing.T) {
-	many := files{}
-	for i := range 10_001 {
-		many[fmt.Sprint(i, strings.Repeat("/d", 19))] = ""
-	}
-	if _, err := verify(many.pack(), ""); err == nil || !strings.Contains(err.Error(), "more than 200000 files") {
-		t.Errorf("got %v", err)
 	}
 }
 

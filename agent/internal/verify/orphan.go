@@ -34,7 +34,12 @@ func (o *Observation) Unlisted() []string {
 }
 
 func (n *nodeCheck) checkOrphans() {
-	for _, uid := range n.Unlisted() {
+	unlisted := n.Unlisted()
+	if len(unlisted) == 0 {
+		return
+	}
+	requests := n.recordedRequests()
+	for _, uid := range unlisted {
 		n.options.Ledger.keep(uid)
 		group, sandbox := n.Cgroups.Pods[uid], n.sandboxes[uid]
 		finding := report.Finding{
@@ -45,7 +50,7 @@ func (n *nodeCheck) checkOrphans() {
 		if !n.awaitsMirror(uid) && !n.raise(finding, true) {
 			continue
 		}
-		n.addEntry(n.orphanEntry(finding, group), &tally{})
+		n.addEntry(n.orphanEntry(finding, group, requests[uid]), &tally{})
 	}
 }
 
@@ -59,7 +64,7 @@ func (n *nodeCheck) awaitsMirror(uid string) bool {
 	return n.At.Sub(cmp.Or(n.options.Unlisted[uid].Since, sandbox.CreatedAt, n.At)) <= mirrorGrace
 }
 
-func (n *nodeCheck) orphanEntry(finding report.Finding, group *cgroup.Pod) report.Pod {
+func (n *nodeCheck) orphanEntry(finding report.Finding, group *cgroup.Pod, recorded cpuValue) report.Pod {
 	uid := string(finding.UID)
 	entry := report.Pod{
 		Namespace: finding.Namespace, Name: finding.Pod, UID: finding.UID,
@@ -74,24 +79,24 @@ func (n *nodeCheck) orphanEntry(finding report.Finding, group *cgroup.Pod) repor
 	if !limited {
 		memory = n.options.Unlisted[uid].Memory
 	}
-	cpu, _ := cmp.Or(n.recordedRequest(uid), entry.Kernel.Requests.CPU).Get()
+	cpu, _ := cmp.Or(recorded, entry.Kernel.Requests.CPU).Get()
 	entry.Actual = actuals.Resources{Requests: actuals.Values{CPU: actuals.Of(cpu), Memory: actuals.Of(memory)}, Limits: n.ceiling(group)}
 	entry.Totals.Actual = actuals.Amounts{CPU: cpu, Memory: memory}
 	return entry
 }
 
-// recordedRequest sums the CPU requests of a pod's running containers. It is absent if the runtime has none.
-func (n *nodeCheck) recordedRequest(uid string) cpuValue {
-	var sum cpuValue
+// recordedRequests sums the CPU requests of each pod's running containers, as far as the runtime has them.
+func (n *nodeCheck) recordedRequests() map[string]cpuValue {
+	sums := map[string]cpuValue{}
 	for _, container := range n.containers {
-		if container.Pod.UID != uid || container.State != cri.Running || container.Record == nil {
+		if container.State != cri.Running || container.Record == nil {
 			continue
 		}
-		total, _ := sum.Get()
+		total, _ := sums[container.Pod.UID].Get()
 		if container.Record.Shares > kubelet.MinShares {
 			total += kubelet.Request(container.Record.Shares)
 		}
-		sum = actuals.Of(total)
+		sums[container.Pod.UID] = actuals.Of(total)
 	}
-	return sum
+	return sums
 }

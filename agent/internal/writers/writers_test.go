@@ -39,3 +39,14 @@ func TestMistakesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+// FuzzParse checks that no file makes a known writer of a finding that has no field, such as an orphan.
+func FuzzParse(f *testing.F) {
+	f.Add(`[{name: nri, fields: [cpu.request], namespaces: [batch], selector: tier=low}]`)
+	f.Add("- name: a\n  fields: [cpuset]\n- null")
+	f.Fuzz(func(t *testing.T, text string) {
+		if known, err := writers.Parse([]byte(text)); err == nil && known.Of(&corev1.Pod{}, "") != "" {
+			t.Error("a writer covers a finding with no field")
+		}
+	})
+}

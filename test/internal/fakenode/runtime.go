@@ -19,6 +19,9 @@ import (
 
 const labelPodUID = "io.kubernetes.pod.uid"
 
+// ListAll is where Calls counts the ListContainers that have no filter.
+const ListAll = "ListContainers of all pods"
+
 // Runtime is a CRI server.
 type Runtime struct {
 	runtimeapi.UnimplementedRuntimeServiceServer
@@ -145,6 +148,9 @@ func (r *Runtime) ListPodSandbox(_ context.Context, request *runtimeapi.ListPodS
 // ListContainers implements CRI.
 func (r *Runtime) ListContainers(_ context.Context, request *runtimeapi.ListContainersRequest) (*runtimeapi.ListContainersResponse, error) {
 	response := &runtimeapi.ListContainersResponse{}
+	if len(request.GetFilter().GetLabelSelector()) == 0 {
+		r.calls[ListAll]++
+	}
 	for id, c := range r.containers {
 		if !c.matches(request.GetFilter().GetLabelSelector()) {
 			continue

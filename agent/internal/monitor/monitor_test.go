@@ -1,0 +1,79 @@
+package monitor
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/internal/hold"
+	"github.com/kube-actuary/actuary/agent/internal/loop"
+	"github.com/kube-actuary/actuary/agent/internal/verify"
+	"github.com/kube-actuary/actuary/agent/report"
+)
+
+// frozen has each metric that was released, with its type and labels. Lines may only be added.
+const frozen = `
+actuary_actual_cpu_cores GAUGE [container field namespace pod]
+actuary_actual_memory_bytes GAUGE [container field namespace pod]
+actuary_api_writes_total COUNTER [resource result]
+actuary_checked_containers GAUGE []
+actuary_expected_cpu_cores GAUGE [container field namespace pod]
+actuary_expected_memory_bytes GAUGE [container field namespace pod]
+actuary_findings GAUGE [reason severity]
+actuary_hold_start_timestamp_seconds GAUGE [dry_run reason]
+actuary_limits_cpu_cores GAUGE [total]
+actuary_limits_memory_bytes GAUGE [total]
+actuary_pass_duration_seconds HISTOGRAM [pods]
+actuary_reasserts_total COUNTER [outcome]
+actuary_requests_cpu_cores GAUGE [total]
+actuary_requests_memory_bytes GAUGE [total]
+actuary_resize_age_seconds GAUGE [reason]
+actuary_resize_enforcement_seconds HISTOGRAM []
+actuary_rounding_cpu_cores GAUGE []
+actuary_rounding_memory_bytes GAUGE []
+actuary_running_containers GAUGE []
+actuary_source_last_success_timestamp_seconds GAUGE [source]
+actuary_state GAUGE [state]
+actuary_unknown_replacement_pods GAUGE []
+actuary_watched_cgroups GAUGE []
+`
+
+func TestTheMetricsAreTheFrozenOnesAndDocumented(t *testing.T) {
+	m := New(time.Second, []actuals.Layer{actuals.LayerAPI})
+	m.Repaired(report.Repaired)
+	m.Delivered(loop.Pass{Observation: &verify.Observation{}, Report: verify.Digest{Report: &report.Report{Findings: []report.Finding{
+		{Reason: actuals.KernelMismatch, UID: "a", Field: report.CPULimit},
+		{Reason: actuals.KernelMismatch, UID: "a", Field: report.MemoryLimit},
+		{Reason: actuals.ResizeStuck, UID: "a", Resize: &report.Resize{}},
+	}}}}, hold.Status{Reason: hold.Shrunk})
+	pods := prometheus.NewRegistry()
+	pods.MustRegister(collector(m.collectPods))
+	families, err := prometheus.Gatherers{m.registry, pods}.Gather()
+	docs, docsErr := os.ReadFile("../../../docs/metrics.md")
+	if err != nil || docsErr != nil {
+		t.Fatal(err, docsErr)
+	}
+	var got []string
+	for _, family := range families {
+		name, ours := strings.CutPrefix(family.GetName(), "actuary_")
+		if !ours {
+			continue
+		}
+		var labels []string
+		for _, label := range family.GetMetric()[0].GetLabel() {
+			labels = append(labels, label.GetName())
+		}
+		if got = append(got, fmt.Sprint(family.GetName(), " ", family.GetType(), " ", labels)); !strings.Contains(string(docs), "`"+name+"`") {
+			t.Errorf("docs/metrics.md lacks %s", name)
+		}
+	}
+	if want := strings.Split(strings.TrimSpace(frozen), "\n"); !slices.Equal(got, want) {
+		t.Errorf("the metrics are now:\n%s", strings.Join(got, "\n"))
+	}
+}

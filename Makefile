@@ -35,7 +35,8 @@ demo: build ## Verify the built-in recording of a broken node
 lint: ## Run golangci-lint and go vet, on the tests too, and actionlint
 	go vet ./...
 	go -C test vet -tags e2e ./...
-	lint=$$($(TOOL) golangci-lint); "$$lint" run ./...; cd test; "$$lint" run ./...
+	go -C test/cadvisor vet ./...
+	lint=$$($(TOOL) golangci-lint); "$$lint" run ./...; for module in test test/cadvisor; do (cd $$module; "$$lint" run ./...); done
 	"$$($(TOOL) actionlint)" .github/workflows/*
 
 .PHONY: test
@@ -121,6 +122,13 @@ e2e-karpenter: build ## Test holds against the real Karpenter, as root
 	go -C test test -c -tags e2e -o ../bin/karpenter.test ./karpenter
 	unshare --net sh -c 'ip link set lo up && bin/karpenter.test -test.v -test.timeout=30m -test.parallel=2'
 
-.PHONY: bench
-bench: ## Measure the agent's memory and CPU on a full node
-	go -C test test ./integration -run '^$$' -bench . -benchtime 1x
+.PHONY: soak
+soak: ## Look for leaks in 20 minutes of churn and faults
+	go -C test test ./integration -v -timeout=1h -run '^TestSoak$$' -soak=20m
+
+.PHONY: bench bench-node
+bench: ## Measure the agent against a real API server, for an hour; RUN narrows it
+	go -C test test ./integration -v -timeout=2h -run '^$$' -bench '$(RUN)' -benchtime=1x
+bench-node: build testnode ## Measure it beside cAdvisor on the emulated node's cgroups, as root
+	CGO_ENABLED=0 go -C test/cadvisor test -c -trimpath -o ../../bin/cadvisor.test
+	bin/testnode run test/cadvisor/run.sh

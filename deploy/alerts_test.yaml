@@ -3,6 +3,7 @@ rule_files: [chart/files/alerts.yaml]
 evaluation_interval: 1m
 tests:
   - name: a critical finding pages, and one that lasts a single scrape does not
+    interval: 1m
     input_series:
       - {series: 'actuary_findings{node="a", reason="KernelMismatch", severity="critical"}', values: 1x5}
       - {series: 'actuary_findings{node="b", reason="KernelMismatch", severity="critical"}', values: _ _ 1 stale}
@@ -15,6 +16,7 @@ tests:
               summary: "KernelMismatch on a: a workload has a lower limit than it was promised"
               runbook_url: docs/alerts.md#actuarycriticaldrift
   - name: warnings do not page, and a deferred resize or rounding raises nothing
+    interval: 1m
     input_series:
       - {series: 'actuary_findings{node="a", reason="Orphan", severity="warning"}', values: 1x30}
       - {series: 'actuary_findings{node="a", reason="ResizeDeferred", severity="warning"}', values: 1x30}
@@ -37,6 +39,7 @@ tests:
           - exp_labels: {node: b, reason: ResizeFailed, severity: warning}
             exp_annotations: {summary: ResizeFailed on b for over 10 minutes, runbook_url: "docs/alerts.md#actuaryresizestuck"}
   - name: blind agents
+    interval: 1m
     input_series:
       - {series: 'actuary_state{node="v1", state="Unknown"}', values: 1x30}
       - {series: 'actuary_state{node="well", state="Unknown"}', values: 0x30}
@@ -51,6 +54,7 @@ tests:
           - exp_labels: {node: stalled, severity: warning}
             exp_annotations: {summary: The agent on stalled cannot read all of its node, runbook_url: "docs/alerts.md#actuaryblind"}
   - name: silent agents
+    interval: 1m
     input_series:
       - {series: 'up{job="actuary", node="down"}', values: 0x30}
       - {series: 'up{job="actuary", node="refused"}', values: 1x30}
@@ -67,6 +71,7 @@ tests:
           - exp_labels: {node: refused, severity: warning}
             exp_annotations: {summary: "The agent on refused does not answer, or cannot publish", runbook_url: "docs/alerts.md#actuarysilent"}
   - name: no agent at all
+    interval: 1m
     input_series: []
     alert_rule_test:
       - alertname: ActuarySilent
@@ -75,6 +80,7 @@ tests:
           - exp_labels: {job: actuary, severity: warning}
             exp_annotations: {summary: "The agent on every node does not answer, or cannot publish", runbook_url: "docs/alerts.md#actuarysilent"}
   - name: a long hold, but not in a dry run
+    interval: 1m
     input_series:
       - {series: 'actuary_hold_start_timestamp_seconds{node="a", reason="Shrunk", dry_run="false"}', values: 0x400}
       - {series: 'actuary_hold_start_timestamp_seconds{node="b", reason="Shrunk", dry_run="true"}', values: 0x400}

@@ -84,6 +84,8 @@ spec:
           args:
             - agent
             - --interval=10s
+            - --resync=5m
+            - --watch-cgroups=true
             - --publish=true
             - --events=true
             - --listen=:9464

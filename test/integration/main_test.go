@@ -6,7 +6,6 @@ import (
 	"flag"
 	"log"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -25,7 +24,7 @@ const agentNamespace = "actuary"
 var (
 	plane    controlplane.ControlPlane
 	checkout string
-	// program is built with the race detector.
+	// program is built with the race detector, unless it is to be measured.
 	program string
 	// schema is what each annotation is checked against.
 	schema *jsonschema.Schema
@@ -58,7 +57,12 @@ func run(m *testing.M) error {
 		return err
 	}
 	program = filepath.Join(dir, "actuary")
-	if _, err := process.Output(exec.CommandContext(ctx, "go", "-C", checkout, "build", "-race", "-o", program, "./cmd/actuary")); err != nil {
+	if flag.Lookup("test.bench").Value.String() != "" || *soak > 0 {
+		err = tools.Build(ctx, "cmd/actuary", program)
+	} else {
+		err = process.Run(ctx, "go", "-C", checkout, "build", "-race", "-o", program, "./cmd/actuary")
+	}
+	if err != nil {
 		return err
 	}
 	defer plane.Stop()

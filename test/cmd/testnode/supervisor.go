@@ -88,7 +88,7 @@ func (s *supervisor) up(ctx context.Context, life lifetime) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(s.file("pid"), []byte(strconv.Itoa(daemon.PID())), 0o600); err != nil {
+	if err := os.WriteFile(s.file("pid"), []byte(fmt.Sprint(daemon.PID())), 0o600); err != nil {
 		return err
 	}
 	err = wait.For(ctx, upTimeout, "the node", func(context.Context) error {

@@ -127,13 +127,19 @@ func (n *Node) Actuate(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error
 	if err := errors.Join(n.Kernel(sandbox, nil), n.Kernel(n.PodDir(pod), settingsOf(&sum))); err != nil {
 		return nil, err
 	}
+	pod.ResourceVersion = ""
 	return n.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 }
 
 // Remove ends a pod's processes, and deletes it.
 func (n *Node) Remove(ctx context.Context, pod *corev1.Pod) error {
+	return errors.Join(n.Kill(pod), n.ForceDelete(ctx, pod))
+}
+
+// Kill ends a pod's processes, and leaves the Pod.
+func (n *Node) Kill(pod *corev1.Pod) error {
 	n.Runtime.remove(pod)
-	return errors.Join(os.RemoveAll(n.PodDir(pod)), n.ForceDelete(ctx, pod))
+	return os.RemoveAll(n.PodDir(pod))
 }
 
 // ForceDelete deletes a Pod, and leaves its processes.

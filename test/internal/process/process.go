@@ -76,7 +76,7 @@ func Start(cmd *exec.Cmd, log string) (*Daemon, error) {
 }
 
 // PID returns the process's ID.
-func (d *Daemon) PID() int { return d.cmd.Process.Pid }
+func (d *Daemon) PID() ID { return ID(d.cmd.Process.Pid) }
 
 // Log returns all that the program has printed.
 func (d *Daemon) Log() string {

@@ -1,0 +1,4 @@
+// Package cadvisor measures Actuary beside cAdvisor, as kubelet embeds it, on the same real cgroups.
+//
+// It makes cgroups, so it runs only on the emulated node: use `make bench-node`.
+package cadvisor

@@ -14,7 +14,8 @@ BUILDER ?= $(shell for tool in docker podman buildah; do $$tool info >/dev/null 
 # kind runs on the host's Docker where that has cgroup v2, and otherwise inside the emulated machine.
 KIND ?= $(if $(filter 2,$(shell docker info --format '{{.CgroupVersion}}' 2>/dev/null)),stock,emulated)
 
-BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/kube-actuary/actuary/cmd/internal/cli.release=$(VERSION)'
+# grpcnotrace drops a debug page whose templates keep the linker from removing unused methods: 5 MB.
+BUILD := CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -ldflags '-s -w -X github.com/kube-actuary/actuary/cmd/internal/cli.release=$(VERSION)'
 TOOL := go -C test run ./cmd/tool
 E2E = bin/e2e.test -test.v -test.timeout=3h $(E2E_FLAGS)
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"log/slog"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/types"
@@ -10,6 +11,9 @@ import (
 
 	"github.com/kube-actuary/actuary/agent"
 )
+
+// agentGCPercent trades CPU for memory, as the agent makes little garbage and runs on every node.
+const agentGCPercent = 50
 
 func (a *app) agentCommand() *cobra.Command {
 	var node nodeFlags
@@ -22,6 +26,9 @@ func (a *app) agentCommand() *cobra.Command {
   actuary agent --hold karpenter --reassert --dry-run`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(agentGCPercent)
+			}
 			options.Log = slog.New(slog.NewJSONHandler(a.stderr, nil))
 			options.Hold.Pod = types.NamespacedName{Namespace: os.Getenv("POD_NAMESPACE"), Name: os.Getenv("POD_NAME")}
 			for _, name := range against {

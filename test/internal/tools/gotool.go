@@ -119,7 +119,7 @@ func Build(ctx context.Context, pkg, output string, env ...string) error {
 	if err != nil {
 		return err
 	}
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags", "-s -w", "-o", output, ".")
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-tags", "grpcnotrace", "-ldflags", "-s -w", "-o", output, ".")
 	build.Dir, build.Env = filepath.Join(checkout, pkg), append(append(os.Environ(), "CGO_ENABLED=0"), env...)
 	_, err = process.Output(build)
 	return err

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/test/internal/fakenode"
 	"github.com/kube-actuary/actuary/test/internal/process"
@@ -169,4 +171,15 @@ func TestAValueThatFlapsMakesNoStormOfWrites(t *testing.T) {
 		t.Errorf("twelve more turns made %d writes", more)
 	}
 	w.awaitEvents(w.node.Name, "web", "KernelMismatch", "KernelMismatchEnded", "KernelMismatch")
+}
+
+func TestControlCharactersDoNotReachTheLog(t *testing.T) {
+	w := newWorld(t)
+	web := w.run("web", usual)
+	web.Status.Conditions = []corev1.PodCondition{{
+		Type: corev1.PodResizePending, Status: corev1.ConditionTrue, Reason: corev1.PodReasonDeferred, Message: "\x1b[2J \u009b2J \u202e",
+	}}
+	_, err := w.node.Actuate(t.Context(), web)
+	w.must(err)
+	w.awaitLog(w.startAgent(), `deferred the resize: \u001b[2J \u009b2J \u202e"`)
 }

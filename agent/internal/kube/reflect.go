@@ -12,7 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 )
+
+const watchGrace = time.Minute
 
 var errNoAnswer = errors.New("it does not answer: check the server, and the network to it")
 
@@ -34,7 +37,9 @@ func (s *store[T]) run(ctx context.Context, c *Client, resource string, selector
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.Watch = true
-			// A watch can have no deadline, so one that is slow to start is only marked.
+			// The Reflector leaves it to the server to end a watch in time. One that is lost on the way never would.
+			ctx, cancel := context.WithTimeout(ctx, time.Duration(ptr.Deref(options.TimeoutSeconds, 0))*time.Second+watchGrace)
+			context.AfterFunc(ctx, cancel)
 			slow := time.AfterFunc(requestTimeout, func() { s.setBroken(c.explain(errNoAnswer)) })
 			watcher, err := request(options).Watch(ctx)
 			slow.Stop()

@@ -29,7 +29,7 @@ func (a *app) agentCommand() *cobra.Command {
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(agentGCPercent)
 			}
-			options.Log = slog.New(slog.NewJSONHandler(a.stderr, nil))
+			options.Log = slog.New(slog.NewJSONHandler(escaping{a.stderr}, nil))
 			options.Hold.Pod = types.NamespacedName{Namespace: os.Getenv("POD_NAMESPACE"), Name: os.Getenv("POD_NAME")}
 			for _, name := range against {
 				options.Hold.Against = append(options.Hold.Against, agent.Autoscaler(name))

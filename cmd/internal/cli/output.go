@@ -83,6 +83,14 @@ func escapeControls(data []byte) []byte {
 	return escaped
 }
 
+// escaping passes on JSON, a whole value at a time, through escapeControls.
+type escaping struct{ out io.Writer }
+
+func (e escaping) Write(data []byte) (int, error) {
+	_, err := e.out.Write(escapeControls(data))
+	return len(data), err
+}
+
 // warnUnreadable says on standard error what a report lacks, for when standard output goes to a program.
 func (a *app) warnUnreadable(r *report.Report) {
 	for _, finding := range r.Findings {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-actuary/actuary/agent/internal/allowlist"
@@ -42,6 +43,8 @@ func (b *blackHole) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func TestAWatchThatIsLostOnTheWayIsNotTrustedForGood(t *testing.T) {
+	// The default handlers pace errors by a time from outside the bubble.
+	utilruntime.ErrorHandlers = nil
 	synctest.Test(t, func(t *testing.T) {
 		client, err := NewClient(&rest.Config{Host: "http://api.test", Transport: &blackHole{}}, "node")
 		if err != nil {

@@ -68,6 +68,10 @@ func (c *containerCheck) wantedRequests() []cpuValue {
 	if !allocated.Requests.CPU.IsAbsent() {
 		return []cpuValue{allocated.Requests.CPU}
 	}
+	// An ephemeral container's shares come from the pod's limit when it started, which its quota may not show.
+	if record := c.record(); record != nil && c.Kind == report.Ephemeral && kubelet.IsLimit(kubelet.PodLevel(c.pod.pod).Limits.CPU) {
+		return []cpuValue{actuals.Of(kubelet.Request(record.Shares))}
+	}
 	if kubelet.IsLimit(allocated.Limits.CPU) {
 		return []cpuValue{allocated.Limits.CPU, actuals.Of[actuals.Millicores](0)}
 	}

@@ -38,7 +38,7 @@ type Host struct {
 func Prepare(ctx context.Context, dir string) (*Host, error) {
 	h := &Host{dir: dir}
 	var err error
-	if h.disk, err = machine.PrepareDisk(ctx, "docker", "docker.io", "docker-cli"); err != nil {
+	if h.disk, err = machine.PrepareDisk(ctx, "docker", tools.Trixie, "docker.io", "docker-cli"); err != nil {
 		return nil, err
 	}
 	if h.programs, err = tools.AllGo(ctx, append(nodePrograms(), "runc", "kind")...); err != nil {

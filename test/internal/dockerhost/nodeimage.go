@@ -27,7 +27,7 @@ func nodePrograms() []string {
 
 // assembleNodeImage returns a tar of a Debian tree with the files of kind's base image.
 func assembleNodeImage(ctx context.Context, ctr string) (string, error) {
-	tree, err := tools.DebianTree(ctx, "kind-tree", "systemd", "conntrack", "iptables", "iproute2", "mount", "kmod", "procps", "jq", "curl", "containernetworking-plugins")
+	tree, err := tools.DebianTree(ctx, "kind", tools.Trixie, "systemd", "conntrack", "iptables", "iproute2", "mount", "kmod", "procps", "jq", "curl", "containernetworking-plugins")
 	if err != nil {
 		return "", err
 	}

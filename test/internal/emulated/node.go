@@ -39,8 +39,12 @@ type Node struct {
 // Prepare builds and installs what a node needs. It uses the network only for what is not in the cache.
 func Prepare(ctx context.Context, profile Profile, dir string) (*Node, error) {
 	n := &Node{profile: profile, dir: dir}
+	release := tools.Trixie
+	if profile.CgroupV1 {
+		release = tools.Bookworm
+	}
 	var err error
-	if n.disk, err = machine.PrepareDisk(ctx, "node", "runc", "crun", "containerd", "containernetworking-plugins"); err != nil {
+	if n.disk, err = machine.PrepareDisk(ctx, "node", release, "runc", "crun", "containerd", "containernetworking-plugins"); err != nil {
 		return nil, err
 	}
 	n.programs, err = tools.AllGo(ctx, "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet",
@@ -103,7 +107,7 @@ func (n *Node) boot(ctx context.Context) (err error) {
 	}
 	options := machine.Options{Dir: n.dir, Disk: n.disk, Payload: payload, CPUs: n.profile.CPUs}
 	if n.profile.CgroupV1 {
-		options.KernelArgs = "systemd.unified_cgroup_hierarchy=0 SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1"
+		options.KernelArgs = "systemd.unified_cgroup_hierarchy=0"
 	}
 	n.machine, err = machine.Boot(ctx, options)
 	return err

@@ -41,7 +41,7 @@ func settings() map[string]string {
 }
 
 // PrepareDisk installs what runs a Machine, and returns a disk with systemd, ssh and the given packages.
-func PrepareDisk(ctx context.Context, name string, packages ...string) (Disk, error) {
+func PrepareDisk(ctx context.Context, name string, release tools.Release, packages ...string) (Disk, error) {
 	err := tools.Debian(ctx, map[string]string{
 		"qemu-system-x86_64": "qemu-system-x86", "mke2fs": "e2fsprogs", "ip": "iproute2", "ssh": "openssh-client", "nsenter": "util-linux",
 	})
@@ -49,7 +49,7 @@ func PrepareDisk(ctx context.Context, name string, packages ...string) (Disk, er
 		return Disk{}, err
 	}
 	base := []string{"systemd", "systemd-sysv", "dbus", "udev", "kmod", "linux-image-cloud-amd64", "iproute2", "iptables", "procps", "dropbear", "mount"}
-	tree, err := tools.DebianTree(ctx, name+"-tree", append(base, packages...)...)
+	tree, err := tools.DebianTree(ctx, name, release, append(base, packages...)...)
 	if err != nil {
 		return Disk{}, err
 	}

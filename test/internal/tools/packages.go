@@ -51,16 +51,25 @@ func Conda(ctx context.Context, name string, packages ...string) (string, error)
 	return filepath.Join(dir, "env", "bin"), err
 }
 
-// DebianTree returns a directory with a minimal Debian trixie and the given packages. It needs root.
-func DebianTree(ctx context.Context, name string, packages ...string) (string, error) {
+// Release is one of Debian.
+type Release string
+
+// The releases. Bookworm is the last whose kernel has the memory controller of cgroup v1.
+const (
+	Trixie   Release = "trixie"
+	Bookworm Release = "bookworm"
+)
+
+// DebianTree returns a directory with a minimal Debian and the given packages. It needs root.
+func DebianTree(ctx context.Context, name string, release Release, packages ...string) (string, error) {
 	const keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
-	dir, err := Cached(name, packages, func(dir string) error {
+	dir, err := Cached(name+"-"+string(release), packages, func(dir string) error {
 		if err := Debian(ctx, map[string]string{"mmdebstrap": "mmdebstrap", keyring: "debian-archive-keyring"}); err != nil {
 			return err
 		}
 		return process.Run(ctx, "mmdebstrap", "--variant=minbase", "--keyring="+keyring, "--include="+strings.Join(packages, ","),
 			"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/locale/*", "--dpkgopt=path-exclude=/usr/share/man/*",
-			"trixie", filepath.Join(dir, "root"))
+			string(release), filepath.Join(dir, "root"))
 	})
 	return filepath.Join(dir, "root"), err
 }

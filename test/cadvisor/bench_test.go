@@ -104,9 +104,8 @@ func (machine) GetMachineInfo() (*model.MachineInfo, error) {
 }
 func (machine) GetVersionInfo() (*model.VersionInfo, error) { return &model.VersionInfo{}, nil }
 
-// compareReads takes turns between three ways to read every cgroup, and reports the medians.
-func compareReads(b *testing.B, pods []*corev1.Pod) {
-	var dirs, files []string
+// listCgroups returns the cgroups of the pods, and the files in them that Actuary reads.
+func listCgroups(b *testing.B) (dirs, files []string) {
 	must(b, filepath.WalkDir(mount+"/kubepods", func(dir string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
 			dirs = append(dirs, dir)
@@ -118,6 +117,12 @@ func compareReads(b *testing.B, pods []*corev1.Pod) {
 		}
 		return err
 	}))
+	return dirs, files
+}
+
+// compareReads takes turns between three ways to read every cgroup, and reports the medians.
+func compareReads(b *testing.B, pods []*corev1.Pod) {
+	dirs, files := listCgroups(b)
 	hierarchy, buffer := cgroup.Open(mount), make([]byte, 128)
 	ways := []func(){
 		func() {

@@ -1,0 +1,54 @@
+package agent_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/kube-actuary/actuary/agent"
+	"github.com/kube-actuary/actuary/agent/report"
+)
+
+// TestVersion1OfTheReportAndTheSnapshot has a snapshot that version 1 wrote, and its report on that.
+// Neither file may change. Each later release must read both whole, and give every value of the one from the other.
+func TestVersion1OfTheReportAndTheSnapshot(t *testing.T) {
+	text, err := os.ReadFile("testdata/report-v1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var frozen report.Report
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&frozen); err != nil {
+		t.Fatal(err)
+	}
+	whole, err := agent.CheckRecording(agent.Recording{Path: recordings + "/default-broken.tar.gz"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	now, err := json.Marshal(whole)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// A later release may add fields, and word its messages better.
+	added := cmp.FilterPath(func(path cmp.Path) bool {
+		entry, isEntry := path.Last().(cmp.MapIndex)
+		before, _ := path.Last().Values()
+		return isEntry && (!before.IsValid() || entry.Key().String() == "message" || entry.Key().String() == "arithmetic")
+	}, cmp.Ignore())
+	if diff := cmp.Diff(untyped(t, text), untyped(t, now), added); diff != "" {
+		t.Errorf("a break (-version 1 +now):\n%s", diff)
+	}
+}
+
+// untyped decodes JSON as a program would that does not have our types.
+func untyped(t *testing.T, text []byte) (value any) {
+	t.Helper()
+	if err := json.Unmarshal(text, &value); err != nil {
+		t.Fatal(err)
+	}
+	return value
+}

@@ -73,14 +73,14 @@ func dirOf(groupPath string) string { return path.Join(".", groupPath) }
 
 // groupReader reads the files of one cgroup and keeps the first error.
 type groupReader struct {
-	files fs.FS
+	files directory
 	dir   string
 	err   error
 }
 
 func readFile[T any](r *groupReader, name string, parse func(string) (T, error)) (value T) {
-	content, err := fs.ReadFile(r.files, path.Join(r.dir, name))
-	if isGone(err) {
+	content, err := r.files.read(name)
+	if err != nil && isGone(err) {
 		return value
 	}
 	if err == nil {
@@ -107,7 +107,13 @@ func withoutPath(err error) error {
 
 // readGroup reads the cgroup at dir. It reports false if the cgroup went away meanwhile.
 func (h *Hierarchy) readGroup(dir string) (Group, bool) {
-	r := &groupReader{files: h.files, dir: dir}
+	files := h.openDir(dir)
+	defer files.close()
+	return h.readGroupIn(files, dir)
+}
+
+func (h *Hierarchy) readGroupIn(files directory, dir string) (Group, bool) {
+	r := &groupReader{files: files, dir: dir}
 	group := Group{
 		Path:       path.Join("/", dir),
 		CPUWeight:  readFile(r, fileCPUWeight, parseWeight),

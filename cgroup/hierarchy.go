@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 )
 
@@ -28,7 +29,7 @@ type Hierarchy struct {
 }
 
 // Open returns the hierarchy that is mounted at, or copied to, a directory.
-func Open(mount string) *Hierarchy { return &Hierarchy{files: openMount(mount), mount: mount} }
+func Open(mount string) *Hierarchy { return &Hierarchy{files: os.DirFS(mount), mount: mount} }
 
 // OpenFS returns the hierarchy that files is a copy of.
 func OpenFS(files fs.FS) *Hierarchy { return &Hierarchy{files: files} }

@@ -2,15 +2,11 @@
 
 package cgroup
 
-import (
-	"errors"
-	"io/fs"
-	"os"
-)
+import "errors"
 
 // Other systems have no cgroups, and read only copies.
 
-func openMount(root string) fs.FS { return os.DirFS(root) }
+func (h *Hierarchy) openDir(dir string) directory { return copiedDir{h.files, dir} }
 
 func (h *Hierarchy) mountedUsage(dir string) (Usage, error) { return h.copiedUsage(dir) }
 

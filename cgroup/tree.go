@@ -1,7 +1,6 @@
 package cgroup
 
 import (
-	"io/fs"
 	"path"
 	"strings"
 )
@@ -159,14 +158,15 @@ func (h *Hierarchy) readPod(dir string, qos *Group) *Pod {
 }
 
 func (h *Hierarchy) readContainer(dir string) *Container {
-	group, ok := h.readGroup(dir)
+	files := h.openDir(dir)
+	defer files.close()
+	group, ok := h.readGroupIn(files, dir)
 	if !ok {
 		return nil
 	}
 	container := &Container{Group: group}
-	leafDir := path.Join(dir, crunLeaf)
-	if _, err := fs.Stat(h.files, leafDir); err == nil {
-		if leaf, ok := h.readGroup(leafDir); ok {
+	if files.has(crunLeaf) {
+		if leaf, ok := h.readGroup(path.Join(dir, crunLeaf)); ok {
 			container.Leaf = &leaf
 		}
 	}

@@ -37,7 +37,7 @@ func (h *Hierarchy) Usage(groupPath string) (Usage, error) {
 
 // copiedUsage serves where containerd's library cannot: it reads only directories, and only on Linux.
 func (h *Hierarchy) copiedUsage(dir string) (Usage, error) {
-	r := &groupReader{files: h.files, dir: dir}
+	r := &groupReader{files: copiedDir{h.files, dir}, dir: dir}
 	current, _ := readFile(r, "memory.current", ParseBytes).Get()
 	memory := readFile(r, "memory.stat", parseCounters)
 	events := readFile(r, "memory.events", parseCounters)

@@ -56,7 +56,9 @@ func BenchmarkBesideCAdvisor(b *testing.B) {
 	pods, err := node.Fill(b.Context(), metav1.NamespaceDefault, fakenode.FullNode)
 	must(b, err)
 
-	compareReads(b, pods)
+	if compareReads(b, pods); testing.Short() {
+		return
+	}
 
 	const settle, span = time.Minute, 5 * time.Minute
 	agent, err := process.Start(exec.CommandContext(b.Context(), *program, "agent", "--node", node.Name, "--kubeconfig", *kubeconfig,

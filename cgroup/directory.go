@@ -2,7 +2,7 @@ package cgroup
 
 import (
 	"io/fs"
-	"path"
+	"strings"
 )
 
 // directory is one cgroup's files.
@@ -18,12 +18,15 @@ type copiedDir struct {
 	dir   string
 }
 
+// join is path.Join for a dir that is already clean.
+func (d copiedDir) join(name string) string { return strings.TrimPrefix(d.dir+"/"+name, "./") }
+
 func (d copiedDir) read(name string) ([]byte, error) {
-	return fs.ReadFile(d.files, path.Join(d.dir, name))
+	return fs.ReadFile(d.files, d.join(name))
 }
 
 func (d copiedDir) has(name string) bool {
-	_, err := fs.Stat(d.files, path.Join(d.dir, name))
+	_, err := fs.Stat(d.files, d.join(name))
 	return err == nil
 }
 

@@ -146,17 +146,20 @@ func ParseCPUs(text string) (cpuset.CPUSet, error) {
 	return cpus, nil
 }
 
-// parseCounters parses a flat-keyed file: one "KEY NUMBER" a line. Lines of another form are skipped.
-func parseCounters(text string) (map[string]int64, error) {
-	counters := map[string]int64{}
-	for line := range strings.Lines(text) {
-		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if n, err := strconv.ParseInt(value, 10, 64); err == nil {
-			counters[key] = n
-		}
+// counters is a flat-keyed file: one "KEY NUMBER" a line.
+type counters string
+
+func parseCounters(text string) (counters, error) {
+	if !strings.Contains(text, " ") {
+		return "", fmt.Errorf("%.40q holds no counters", text)
 	}
-	if len(counters) == 0 {
-		return nil, fmt.Errorf("%.40q holds no counters", text)
-	}
-	return counters, nil
+	return counters("\n" + text), nil
+}
+
+// of returns a counter, or 0 if there is none.
+func (c counters) of(key string) int64 {
+	_, rest, _ := strings.Cut(string(c), "\n"+key+" ")
+	line, _, _ := strings.Cut(rest, "\n")
+	n, _ := strconv.ParseInt(strings.TrimSpace(line), 10, 64)
+	return max(n, 0)
 }

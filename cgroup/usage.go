@@ -44,9 +44,9 @@ func (h *Hierarchy) copiedUsage(dir string) (Usage, error) {
 	cpu := readFile(r, "cpu.stat", parseCounters)
 	return Usage{
 		Memory:           current,
-		FileCache:        Bytes(max(memory["file"]-memory["shmem"], 0)),
-		OOMKills:         events["oom_kill"],
-		Periods:          cpu["nr_periods"],
-		ThrottledPeriods: cpu["nr_throttled"],
+		FileCache:        Bytes(max(memory.of("file")-memory.of("shmem"), 0)),
+		OOMKills:         events.of("oom_kill"),
+		Periods:          cpu.of("nr_periods"),
+		ThrottledPeriods: cpu.of("nr_throttled"),
 	}, r.err
 }

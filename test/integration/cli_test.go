@@ -41,7 +41,7 @@ func TestASnapshotGivesTheLiveFindingsAndNoSecret(t *testing.T) {
 		t.Errorf("(-live +recorded):\n%s", diff)
 	}
 	unpacked, err := process.Pipe(t.Context(), nil, "gunzip", "--stdout", file)
-	if err != nil || !strings.Contains(unpacked, `"name": "web"`) || strings.Contains(unpacked, secret) {
+	if err != nil || !strings.Contains(unpacked, `"name":"web"`) || strings.Contains(unpacked, secret) {
 		t.Errorf("error %v; the snapshot lacks the pod, or has its secret", err)
 	}
 }

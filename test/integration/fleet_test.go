@@ -64,7 +64,7 @@ func BenchmarkFleet(b *testing.B) {
 	// No heartbeat is due before 8 minutes. The span takes in each agent's first, which are the least spread.
 	time.Sleep(4 * time.Minute)
 	f.phase("steady", func() { time.Sleep(10 * time.Minute) })
-	// The totals of each node change every 30 s.
+	// The totals of each node change ten times, each well within the time for which the agent gathers changes.
 	f.phase("churn", func() {
 		tick := time.Tick(30 * time.Second / fleetSize)
 		for i := range 10 * fleetSize {

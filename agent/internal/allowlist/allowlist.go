@@ -5,6 +5,7 @@
 package allowlist
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +30,28 @@ func Pod(pod *corev1.Pod) *corev1.Pod {
 			meta.ManagedFields = append(meta.ManagedFields, metav1.ManagedFieldsEntry{Subresource: entry.Subresource, Time: entry.Time})
 		}
 	}
-	return &corev1.Pod{ObjectMeta: meta, Spec: podSpec(&pod.Spec), Status: podStatus(&pod.Status)}
+	kept := &corev1.Pod{ObjectMeta: meta, Spec: podSpec(&pod.Spec), Status: podStatus(&pod.Status)}
+	shareSizes(kept.Spec.InitContainers, kept.Status.InitContainerStatuses)
+	shareSizes(kept.Spec.Containers, kept.Status.ContainerStatuses)
+	return kept
+}
+
+// shareSizes has a status use its spec's maps where it only repeats them. Those maps are most of a pod's memory.
+func shareSizes(containers []corev1.Container, statuses []corev1.ContainerStatus) {
+	for i := range statuses {
+		status := &statuses[i]
+		j := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == status.Name })
+		if j < 0 {
+			continue
+		}
+		spec := &containers[j].Resources
+		if len(spec.Requests) > 0 && maps.Equal(status.AllocatedResources, spec.Requests) {
+			status.AllocatedResources = spec.Requests
+		}
+		if status.Resources != nil && maps.Equal(status.Resources.Requests, spec.Requests) && maps.Equal(status.Resources.Limits, spec.Limits) {
+			status.Resources = spec
+		}
+	}
 }
 
 // Node returns the used fields of a node. The result shares maps with it.

@@ -103,6 +103,9 @@ func eachValue(data []byte, visit func(json.RawMessage) error) error {
 	if len(start) == 0 {
 		return errors.New("it is empty")
 	}
+	if json.Valid(start) {
+		return visit(start)
+	}
 	decode := json.NewDecoder(bytes.NewReader(data)).Decode
 	if start[0] != '{' && start[0] != '[' {
 		if len(data) > maxYAML {
@@ -142,6 +145,8 @@ func unwrap(value json.RawMessage, depth int, visit func(json.RawMessage) error)
 		return eachElement(value, func(element json.RawMessage) error { return unwrap(element, depth+1, visit) })
 	case value[0] != '{':
 		return fmt.Errorf("%.40s is not an object", value)
+	case !bytes.Contains(value, []byte(`"items"`)):
+		return visit(value)
 	}
 	var list struct {
 		Items json.RawMessage `json:"items"`

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -24,11 +25,20 @@ func (t *tree) find(name string) (*tree, error) {
 	if name == "." {
 		return t, nil
 	}
-	dir, err := t.find(path.Dir(name))
-	if err != nil || dir.children[path.Base(name)] == nil {
-		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
+	for part := range strings.SplitSeq(name, "/") {
+		if t = t.children[part]; t == nil {
+			return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
+		}
 	}
-	return dir.children[path.Base(name)], nil
+	return t, nil
+}
+
+func (t *tree) ReadFile(name string) ([]byte, error) {
+	found, err := t.find(name)
+	if err != nil {
+		return nil, err
+	}
+	return bytes.Clone(found.data), nil
 }
 
 func (t *tree) Open(name string) (fs.File, error) {

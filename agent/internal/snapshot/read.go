@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/internal/verify"
@@ -64,11 +65,16 @@ func decode(files *tree, nodeName string) (*Snapshot, error) {
 	observation := &verify.Observation{
 		NodeName: cmp.Or(nodeName, head.Node), At: head.TakenAt.Time, PageSize: actuals.Bytes(head.PageSize), Errors: map[actuals.Layer]error{},
 	}
-	if err := readAPI(files, observation); err != nil {
-		return nil, err
+	// Decoding these two takes a third of the time, and they are independent.
+	var runtimeErr error
+	var reading sync.WaitGroup
+	reading.Go(func() { observation.Runtime, runtimeErr = readRuntime(files) })
+	err = readAPI(files, observation)
+	if reading.Wait(); err != nil || runtimeErr != nil {
+		return nil, cmp.Or(err, runtimeErr)
 	}
-	if err := readRuntime(files, observation); err != nil {
-		return nil, err
+	if _, ok := files.document(containersFile); !ok {
+		observation.Errors[actuals.LayerRuntime] = errors.New("the snapshot has no " + containersFile)
 	}
 	cgroups, err := readCgroups(files, observation)
 	if err != nil && head.Unreadable[actuals.LayerKernel] == "" {
@@ -124,27 +130,21 @@ func readHeader(files *tree) (header, error) {
 	return head, err
 }
 
-func readRuntime(files *tree, into *verify.Observation) error {
+// readRuntime returns nil if the snapshot has nothing from the runtime.
+func readRuntime(files *tree) (*verify.Runtime, error) {
 	var runtime verify.Runtime
 	var versions []cri.Version
 	err := cmp.Or(
 		collect(files, containersFile, &runtime.Containers),
 		collect(files, sandboxesFile, &runtime.Sandboxes),
 		collect(files, versionFile, &versions))
-	if err != nil {
-		return err
-	}
-	if _, ok := files.document(containersFile); !ok {
-		into.Errors[actuals.LayerRuntime] = errors.New("the snapshot has no " + containersFile)
-		if len(runtime.Sandboxes) == 0 {
-			return nil
-		}
+	if _, ok := files.document(containersFile); err != nil || !ok && len(runtime.Sandboxes) == 0 {
+		return nil, err
 	}
 	if len(versions) > 0 {
 		runtime.Version = versions[0]
 	}
-	into.Runtime = &runtime
-	return nil
+	return &runtime, nil
 }
 
 // collect appends the objects in a document, if the snapshot has it.

@@ -84,7 +84,7 @@ func (w *writer) add(name string, data []byte) {
 }
 
 func addJSON[T any](w *writer, name string, value T) {
-	data, err := json.MarshalIndent(value, "", " ")
+	data, err := json.Marshal(value)
 	if err != nil && w.err == nil {
 		w.err = fmt.Errorf("%s: %w", name, err)
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // agentGCPercent trades CPU for memory, as the agent makes little garbage and runs on every node.
-const agentGCPercent = 50
+const agentGCPercent = 25
 
 func (a *app) agentCommand() *cobra.Command {
 	var node nodeFlags

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
@@ -25,12 +26,22 @@ func settingsOf(r *runtimeapi.LinuxContainerResources) Settings {
 	}
 }
 
+// memoryStat is as long as Linux 6.12's.
+func memoryStat() string {
+	var text strings.Builder
+	for i := range 60 {
+		fmt.Fprintf(&text, "workingset_%d %d\n", i, 4096*i)
+	}
+	return text.String() + "file 0"
+}
+
 // PlainFiles is a Kernel for a directory that is no cgroup file system.
 func PlainFiles(dir string, settings Settings) error {
 	files := Settings{}
 	if _, err := os.Stat(filepath.Join(dir, "cgroup.events")); err != nil {
 		files = Settings{
-			"cgroup.events": "populated 1", "memory.current": "1048576", "memory.stat": "file 0", "memory.events": "oom_kill 2",
+			"cgroup.events": "populated 1", "memory.current": "1048576", "memory.stat": memoryStat(), "memory.events": "oom_kill 2",
+			"cgroup.controllers": "cpu memory", "cpu.stat": "usage_usec 123456\nnr_periods 0\nnr_throttled 0",
 			"cpu.weight": "1", "cpu.max": "max 100000", "cpu.max.burst": "0", "cpuset.cpus": "",
 			"memory.max": "max", "memory.high": "max", "memory.low": "0", "memory.min": "0", "memory.swap.max": "max",
 		}

@@ -68,7 +68,8 @@ prune:
   # Remove the annotations and holds from all nodes after uninstalling.
   enabled: true
 
-# The limit leaves room for `actuary verify` to run in the same pod. There is no CPU limit: a throttled agent is late.
+# docs/performance.md has the measurements. The limit leaves room for `actuary verify` to run in the same pod.
+# There is no CPU limit: a throttled agent is late.
 resources:
   requests: {cpu: 10m, memory: 48Mi}
   limits: {memory: 128Mi}

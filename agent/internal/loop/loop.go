@@ -22,6 +22,8 @@ const (
 	// restFactor and longestRest keep a storm of events from taking more than a fifth of a CPU, and a hold in time.
 	restFactor  = 4
 	longestRest = 2 * time.Second
+	// restOnCredit may be owed before any is taken, so that a pass over all pods does not delay the next event.
+	restOnCredit = 2 * time.Second
 	// outageGrace rides out a restart of the API server. Without it, every node would write Unknown and then OK
 	// to a server that has only just come back.
 	outageGrace = 2 * time.Minute
@@ -50,6 +52,8 @@ type Loop struct {
 	trigger  chan struct{}
 	// outageSince is zero while the API can be read.
 	outageSince time.Time
+	// restedAt is when the loop will have had all the rest that it has earned.
+	restedAt time.Time
 }
 
 // New returns a Loop that makes a pass at least once in each interval.
@@ -86,7 +90,7 @@ func (l *Loop) Run(ctx context.Context, checker *check.Checker, consumer Consume
 		}
 		took := time.Since(start)
 		consumer.Turned(reading.Observation, took)
-		l.sleep(ctx, wait, min(max(restFactor*took, coalesce), longestRest))
+		l.sleep(ctx, wait, l.restAfter(start, took))
 	}
 }
 
@@ -108,6 +112,13 @@ func (l *Loop) isBriefOutage(observation *verify.Observation) bool {
 	// A refusal is an answer, and waiting will not change it.
 	refused := apierrors.IsForbidden(err) || errors.Is(err, kube.ErrNoNode)
 	return !refused && observation.At.Sub(l.outageSince) < outageGrace
+}
+
+// restAfter returns how long to ignore triggers after a pass.
+func (l *Loop) restAfter(start time.Time, took time.Duration) time.Duration {
+	owed := min(max(l.restedAt.Sub(start), 0)+restFactor*took, restOnCredit+longestRest)
+	l.restedAt = start.Add(took + owed)
+	return max(owed-restOnCredit, 0)
 }
 
 // sleep returns after wait, or sooner if there is a trigger and the loop has rested.

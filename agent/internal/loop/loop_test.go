@@ -38,3 +38,19 @@ func TestAnOutageIsRiddenOutAndThenUnknown(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyAStormOfEventsMakesTheLoopRest(t *testing.T) {
+	const took = 100 * time.Millisecond
+	l, start := &Loop{}, time.Now()
+	now, passes := start, 0
+	for ; now.Sub(start) < time.Minute; passes++ {
+		rest := l.restAfter(now, took)
+		if passes < 3 && rest > 0 {
+			t.Errorf("after pass %d it rests for %s", passes, rest)
+		}
+		now = now.Add(took + rest)
+	}
+	if share := float64(passes) * took.Seconds() / 60; share < 0.2 || share > 0.22 {
+		t.Errorf("it worked for %.2f of the time", share)
+	}
+}

@@ -141,6 +141,21 @@ func TestResizeStates(t *testing.T) {
 			n.ask(larger)
 			n.options.FirstSeen = map[verify.Key]time.Time{{UID: "uid-web", Reason: actuals.ResizeInProgress}: now.Add(-time.Hour)}
 		}, actuals.Drift, []string{"warning ResizeStuck web"}},
+		{"kubelet has yet to measure a new container", func(n *node) {
+			n.ask(larger)
+			n.admit("Error", 119*time.Second)
+			n.pod.Status.Conditions[0].Message = `cannot decrease memory limits: missing container "c0" memory usage`
+		}, actuals.Resizing, []string{"info ResizeInProgress web"}},
+		{"and never does", func(n *node) {
+			n.ask(larger)
+			n.admit("Error", 2*time.Minute)
+			n.pod.Status.Conditions[0].Message = "cannot decrease memory limits: missing pod memory usage"
+		}, actuals.Drift, []string{"warning ResizeFailed web"}},
+		{"or has measured another that is too large", func(n *node) {
+			n.ask(larger)
+			n.admit("Error", time.Second)
+			n.pod.Status.Conditions[0].Message = `[missing container "a" memory usage, attempting to set container "b" memory limit (1) below current usage (2)]`
+		}, actuals.Drift, []string{"warning ResizeFailed web"}},
 		{"failed half way", func(n *node) {
 			n.ask(larger)
 			n.admit("Error", time.Hour)

@@ -15,6 +15,8 @@ import (
 
 const (
 	stuckAfter = 5 * time.Minute
+	// usageGrace outlasts kubelet's first measurement of a container, and its next sync of the pod.
+	usageGrace = 2 * time.Minute
 	// maxQuoted bounds how much of kubelet's message a finding repeats, in characters.
 	maxQuoted = 400
 )
@@ -37,7 +39,7 @@ func (p *podCheck) checkResize() {
 			Message: quoting("kubelet cannot apply the new size", step.Message),
 		}
 		// kubelet retries, and a container that exits in mid-resize gives one error on a healthy node.
-		if !p.raise(failed) {
+		if awaitsUsage(step.Message) && p.age(step.Since) < usageGrace || !p.raise(failed) {
 			p.add(inProgress(step.Since, "kubelet is retrying the resize"))
 		}
 	case step != nil:
@@ -51,6 +53,12 @@ func (p *podCheck) checkResize() {
 			p.add(finding)
 		}
 	}
+}
+
+// awaitsUsage recognises the error that kubelet gives for lowering the memory of a container that it has not yet
+// measured, as after each start. It may be one of a list.
+func awaitsUsage(message string) bool {
+	return strings.Contains(message, "memory usage") && !strings.Contains(message, "below current usage")
 }
 
 func inProgress(since time.Time, message string) report.Finding {

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/test/internal/fixture"
 )
@@ -33,8 +35,10 @@ func TestChurn(t *testing.T) {
 	for _, name := range c.names {
 		s.awaitSettled(name)
 	}
-	for range *churnSteps {
-		c.step()
+	for i := range *churnSteps {
+		if c.step(); i%10 == 0 {
+			c.removeExited()
+		}
 		time.Sleep(time.Duration(c.random.IntN(3000)) * time.Millisecond)
 		s.assertNoAlarm(actuals.ResizeDeferred)
 	}
@@ -42,7 +46,10 @@ func TestChurn(t *testing.T) {
 		s.resize(name, "20m/500m 32Mi/128Mi")
 	}
 	for _, name := range c.names {
-		s.awaitSettled(name)
+		s.awaitPod(name, "to settle", func(pod *corev1.Pod) error {
+			c.removeExited()
+			return settled(pod)
+		})
 	}
 	s.assertHealthy()
 	s.assertNoAlarm(actuals.ResizeDeferred)
@@ -65,6 +72,12 @@ func (c *churn) add() string {
 	}
 	c.create(pod)
 	return pod.Name
+}
+
+// removeExited keeps the node healthy. While a container's last run is still listed, kubelet 1.37 can miss its memory
+// usage at every try, and then really does fail to lower its limit.
+func (c *churn) removeExited() {
+	c.sh("crictl ps --quiet --state exited --namespace default | xargs --no-run-if-empty crictl rm || true")
 }
 
 func (c *churn) step() {

@@ -141,12 +141,12 @@ func TestResizeStates(t *testing.T) {
 			n.ask(larger)
 			n.options.FirstSeen = map[verify.Key]time.Time{{UID: "uid-web", Reason: actuals.ResizeInProgress}: now.Add(-time.Hour)}
 		}, actuals.Drift, []string{"warning ResizeStuck web"}},
-		{"kubelet has yet to measure a new container", func(n *node) {
+		{"kubelet lacks the usage of a container", func(n *node) {
 			n.ask(larger)
 			n.admit("Error", 119*time.Second)
 			n.pod.Status.Conditions[0].Message = `cannot decrease memory limits: missing container "c0" memory usage`
 		}, actuals.Resizing, []string{"info ResizeInProgress web"}},
-		{"and never does", func(n *node) {
+		{"and goes on lacking it", func(n *node) {
 			n.ask(larger)
 			n.admit("Error", 2*time.Minute)
 			n.pod.Status.Conditions[0].Message = "cannot decrease memory limits: missing pod memory usage"

@@ -15,7 +15,7 @@ import (
 
 const (
 	stuckAfter = 5 * time.Minute
-	// usageGrace outlasts kubelet's first measurement of a container, and its next sync of the pod.
+	// usageGrace outlasts several of kubelet's retries.
 	usageGrace = 2 * time.Minute
 	// maxQuoted bounds how much of kubelet's message a finding repeats, in characters.
 	maxQuoted = 400
@@ -55,8 +55,8 @@ func (p *podCheck) checkResize() {
 	}
 }
 
-// awaitsUsage recognises the error that kubelet gives for lowering the memory of a container that it has not yet
-// measured, as after each start. It may be one of a list.
+// awaitsUsage recognises the error that kubelet gives for lowering the memory of a container whose usage it
+// lacks. That follows a restart, and often goes at a retry. It may be one of a list.
 func awaitsUsage(message string) bool {
 	return strings.Contains(message, "memory usage") && !strings.Contains(message, "below current usage")
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 
 // Errors that calls wrap.
 var (
-	// ErrNotFound means that the container no longer exists.
+	// ErrNotFound means that the container no longer exists, or has stopped and can no longer be described.
 	ErrNotFound = errors.New("no such container")
 	// ErrNotCRI means that the socket answers but does not serve CRI v1, as Docker's own containerd.
 	ErrNotCRI = errors.New("it does not serve CRI v1")
@@ -150,7 +151,7 @@ func (c *Client) Inspect(ctx context.Context, id string) (Container, error) {
 	request := &runtimeapi.ContainerStatusRequest{ContainerId: id, Verbose: true}
 	response, err := call(ctx, c, fmt.Sprintf("ContainerStatus of %.13s", id), c.runtime.ContainerStatus, request)
 	if err != nil {
-		return Container{}, err
+		return Container{}, c.unlessStopped(ctx, id, err)
 	}
 	container := identify(response.GetStatus())
 	r := response.GetStatus().GetResources().GetLinux()
@@ -164,6 +165,20 @@ func (c *Client) Inspect(ctx context.Context, id string) (Container, error) {
 		container.setVerbose(info)
 	}
 	return container, nil
+}
+
+// unlessStopped turns a failure to describe a container that does not run into ErrNotFound. cri-dockerd gives no
+// code for one that has been removed, and nor does CRI-O for one whose storage has gone.
+func (c *Client) unlessStopped(ctx context.Context, id string, failure error) error {
+	if errors.Is(failure, ErrNotFound) || errors.Is(failure, ErrNotCRI) || errors.Is(failure, context.DeadlineExceeded) {
+		return failure
+	}
+	filter := &runtimeapi.ContainerFilter{Id: id, State: &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_RUNNING}}
+	response, err := call(ctx, c, "ListContainers", c.runtime.ListContainers, &runtimeapi.ListContainersRequest{Filter: filter})
+	if err != nil || slices.ContainsFunc(response.GetContainers(), func(listed *runtimeapi.Container) bool { return listed.GetId() == id }) {
+		return failure
+	}
+	return fmt.Errorf("%w: %w", ErrNotFound, failure)
 }
 
 // Reapply sends an update with no values, on which containerd 2.4 applies its own record of the container again.

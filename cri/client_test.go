@@ -37,6 +37,10 @@ func (s *server) ListPodSandbox(context.Context, *runtimeapi.ListPodSandboxReque
 	}}}, nil
 }
 
+func (*server) ListContainers(context.Context, *runtimeapi.ListContainersRequest) (*runtimeapi.ListContainersResponse, error) {
+	return &runtimeapi.ListContainersResponse{Containers: []*runtimeapi.Container{{Id: "unreadable", State: runtimeapi.ContainerState_CONTAINER_RUNNING}}}, nil
+}
+
 func (s *server) ContainerStatus(ctx context.Context, request *runtimeapi.ContainerStatusRequest) (*runtimeapi.ContainerStatusResponse, error) {
 	response := &runtimeapi.ContainerStatusResponse{Status: &runtimeapi.ContainerStatus{
 		Id: request.GetContainerId(), Metadata: &runtimeapi.ContainerMetadata{Name: "app"}, State: runtimeapi.ContainerState_CONTAINER_RUNNING,
@@ -49,6 +53,8 @@ func (s *server) ContainerStatus(ctx context.Context, request *runtimeapi.Contai
 		return nil, ctx.Err()
 	case "gone":
 		return nil, status.Error(codes.NotFound, "not found")
+	case "removed", "unreadable":
+		return nil, errors.New("an error with no code")
 	case "dockerd":
 		response.Info = map[string]string{"info": "not JSON"}
 	default:
@@ -134,8 +140,14 @@ func TestInspect(t *testing.T) {
 		}
 		assertSurvivesJSON(t, got)
 	}
-	if _, err := client.Inspect(t.Context(), "gone"); !errors.Is(err, cri.ErrNotFound) {
-		t.Errorf("a container that has gone gives %v", err)
+}
+
+func TestOnlyAContainerThatRunsCanFailToBeInspected(t *testing.T) {
+	client := dial(t, patience)
+	for id, notFound := range map[string]bool{"gone": true, "removed": true, "unreadable": false} {
+		if _, err := client.Inspect(t.Context(), id); err == nil || errors.Is(err, cri.ErrNotFound) != notFound {
+			t.Errorf("%s gives %v", id, err)
+		}
 	}
 }
 

@@ -55,7 +55,9 @@ func (n *nodeCheck) newPodCheck(pod *corev1.Pod) *podCheck {
 func (p *podCheck) run() *podCheck {
 	p.sinceChange = p.age(kubelet.LastChange(p.pod))
 	p.fillAPILayers()
+	before := len(p.node.report.Findings)
 	p.checkResize()
+	p.timeResize(p.node.report.Findings[before:])
 	if p.node.blind {
 		return p
 	}

@@ -40,7 +40,7 @@ func (p *podCheck) checkResize() {
 		}
 		// kubelet retries, and a container that exits in mid-resize gives one error on a healthy node.
 		if awaitsUsage(step.Message) && p.age(step.Since) < usageGrace || !p.raise(failed) {
-			p.add(inProgress(step.Since, "kubelet is retrying the resize"))
+			p.add(inProgress(step.Since, quoting("kubelet is retrying the resize", step.Message)))
 		}
 	case step != nil:
 		p.checkProgress(inProgress(step.Since, "kubelet is applying the new size"))
@@ -81,19 +81,20 @@ func (p *podCheck) checkProgress(finding report.Finding) {
 	}
 }
 
-// resizeTiming returns nil for a finding that is not about a resize. The waits are those of VPA's updater.
-func resizeTiming(finding report.Finding, now time.Time) *report.Resize {
+// timeResize gives each of the pod's resize findings its age, and the time at which VPA's updater would evict the pod.
+// That goes by the pending size if there is one, whose finding comes first.
+func (p *podCheck) timeResize(findings []report.Finding) {
 	var wait time.Duration
-	switch finding.Reason {
-	case actuals.ResizeInfeasible, actuals.ResizeFailed:
-	case actuals.ResizeDeferred:
+	switch step := cmp.Or(p.resize.Pending, p.resize.InProgress, &kubelet.Step{}); step.Reason {
+	case corev1.PodReasonDeferred:
 		wait = 5 * time.Minute
-	case actuals.ResizeInProgress, actuals.ResizeStuck:
+	case "":
 		wait = time.Hour
-	default:
-		return nil
 	}
-	return &report.Resize{AgeSeconds: int64(max(now.Sub(finding.Since), 0) / time.Second), VPAEvictsAt: finding.Since.Add(wait)}
+	for i := range findings {
+		age := max(p.node.At.Sub(findings[i].Since), 0)
+		findings[i].Resize = &report.Resize{AgeSeconds: int64(age / time.Second), VPAEvictsAt: findings[0].Since.Add(wait)}
+	}
 }
 
 func quoting(summary, message string) string {

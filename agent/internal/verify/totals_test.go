@@ -1,6 +1,7 @@
 package verify_test
 
 import (
+	"maps"
 	"testing"
 	"time"
 
@@ -136,5 +137,32 @@ func TestWhenVPAWouldEvict(t *testing.T) {
 		if got, want := n.verify().Findings[0].Resize, (report.Resize{AgeSeconds: 120, VPAEvictsAt: now.Add(c.wait - age)}); *got != want {
 			t.Errorf("%s %s: got %+v, want %+v", c.kind, c.reason, got, want)
 		}
+	}
+}
+
+func TestVPAEvictsAtOnceOnAnErrorThatIsNoFailureYet(t *testing.T) {
+	n := newNode(usualMachine(), webSize)
+	addCondition(n.pod, corev1.PodResizeInProgress, "Error", time.Minute)
+	n.pod.Status.Conditions[0].Message = "missing pod memory usage"
+	if got := n.verify().Findings[0]; got.Reason != actuals.ResizeInProgress || got.Resize.VPAEvictsAt != now.Add(-time.Minute) {
+		t.Errorf("got %s with %+v", got.Reason, got.Resize)
+	}
+}
+
+func TestVPAGoesByThePendingSize(t *testing.T) {
+	n := newNode(usualMachine(), webSize)
+	addCondition(n.pod, corev1.PodResizeInProgress, "Error", time.Hour)
+	addCondition(n.pod, corev1.PodResizePending, "Deferred", time.Minute)
+	got := map[actuals.Reason]report.Resize{}
+	for _, finding := range n.verify().Findings {
+		got[finding.Reason] = *finding.Resize
+	}
+	evictsAt := now.Add(4 * time.Minute)
+	want := map[actuals.Reason]report.Resize{
+		actuals.ResizeFailed:   {AgeSeconds: 3600, VPAEvictsAt: evictsAt},
+		actuals.ResizeDeferred: {AgeSeconds: 60, VPAEvictsAt: evictsAt},
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

@@ -124,7 +124,6 @@ func (n *nodeCheck) add(finding report.Finding) {
 		finding.Since = n.firstSeen(finding)
 	}
 	finding.Since = timestamp(finding.Since)
-	finding.Resize = resizeTiming(finding, n.At)
 	n.report.Findings = append(n.report.Findings, finding)
 	if finding.Layer != "" && !slices.Contains(n.report.Unreadable, finding.Layer) {
 		n.report.Unreadable = append(n.report.Unreadable, finding.Layer)

@@ -36,7 +36,12 @@ func fromEvidence(node *report.Report, pod *report.Pod, finding report.Finding) 
 		if diagnosis, ok := usageAboveLimit(pod); ok {
 			return diagnosis, true
 		}
-		return burstAboveQuota(pod)
+		if diagnosis, ok := burstAboveQuota(pod); ok {
+			return diagnosis, true
+		}
+		return usageMissing(finding)
+	case actuals.ResizeInProgress:
+		return usageMissing(finding)
 	case actuals.ResizeDeferred, actuals.ResizeInfeasible:
 		return shortfall(node, pod, finding.Reason)
 	case actuals.PodCgroupMismatch:

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -51,6 +52,16 @@ func usageAboveLimit(pod *report.Pod) (Diagnosis, bool) {
 		return diagnosis, true
 	}
 	return Diagnosis{}, false
+}
+
+var missingUsage = regexp.MustCompile(`missing .*memory usage`)
+
+// usageMissing goes by kubelet's message, which the finding quotes.
+func usageMissing(finding report.Finding) (Diagnosis, bool) {
+	return Diagnosis{
+		Cause: "kubelet will not lower a memory limit until it has measured the usage, and it has no figure for this pod. That follows a restart of a container.",
+		Next:  "It often goes at a retry. If it lasts, remove the container's exited run with `crictl rm`.",
+	}, missingUsage.MatchString(finding.Message)
 }
 
 func burstAboveQuota(pod *report.Pod) (Diagnosis, bool) {

@@ -105,10 +105,14 @@ func (m *Monitor) collectPods(g gauges) {
 	if r.Report == nil {
 		return
 	}
+	// One field can have two findings while either flaps, and a series that is given twice fails the whole scrape.
+	given := map[verify.Key]bool{}
 	for _, f := range r.Findings {
-		if f.UID == "" || f.Field == report.CPUSet || !strings.HasSuffix(string(f.Reason), "Mismatch") {
+		key := verify.Key{UID: f.UID, Container: f.Container, Field: f.Field}
+		if f.UID == "" || f.Field == report.CPUSet || !strings.HasSuffix(string(f.Reason), "Mismatch") || given[key] {
 			continue
 		}
+		given[key] = true
 		labels := prometheus.Labels{"namespace": f.Namespace, "pod": f.Pod, "container": f.Container, "field": string(f.Field)}
 		for side, text := range map[string]string{"expected": f.Expected, "actual": f.Actual} {
 			help := "The " + side + " value in a mismatch; +Inf is unlimited."

@@ -77,3 +77,17 @@ func TestTheMetricsAreTheFrozenOnesAndDocumented(t *testing.T) {
 		t.Errorf("the metrics are now:\n%s", strings.Join(got, "\n"))
 	}
 }
+
+func TestTwoFindingsOnOneFieldGiveTheWorstOnesSeries(t *testing.T) {
+	m := New(time.Second, nil)
+	m.Delivered(loop.Pass{Observation: &verify.Observation{}, Report: verify.Digest{Report: &report.Report{Findings: []report.Finding{
+		{Reason: actuals.KernelMismatch, UID: "a", Field: report.CPULimit, Expected: "1", Actual: "250m", Flapping: true},
+		{Reason: actuals.StatusMismatch, UID: "a", Field: report.CPULimit, Expected: "1", Actual: "2"},
+	}}}}, hold.Status{})
+	pods := prometheus.NewRegistry()
+	pods.MustRegister(collector(m.collectPods))
+	families, err := pods.Gather()
+	if err != nil || len(families) != 2 || families[0].GetMetric()[0].GetGauge().GetValue() != 0.25 {
+		t.Errorf("got %v and %v", families, err)
+	}
+}

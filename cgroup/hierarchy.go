@@ -11,7 +11,7 @@ import (
 // Errors that Read wraps.
 var (
 	// ErrV1 means that the node runs cgroup v1 or the hybrid layout.
-	ErrV1 = errors.New("the node has cgroup v1")
+	ErrV1 = errors.New("the node has cgroup v1, and Actuary needs v2: boot it with systemd.unified_cgroup_hierarchy=1")
 	// ErrNoKubepods means that the hierarchy holds no cgroup of kubelet's.
 	ErrNoKubepods = errors.New("no kubepods cgroup found")
 )

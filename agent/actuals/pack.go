@@ -33,9 +33,8 @@ func For(node *corev1.Node, pod *corev1.Pod, now time.Time) (Figures, error) {
 	return figures, nil
 }
 
-// schedulerRequests is what kube-scheduler 1.37 counts, DRA aside, or more for pod-level resources.
-// It is written out, and tested against the
-// scheduler's own function, so that importing this package brings in no other Kubernetes module.
+// schedulerRequests is what kube-scheduler 1.37 counts, DRA aside, or more for pod-level resources. It is written
+// out, and tested against the scheduler's own function, so that this package needs no other Kubernetes module.
 func schedulerRequests(pod *corev1.Pod) Amounts {
 	infeasible := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodResizePending && c.Reason == corev1.PodReasonInfeasible

@@ -179,7 +179,7 @@ func (o *Observer) explain(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, cgroup.ErrV1):
-		return fmt.Errorf("%w at %s, and Actuary needs v2: boot it with systemd.unified_cgroup_hierarchy=1", err, o.cgroupDir)
+		return fmt.Errorf("%s: %w", o.cgroupDir, err)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%s: %w: run as root", o.cgroupDir, err)
 	default:

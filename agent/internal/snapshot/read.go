@@ -168,7 +168,7 @@ func readCgroups(files *tree, into *verify.Observation) (*cgroup.Hierarchy, erro
 	into.Cgroups, err = cgroups.Read(func(uid string) bool { return len(pods) == 0 || pods[uid] != nil })
 	switch {
 	case errors.Is(err, cgroup.ErrV1):
-		into.Errors[actuals.LayerKernel] = fmt.Errorf("%w, and Actuary needs v2: boot it with systemd.unified_cgroup_hierarchy=1", err)
+		into.Errors[actuals.LayerKernel] = err
 	case err != nil:
 		into.Errors[actuals.LayerKernel] = fmt.Errorf("%w in the snapshot: copy the node's /sys/fs/cgroup from its root", err)
 	}

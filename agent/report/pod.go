@@ -62,7 +62,7 @@ type Container struct {
 	OOMKilled bool `json:"oomKilled,omitempty"`
 	// Checked says that the container's cgroup was compared.
 	Checked bool `json:"checked"`
-	// RecordAgrees says that the runtime has a record, and that it is what kubelet sends for the allocation.
+	// RecordAgrees says that the runtime has a record, and that it and the OCI spec are what kubelet sends for the allocation.
 	RecordAgrees bool `json:"recordAgrees"`
 	// Unverified names the allocated fields that no cgroup file holds: the memory request, without MemoryQoS.
 	Unverified []Field `json:"unverified,omitempty"`

@@ -304,3 +304,16 @@ func TestALimitRangeChangesOnlyTheMirrorOfAStaticPod(t *testing.T) {
 	n.container.MemoryMax = bytes(64 * mi)
 	assertVerdict(t, n.verify(), actuals.Drift, "critical KernelMismatch web/c0 memory.limit unlimited 64Mi")
 }
+
+func TestARecordDoesNotAgreeIfItsOCISpecWasEdited(t *testing.T) {
+	for limit, want := range map[cri.Bytes]bool{128 * mi: true, 64 * mi: false} {
+		n := newNode(usualMachine(), webSize)
+		n.runtime.Spec = new(*n.runtime.Record)
+		n.runtime.Spec.MemoryLimit, n.container.MemoryMax = limit, bytes(256*mi)
+		result := n.verify()
+		web := result.Filter(func(pod *report.Pod) bool { return pod.Name == "web" }).Pods[0]
+		if result.Findings[0].Reason != actuals.KernelMismatch || web.Containers[0].RecordAgrees != want {
+			t.Errorf("with %d in the OCI spec, got %+v and %+v", limit, result.Findings, web.Containers[0])
+		}
+	}
+}

@@ -86,14 +86,15 @@ func (c *containerCheck) checkCgroup() {
 	c.entry.RecordAgrees = c.recordAgrees()
 }
 
+// recordAgrees includes the OCI spec. That is what containerd applies again, with the edits that its record leaves out.
 func (c *containerCheck) recordAgrees() bool {
-	record, allocated := c.record(), c.entry.Allocated.Limits
-	if record == nil {
-		return false
-	}
+	allocated := c.entry.Allocated.Limits
 	_, uncapped := c.uncapped()
-	return slices.Contains(sharesOf(c.wantedRequests()...), record.Shares) &&
-		(uncapped || kubelet.CPULimit{}.Recorded(allocated.CPU, *record)) && kubelet.MemoryLimit{}.Recorded(allocated.Memory, *record)
+	differs := func(record cri.Resources) bool {
+		return !slices.Contains(sharesOf(c.wantedRequests()...), record.Shares) ||
+			!uncapped && !kubelet.CPULimit{}.Recorded(allocated.CPU, record) || !kubelet.MemoryLimit{}.Recorded(allocated.Memory, record)
+	}
+	return c.record() != nil && !slices.ContainsFunc(c.records(), differs)
 }
 
 // allocation returns what kubelet allocated. It does not resize an ephemeral container along with the pod whose

@@ -16,6 +16,7 @@ func TestCausesThatOnlyKubeletsMessageShows(t *testing.T) {
 	}{
 		{actuals.ResizeInProgress, `cannot decrease memory limits: missing container "app" memory usage`, "measured the usage"},
 		{actuals.ResizeFailed, "cannot decrease memory limits: missing pod memory usage", "measured the usage"},
+		{actuals.ResizeFailed, `unable to read memory usage for pod "web"`, "measured the usage"},
 		{actuals.ResizeFailed, "cannot write the cgroup", "refused the new size"},
 		{actuals.ResizeInProgress, "kubelet is applying the new size", ""},
 	} {

@@ -54,7 +54,7 @@ func usageAboveLimit(pod *report.Pod) (Diagnosis, bool) {
 	return Diagnosis{}, false
 }
 
-var missingUsage = regexp.MustCompile(`missing .*memory usage`)
+var missingUsage = regexp.MustCompile(`(missing|unable to read) .*memory usage`)
 
 // usageMissing goes by kubelet's message, which the finding quotes.
 func usageMissing(finding report.Finding) (Diagnosis, bool) {

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -26,9 +27,9 @@ func TestOnlyThePodThatChangedIsReadAgain(t *testing.T) {
 		t.Errorf("the figures of the other pods went from %s to %s", asJSON(before), asJSON(published))
 	}
 	w.must(w.node.Remove(t.Context(), web))
-	if w.awaitState(actuals.OK).Totals.Corrected.CPU != before.Totals.Corrected.CPU-100 {
-		t.Error("a pod that has gone is still counted")
-	}
+	// The annotation is OK as soon as the processes end, and gets the totals without the Pod only minutes later.
+	w.awaitState(actuals.OK)
+	w.awaitPage("/metrics", fmt.Sprintln(`actuary_requests_cpu_cores{total="corrected"}`, float64(before.Totals.Corrected.CPU-100)/1000))
 	if now := w.node.Runtime.Calls(); opened() || now[fakenode.ListAll] != calls[fakenode.ListAll] {
 		t.Errorf("another pod was read; CRI calls went from %v to %v", calls, now)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -29,7 +30,7 @@ func (w *world) listen(more ...string) []string {
 	w.must(err)
 	file := filepath.Join(w.TempDir(), "token")
 	w.must(os.WriteFile(file, []byte(metricsToken+"\n"), 0o600))
-	w.address = "127.0.0.1:" + ports[0]
+	w.address = net.JoinHostPort(w.host.String(), ports[0])
 	return append(more, "--listen", w.address, "--metrics-token-file", file)
 }
 

@@ -18,6 +18,7 @@ import (
 )
 
 func TestABriefOutageWritesNothingAndMakesNoFinding(t *testing.T) {
+	t.Parallel()
 	for _, status := range []int{http.StatusServiceUnavailable, http.StatusTooManyRequests, http.StatusGone, hangUp} {
 		t.Run(strconv.Itoa(status), func(t *testing.T) {
 			w := newWorld(t)
@@ -106,6 +107,7 @@ func TestTheTokenRotates(t *testing.T) {
 }
 
 func TestARuntimeThatLacksAnRPC(t *testing.T) {
+	t.Parallel()
 	for _, rpc := range []string{"Version", "ListPodSandbox", "ListContainers", "ContainerStatus"} {
 		t.Run(rpc, func(t *testing.T) {
 			w := newWorld(t)

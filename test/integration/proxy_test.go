@@ -127,9 +127,9 @@ func (p *proxy) inject(f fault) {
 func (p *proxy) holdPodWatch() (release func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	lag := make(chan struct{})
-	p.lag = lag
-	return func() { close(lag) }
+	held := make(chan struct{})
+	p.lag = held
+	return func() { close(held) }
 }
 
 type laggingBody struct {
@@ -140,10 +140,10 @@ type laggingBody struct {
 func (b laggingBody) Read(into []byte) (int, error) {
 	n, err := b.ReadCloser.Read(into)
 	b.proxy.mu.Lock()
-	lag := b.proxy.lag
+	held := b.proxy.lag
 	b.proxy.mu.Unlock()
-	if lag != nil {
-		<-lag
+	if held != nil {
+		<-held
 	}
 	return n, err
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,6 +33,8 @@ const (
 	mi                    = 1 << 20
 	usual    fixture.Size = "100m/500m 64Mi/128Mi"
 	secret                = "hunter2-planted"
+	// lag is longer than the agent gathers events for, so that it sees each state in between on any machine.
+	lag = 250 * time.Millisecond
 )
 
 var worlds atomic.Int32
@@ -44,6 +47,8 @@ type world struct {
 	// self is the agent's own pod, and kubeconfig has a token that is bound to it.
 	self       *corev1.Pod
 	kubeconfig string
+	// host is a loopback address of its own, so that no other test can take a port before the agent does.
+	host net.IP
 	// address is where the agent listens, if it does.
 	address string
 }
@@ -51,7 +56,9 @@ type world struct {
 func newWorld(t *testing.T) *world {
 	t.Helper()
 	t.Parallel()
-	return newSerialWorld(t)
+	w := newSerialWorld(t)
+	w.node.Lag = lag
+	return w
 }
 
 // neighbour returns another node.
@@ -59,8 +66,9 @@ func (w *world) neighbour() *world { return newSerialWorld(w.TB) }
 
 func newSerialWorld(t testing.TB) *world {
 	t.Helper()
-	name := fmt.Sprint("node-", 1+worlds.Add(1))
-	w := &world{TB: t, proxy: newProxy(t), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	number := 1 + worlds.Add(1)
+	name := fmt.Sprint("node-", number)
+	w := &world{TB: t, proxy: newProxy(t), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), host: net.IPv4(127, 1, byte(number>>8), byte(number))}
 	w.must(newNamespace(t.Context(), name))
 	var err error
 	w.node, err = fakenode.Attach(t.Context(), plane.Client, name)

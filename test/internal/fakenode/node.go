@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,6 +30,8 @@ type Node struct {
 	Runtime *Runtime
 	// Kernel makes its cgroups. The default is PlainFiles.
 	Kernel Kernel
+	// Lag is how long each layer takes to follow the one before.
+	Lag    time.Duration
 	client kubernetes.Interface
 }
 
@@ -103,6 +106,7 @@ func (n *Node) Ask(ctx context.Context, pod *corev1.Pod, size fixture.Size) (*co
 func (n *Node) Actuate(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
 	var sum runtimeapi.LinuxContainerResources
 	var request int64
+	time.Sleep(n.Lag)
 	pod.Status.Phase, pod.Status.ObservedGeneration, pod.Status.ContainerStatuses = corev1.PodRunning, pod.Generation, nil
 	pod.Status.StartTime = cmp.Or(pod.Status.StartTime, new(metav1.Now()))
 	for i, container := range pod.Spec.Containers {
@@ -122,18 +126,22 @@ func (n *Node) Actuate(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error
 			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
 		})
 	}
+	time.Sleep(n.Lag)
 	sum.CpuShares = shares(request)
 	sandbox := filepath.Join(n.PodDir(pod), ContainerID(pod, len(pod.Spec.Containers)))
 	if err := errors.Join(n.Kernel(sandbox, nil), n.Kernel(n.PodDir(pod), settingsOf(&sum))); err != nil {
 		return nil, err
 	}
+	time.Sleep(n.Lag)
 	pod.ResourceVersion = ""
 	return n.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 }
 
 // Remove ends a pod's processes, and deletes it.
 func (n *Node) Remove(ctx context.Context, pod *corev1.Pod) error {
-	return errors.Join(n.Kill(pod), n.ForceDelete(ctx, pod))
+	err := n.Kill(pod)
+	time.Sleep(n.Lag)
+	return errors.Join(err, n.ForceDelete(ctx, pod))
 }
 
 // Kill ends a pod's processes, and leaves the Pod.

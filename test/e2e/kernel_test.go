@@ -96,10 +96,10 @@ func (s *scenario) cgroups(name string) (pod, container string) {
 	return path.Dir(container), container
 }
 
-// write sets a cgroup file on the node, behind the back of kubelet and the runtime.
+// write sets a cgroup file on the node, and in crun's leaf if there is one, behind the back of kubelet and the runtime.
 func (s *scenario) write(dir, file, value string) {
 	s.Helper()
-	s.sh(fmt.Sprintf("echo %s >%s/%s", value, dir, file))
+	s.sh(fmt.Sprintf("cd %s && for dir in . container; do [ ! -d $dir ] || echo %s >$dir/%s || exit; done", dir, value, file))
 }
 
 const faultDir = "/run/oci-faults"

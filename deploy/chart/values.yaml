@@ -67,6 +67,10 @@ dashboard:
 prune:
   # Remove the annotations and holds from all nodes after uninstalling.
   enabled: true
+  # Add to these if all your nodes are tainted. Tolerating every taint could put the Job on a node that is down.
+  tolerations:
+    - {key: CriticalAddonsOnly, operator: Exists}
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists}
 
 # docs/performance.md has the measurements. The limit leaves room for `actuary verify` to run in the same pod.
 # There is no CPU limit: a throttled agent is late.

@@ -45,6 +45,8 @@ func TestChartModes(t *testing.T) {
 		"--set hold.against={karpenter}":                          {has: `(?s)kind: Role\b.*maxSurge: 10%, maxUnavailable: 0`},
 		"--set hold.against={karpenter},dryRun=true":              {has: `--dry-run`, lacks: `kind: Role\b`},
 		"--set image.repository=r/a,imagePullSecrets[0].name=key": {has: `(?s)name: key.*"r/a:dev".*name: key.*"r/a:dev"`},
+		"--show-only templates/prune.yaml":                        {has: `(?s)fargate.*CriticalAddonsOnly`},
+		"--set prune.tolerations[0].key=dedicated":                {has: `(?s)kind: Job.*dedicated`, lacks: `CriticalAddonsOnly`},
 		"--set knownWriters[0].name=nri,knownWriters[0].fields={cpuset},podMonitor.enabled=true,dashboard.enabled=true," +
 			"prometheusRule.enabled=true,prometheusRule.docsURL=https://x": {has: `(?s)PodMonitor.*runbook_url: https://x/alerts.md#`},
 	} {

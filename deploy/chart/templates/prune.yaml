@@ -40,11 +40,12 @@ spec:
     spec:
       serviceAccountName: actuary-prune
       restartPolicy: Never
-      {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" }}
+      {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "affinity" }}
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
+      tolerations: {{ toJson .Values.prune.tolerations }}
       containers:
         - name: prune
           {{- include "actuary.image" . | nindent 10 }}

@@ -98,7 +98,18 @@ func appPatch(size fixture.Size) string {
 // resize asks for a new size for the container named app.
 func (s *scenario) resize(name string, size fixture.Size) {
 	s.Helper()
+	if podsHaveSwap() {
+		now, next := s.pod(name).Spec.Containers[0].Resources, size.Requirements()
+		if changesMemory(now.Requests, next.Requests) || changesMemory(now.Limits, next.Limits) {
+			s.Skip("kubelet refuses to resize the memory of a container with swap in place")
+		}
+	}
 	s.must(s.tryResize(name, appPatch(size)))
+}
+
+func changesMemory(now, patch corev1.ResourceList) bool {
+	memory, patched := patch[corev1.ResourceMemory]
+	return patched && !memory.Equal(*now.Memory())
 }
 
 func (s *scenario) delete(name string) {

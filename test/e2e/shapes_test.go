@@ -72,7 +72,7 @@ func shapes() []shape {
 
 // restartIfSwapped is needed because kubelet refuses to resize the memory of a container with swap in place.
 func restartIfSwapped(spec *corev1.PodSpec) {
-	if swap := cluster.node.Status.NodeInfo.Swap; swap != nil && swap.Capacity != nil && *swap.Capacity > 0 {
+	if podsHaveSwap() {
 		fixture.RestartToResize(spec)
 	}
 }
@@ -148,7 +148,7 @@ func assertExpectedDifferences(t *testing.T, live *report.Report) {
 	if profile == "cgroupfs-period" && live.NodeInfo.CgroupDriver != "cgroupfs" {
 		t.Errorf("the driver is %s", live.NodeInfo.CgroupDriver)
 	}
-	if profile != "crun-qos-swap" {
+	if !podsHaveSwap() {
 		return
 	}
 	grown := live.Filter(func(pod *report.Pod) bool { return pod.Name == "grown" }).Pods[0].Containers[0]

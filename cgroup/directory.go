@@ -10,6 +10,8 @@ type directory interface {
 	// read returns content that lasts until the next call.
 	read(name string) ([]byte, error)
 	has(name string) bool
+	// mayHaveChildren is a cheap test that spares listing a cgroup with none.
+	mayHaveChildren() bool
 	close()
 }
 
@@ -29,5 +31,7 @@ func (d copiedDir) has(name string) bool {
 	_, err := fs.Stat(d.files, d.join(name))
 	return err == nil
 }
+
+func (copiedDir) mayHaveChildren() bool { return true }
 
 func (copiedDir) close() {}

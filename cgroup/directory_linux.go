@@ -47,3 +47,10 @@ func (d *mountedDir) read(name string) ([]byte, error) {
 func (d *mountedDir) has(name string) bool {
 	return unix.Faccessat(d.fd, name, unix.F_OK, 0) == nil
 }
+
+func (d *mountedDir) mayHaveChildren() bool {
+	// A directory has two links, and one more for each directory in it.
+	const linksWithNoChildren = 2
+	var status unix.Stat_t
+	return unix.Fstat(d.fd, &status) != nil || status.Nlink != linksWithNoChildren
+}

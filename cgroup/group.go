@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -28,16 +29,22 @@ type Group struct {
 	Occupancy Occupancy
 
 	CPUWeight Setting[Weight]
-	CPUMax    Bandwidth
-	CPUBurst  Setting[Microseconds]
+	// CPUIdle is cpu.idle. An idle cgroup runs only when nothing else wants to, and its weight reads 0 or 1.
+	CPUIdle  bool
+	CPUMax   Bandwidth
+	CPUBurst Setting[Microseconds]
 	// CPUs is cpuset.cpus. It is empty where the cgroup takes its parent's, and nil without the controller.
 	CPUs *cpuset.CPUSet
+	// EffectiveCPUs is cpuset.cpus.effective. It is read only for kubepods, and is nil elsewhere.
+	EffectiveCPUs *cpuset.CPUSet
 
 	MemoryMax  Setting[Bytes]
 	MemoryHigh Setting[Bytes]
 	MemoryLow  Setting[Bytes]
 	MemoryMin  Setting[Bytes]
 	SwapMax    Setting[Bytes]
+	// HugePages is read for a pod, and for its containers unless the pod may use none. It is nil elsewhere.
+	HugePages *HugePages
 
 	// Err is the first failure to read or parse a file that exists. That file's setting is absent.
 	Err error
@@ -45,26 +52,29 @@ type Group struct {
 
 // The files that a Group is read from.
 const (
-	fileCPUWeight  = "cpu.weight"
-	fileCPUMax     = "cpu.max"
-	fileCPUBurst   = "cpu.max.burst"
-	fileCPUs       = "cpuset.cpus"
-	fileMemoryMax  = "memory.max"
-	fileMemoryHigh = "memory.high"
-	fileMemoryLow  = "memory.low"
-	fileMemoryMin  = "memory.min"
-	fileSwapMax    = "memory.swap.max"
-	fileEvents     = "cgroup.events"
+	fileCPUWeight     = "cpu.weight"
+	fileCPUIdle       = "cpu.idle"
+	fileCPUMax        = "cpu.max"
+	fileCPUBurst      = "cpu.max.burst"
+	fileCPUs          = "cpuset.cpus"
+	fileEffectiveCPUs = "cpuset.cpus.effective"
+	fileMemoryMax     = "memory.max"
+	fileMemoryHigh    = "memory.high"
+	fileMemoryLow     = "memory.low"
+	fileMemoryMin     = "memory.min"
+	fileSwapMax       = "memory.swap.max"
+	fileEvents        = "cgroup.events"
 )
 
 // isRead reports whether a write to a file can change a Group. One to cpu.weight.nice or cpu.idle sets the weight.
 func isRead(file string) bool {
 	switch file {
 	case fileCPUWeight, fileCPUMax, fileCPUBurst, fileCPUs, fileMemoryMax, fileMemoryHigh, fileMemoryLow, fileMemoryMin, fileSwapMax,
-		fileEvents, "cpu.weight.nice", "cpu.idle", "cgroup.subtree_control":
+		fileEvents, fileCPUIdle, "cpu.weight.nice", "cgroup.subtree_control":
 		return true
 	default:
-		return false
+		_, isHugePageLimit := hugePageSize(file)
+		return isHugePageLimit
 	}
 }
 
@@ -128,6 +138,10 @@ func (h *Hierarchy) readGroupIn(files directory, dir string) (Group, bool) {
 		// Read last, so that its presence shows that the cgroup outlived the other reads.
 		Occupancy: readFile(r, fileEvents, parseOccupancy),
 	}
+	if weight, ok := group.CPUWeight.Get(); ok && weight <= 1 {
+		// Older kernels show an idle cgroup's weight as 0, which nothing else can set.
+		group.CPUIdle = weight == 0 || readFile(r, fileCPUIdle, strconv.ParseBool)
+	}
 	group.Err = r.err
 	if group.Occupancy == OccupancyUnknown {
 		if _, err := fs.Stat(h.files, dir); isGone(err) {
@@ -135,6 +149,14 @@ func (h *Hierarchy) readGroupIn(files directory, dir string) (Group, bool) {
 		}
 	}
 	return group, true
+}
+
+// readEffectiveCPUs adds to a group the CPUs that the kernel lets it use.
+func (h *Hierarchy) readEffectiveCPUs(group *Group) {
+	dir := dirOf(group.Path)
+	r := &groupReader{files: copiedDir{h.files, dir}, dir: dir, err: group.Err}
+	group.EffectiveCPUs = readFile(r, fileEffectiveCPUs, parseOptionalCPUs)
+	group.Err = r.err
 }
 
 func parseOptionalCPUs(text string) (*cpuset.CPUSet, error) {

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 )
 
 // Errors that Read wraps.
@@ -54,10 +55,12 @@ func (h *Hierarchy) Read(isOurs func(podUID string) bool) (*Tree, error) {
 		case err != nil && firstErr == nil:
 			firstErr = err
 		case err == nil && (best == nil || tree.count(isOurs) > best.count(isOurs)):
-			best, h.kubepods = tree, dir
+			best = tree
+			h.kubepods = dir
 		}
 	}
-	if best == nil || firstErr != nil && best.count(isOurs) == 0 {
+	oursMayBeUnreadable := best != nil && firstErr != nil && best.count(isOurs) == 0
+	if best == nil || oursMayBeUnreadable {
 		return nil, firstErr
 	}
 	return best, nil
@@ -79,10 +82,11 @@ func (h *Hierarchy) findKubepods() ([]string, error) {
 				notFound = err
 			}
 			for _, name := range names {
-				if isKubepods(name) {
-					found = append(found, path.Join(dir, name))
+				child := path.Join(dir, name)
+				if isKubepods(name) && !h.holdsKubepods(child) {
+					found = append(found, child)
 				} else {
-					next = append(next, path.Join(dir, name))
+					next = append(next, child)
 				}
 			}
 		}
@@ -92,6 +96,12 @@ func (h *Hierarchy) findKubepods() ([]string, error) {
 		return nil, notFound
 	}
 	return found, nil
+}
+
+// holdsKubepods recognises a cgroup root that is itself named kubepods, as Docker Desktop's is.
+func (h *Hierarchy) holdsKubepods(dir string) bool {
+	names, _ := h.children(dir)
+	return slices.ContainsFunc(names, isKubepods)
 }
 
 // checkVersion goes by the layout and not by statfs, so that it holds for a copy too.

@@ -109,6 +109,37 @@ func TestEveryFileIsRead(t *testing.T) {
 	}
 }
 
+func TestACgroupRootThatIsNamedKubepods(t *testing.T) {
+	tree := read(t, copyOf("kubepods", "kubepods/kubepods", "kubepods/kubepods/burstable", "kubepods/kubepods/burstable/poda"))
+	if tree.Pods["a"] == nil || tree.Node[0].Path != "/kubepods/kubepods" {
+		t.Errorf("found the pods %v under %s", tree.Pods, tree.Node[0].Path)
+	}
+}
+
+func TestAnIdleCgroup(t *testing.T) {
+	for _, c := range []struct {
+		weight, idle string
+		want         bool
+	}{{"1", "1", true}, {"0", "1", true}, {"1", "0", false}} {
+		files := copyOf("kubepods", "kubepods/poda")
+		files["kubepods/poda/cpu.weight"] = &fstest.MapFile{Data: []byte(c.weight)}
+		files["kubepods/poda/cpu.idle"] = &fstest.MapFile{Data: []byte(c.idle)}
+		if got := read(t, files).Pods["a"].CPUIdle; got != c.want {
+			t.Errorf("%+v gives %t", c, got)
+		}
+	}
+}
+
+func TestOnlyAChildWithAllTheProcessesEnclosesAContainer(t *testing.T) {
+	const container = "kubepods/poda/id"
+	files := copyOf("kubepods", "kubepods/poda", container, container+"/app", container+"/app/x", container+"/app/y", container+"/idle")
+	files[container+"/idle/cgroup.events"] = &fstest.MapFile{Data: []byte("populated 0")}
+	nested := read(t, files).Pods["a"].Containers["id"].Nested
+	if len(nested.Groups) != 4 || len(nested.Enclosing) != 1 || nested.Enclosing[0].Path != "/"+container+"/app" {
+		t.Errorf("got %+v", nested)
+	}
+}
+
 func TestTheTreeWithOurPodsIsChosen(t *testing.T) {
 	ours := "z/kubepods/pod" + uid
 	files := copyOf(ours+"/"+id+"/kubepods/podnested", "kubepods/podother", "a/kubepods/pod"+uid)
@@ -182,7 +213,8 @@ func TestABadFileIsNamedAndAbsent(t *testing.T) {
 }
 
 func TestUsageIsTheSameFromADirectoryAndACopy(t *testing.T) {
-	files, dir := copyOf("kubepods"), t.TempDir()
+	files := copyOf("kubepods")
+	dir := t.TempDir()
 	for name, content := range map[string]string{
 		"memory.current": "9000\n", "memory.stat": "anon 1000\nfile 8000\nshmem 3000\n",
 		"memory.events": "oom 4\noom_kill 3\n", "cpu.stat": "usage_usec 1\nnr_periods 50\nnr_throttled 7\n",
@@ -192,7 +224,7 @@ func TestUsageIsTheSameFromADirectoryAndACopy(t *testing.T) {
 	if err := os.CopyFS(dir, files); err != nil {
 		t.Fatal(err)
 	}
-	want := cgroup.Usage{Memory: 9000, FileCache: 5000, OOMKills: 3, Periods: 50, ThrottledPeriods: 7}
+	want := cgroup.Usage{Memory: 9000, FileCache: 5000, SharedMemory: 3000, OOMKills: 3, Periods: 50, ThrottledPeriods: 7}
 	for _, hierarchy := range []*cgroup.Hierarchy{cgroup.Open(dir), cgroup.OpenFS(files)} {
 		got, err := hierarchy.Usage("/kubepods")
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {
@@ -240,7 +272,7 @@ func FuzzNames(f *testing.F) {
 		hierarchy.Refresh(tree, outside)
 		for _, pod := range tree.Pods {
 			container := pod.Container(outside, outside)
-			if !strings.HasPrefix(pod.Path, "/kubepods/") || container != nil && path.Dir(container.Path) != pod.Path {
+			if !strings.HasPrefix(pod.Path, "/kubepods/") || (container != nil && path.Dir(container.Path) != pod.Path) {
 				t.Errorf("selected %s, and in it %+v", pod.Path, container)
 			}
 		}

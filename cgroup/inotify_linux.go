@@ -48,7 +48,9 @@ func (i *inotify) remove(id watchID) { _, _ = unix.InotifyRmWatch(i.fd, uint32(i
 func (i *inotify) read(buffer []byte, handle func(event)) (more bool, err error) {
 	n, err := i.file.Read(buffer)
 	for rest := buffer[:n]; len(rest) >= unix.SizeofInotifyEvent; {
-		id, mask, length := binary.NativeEndian.Uint32(rest), binary.NativeEndian.Uint32(rest[4:]), binary.NativeEndian.Uint32(rest[12:])
+		id := binary.NativeEndian.Uint32(rest)
+		mask := binary.NativeEndian.Uint32(rest[4:])
+		length := binary.NativeEndian.Uint32(rest[12:])
 		name := rest[unix.SizeofInotifyEvent:][:length]
 		handle(event{id: watchID(id), name: string(bytes.TrimRight(name, "\x00")), isDir: mask&unix.IN_ISDIR != 0, overflow: mask&unix.IN_Q_OVERFLOW != 0})
 		rest = rest[unix.SizeofInotifyEvent+length:]

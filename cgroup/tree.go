@@ -14,6 +14,9 @@ type Tree struct {
 	QoS []*Group
 	// Pods is keyed by the UID that kubelet knows the pod by. For a static pod that is not its mirror's.
 	Pods map[string]*Pod
+
+	// hugePageFiles is by the size of a page.
+	hugePageFiles map[Bytes]string
 }
 
 // Pod is a pod's cgroup.
@@ -30,6 +33,8 @@ type Container struct {
 	Group
 	// Leaf is the child in which crun keeps the processes. Its limits apply as well as the container's.
 	Leaf *Group
+	// Nested is nil unless the container has made cgroups of its own.
+	Nested *Nested
 }
 
 // Container returns the cgroup of a container, or nil. cgroupsPath is from the container's OCI spec and may
@@ -54,7 +59,8 @@ func (p *Pod) groups() []Group {
 	}
 	groups := []Group{p.Group}
 	for _, container := range p.Containers {
-		if groups = append(groups, container.Group); container.Leaf != nil {
+		groups = append(groups, container.Group)
+		if container.Leaf != nil {
 			groups = append(groups, *container.Leaf)
 		}
 	}
@@ -69,7 +75,7 @@ func (h *Hierarchy) Refresh(tree *Tree, uid string) {
 		return
 	}
 	read := func(dir string, qos *Group) {
-		tree.add(uid, h.readPod(path.Join(dir, podName(path.Base(dir), uid)), qos))
+		tree.add(uid, h.readPod(tree, path.Join(dir, podName(path.Base(dir), uid)), qos))
 	}
 	read(h.kubepods, nil)
 	for _, qos := range tree.QoS {
@@ -89,12 +95,15 @@ func (t *Tree) count(isOurs func(podUID string) bool) int {
 }
 
 func (h *Hierarchy) readTree(kubepods string) (*Tree, error) {
-	tree := &Tree{Driver: driverOf(kubepods), Pods: map[string]*Pod{}}
+	tree := &Tree{Driver: driverOf(kubepods), Pods: map[string]*Pod{}, hugePageFiles: h.hugePageFiles(kubepods)}
 	if err := h.readPods(tree, kubepods, nil); err != nil {
 		return nil, err
 	}
 	for dir := kubepods; ; dir = path.Dir(dir) {
 		if group, ok := h.readGroup(dir); ok {
+			if dir == kubepods {
+				h.readEffectiveCPUs(&group)
+			}
 			tree.Node = append(tree.Node, group)
 		}
 		if dir == "." {
@@ -112,7 +121,7 @@ func (h *Hierarchy) readPods(tree *Tree, dir string, qos *Group) error {
 	for _, name := range names {
 		child := path.Join(dir, name)
 		if uid, ok := podUID(name); ok {
-			tree.add(uid, h.readPod(child, qos))
+			tree.add(uid, h.readPod(tree, child, qos))
 		} else if qos == nil && isQoS(name) {
 			group, ok := h.readGroup(child)
 			if ok {
@@ -134,7 +143,7 @@ func (t *Tree) add(uid string, pod *Pod) {
 }
 
 // readPod returns nil if the pod's cgroup went away meanwhile.
-func (h *Hierarchy) readPod(dir string, qos *Group) *Pod {
+func (h *Hierarchy) readPod(tree *Tree, dir string, qos *Group) *Pod {
 	names, err := h.children(dir)
 	if isGone(err) {
 		return nil
@@ -154,6 +163,7 @@ func (h *Hierarchy) readPod(dir string, qos *Group) *Pod {
 			}
 		}
 	}
+	h.readHugePages(pod, tree.hugePageFiles)
 	return pod
 }
 
@@ -165,10 +175,16 @@ func (h *Hierarchy) readContainer(dir string) *Container {
 		return nil
 	}
 	container := &Container{Group: group}
-	if files.has(crunLeaf) {
-		if leaf, ok := h.readGroup(path.Join(dir, crunLeaf)); ok {
-			container.Leaf = &leaf
-		}
+	if !files.has(crunLeaf) {
+		container.Nested = h.readNested(files, dir)
+		return container
+	}
+	leafDir := path.Join(dir, crunLeaf)
+	leafFiles := h.openDir(leafDir)
+	defer leafFiles.close()
+	if leaf, ok := h.readGroupIn(leafFiles, leafDir); ok {
+		container.Leaf = &leaf
+		container.Nested = h.readNested(leafFiles, leafDir)
 	}
 	return container
 }

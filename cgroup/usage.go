@@ -11,7 +11,11 @@ type Usage struct {
 	Memory Bytes
 	// FileCache is the part of Memory that the kernel can drop: file pages, less tmpfs and shared memory.
 	FileCache Bytes
-	OOMKills  int64
+	// SharedMemory is the part of Memory in tmpfs and shared memory, which outlives the processes that wrote it.
+	SharedMemory Bytes
+	OOMKills     int64
+	// MemoryHighEvents counts the times that processes were throttled for going above memory.high.
+	MemoryHighEvents int64
 	// ThrottledPeriods counts the Periods in which the cgroup ran out of CPU quota.
 	Periods          int64
 	ThrottledPeriods int64
@@ -45,6 +49,8 @@ func (h *Hierarchy) copiedUsage(dir string) (Usage, error) {
 	return Usage{
 		Memory:           current,
 		FileCache:        Bytes(max(memory.of("file")-memory.of("shmem"), 0)),
+		SharedMemory:     Bytes(memory.of("shmem")),
+		MemoryHighEvents: events.of("high"),
 		OOMKills:         events.of("oom_kill"),
 		Periods:          cpu.of("nr_periods"),
 		ThrottledPeriods: cpu.of("nr_throttled"),

@@ -20,6 +20,8 @@ func (h *Hierarchy) mountedUsage(dir string) (Usage, error) {
 	return Usage{
 		Memory:           Bytes(signed(memory.GetUsage())),
 		FileCache:        Bytes(max(signed(memory.GetFile())-signed(memory.GetShmem()), 0)),
+		SharedMemory:     Bytes(signed(memory.GetShmem())),
+		MemoryHighEvents: signed(stats.GetMemoryEvents().GetHigh()),
 		OOMKills:         signed(stats.GetMemoryEvents().GetOomKill()),
 		Periods:          signed(stats.GetCPU().GetNrPeriods()),
 		ThrottledPeriods: signed(stats.GetCPU().GetNrThrottled()),

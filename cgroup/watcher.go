@@ -4,6 +4,7 @@ import (
 	"errors"
 	"path"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -122,7 +123,8 @@ func (w *Watcher) cover(owner string, groups []Group) error {
 			w.changed(owner)
 		}
 		if err == nil {
-			w.watches[id], ids = owner, append(ids, id)
+			w.watches[id] = owner
+			ids = append(ids, id)
 		}
 		if err == nil && owner == "" {
 			w.above[id] = group
@@ -135,7 +137,8 @@ func (w *Watcher) cover(owner string, groups []Group) error {
 			delete(w.watches, id)
 		}
 	}
-	if w.owned[owner] = ids; len(ids) == 0 {
+	w.owned[owner] = ids
+	if len(ids) == 0 {
 		delete(w.owned, owner)
 	}
 	return nil
@@ -152,6 +155,7 @@ func (w *Watcher) handle(e event) {
 	case owner != "" && (e.isDir || isRead(e.name)):
 		w.changed(owner)
 	case !isAbove:
+		// A file of a pod that holds no setting, such as memory.events, changes nothing.
 	case e.isDir:
 		parent := path.Base(group.Path)
 		if uid, ok := podUID(e.name); ok && (isKubepods(parent) || isQoS(parent)) {
@@ -159,10 +163,20 @@ func (w *Watcher) handle(e event) {
 		} else if isKubepods(e.name) || isQoS(e.name) {
 			w.changed("")
 		}
-	// kubelet writes the QoS cgroups every minute. Only a new limit there bears on pods.
-	case e.name == fileCPUMax || e.name == fileMemoryMax:
-		if now, _ := w.hierarchy.readGroup(dirOf(group.Path)); now.CPUMax != group.CPUMax || now.MemoryMax != group.MemoryMax {
+	case isLimit(e.name):
+		if now, _ := w.hierarchy.readGroup(dirOf(group.Path)); !hasSameLimits(now, group) {
 			w.changed("")
 		}
 	}
+}
+
+// isLimit reports whether a file of a cgroup above the pods bears on them. kubelet writes the weights and
+// protections of the QoS cgroups every minute, and those do not.
+func isLimit(file string) bool {
+	return file == fileCPUMax || file == fileCPUs || file == fileMemoryMax || file == fileMemoryHigh || file == fileSwapMax
+}
+
+func hasSameLimits(a, b Group) bool {
+	sameMemory := a.MemoryMax == b.MemoryMax && a.MemoryHigh == b.MemoryHigh && a.SwapMax == b.SwapMax
+	return sameMemory && a.CPUMax == b.CPUMax && reflect.DeepEqual(a.CPUs, b.CPUs)
 }

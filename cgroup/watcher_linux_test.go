@@ -117,7 +117,7 @@ func TestWhatIsAChange(t *testing.T) {
 			t.Parallel()
 			w, _, _ := watch(t)
 			c.do(w)
-			if got := w.changes(); len(got) != len(c.want) || len(got) > 0 && !got[c.want[0]] {
+			if got := w.changes(); len(got) != len(c.want) || (len(got) > 0 && !got[c.want[0]]) {
 				t.Errorf("changed %v, want %q", got, c.want)
 			}
 		})

@@ -55,7 +55,8 @@ func Dial(ctx context.Context, socket string, timeout time.Duration) (*Client, e
 	_ = probe.Close()
 
 	reconnect := backoff.DefaultConfig
-	reconnect.BaseDelay, reconnect.MaxDelay = maxReconnectDelay/10, maxReconnectDelay
+	reconnect.BaseDelay = maxReconnectDelay / 10
+	reconnect.MaxDelay = maxReconnectDelay
 	conn, err := grpc.NewClient("passthrough:///localhost",
 		grpc.WithContextDialer(dial),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),

@@ -168,7 +168,9 @@ func TestAStalledCallMeetsItsDeadline(t *testing.T) {
 
 func TestFind(t *testing.T) {
 	const k3s, containerd, crio, dockerd = "run/k3s/containerd/containerd.sock", "run/containerd/containerd.sock", "run/crio/crio.sock", "run/cri-dockerd.sock"
-	ours, theirs := &server{podUID: "ours"}, &server{podUID: "theirs"}
+	const k0s, microk8s = "run/k0s/containerd.sock", "var/snap/microk8s/common/run/containerd.sock"
+	ours := &server{podUID: "ours"}
+	theirs := &server{podUID: "theirs"}
 	for name, c := range map[string]struct {
 		sockets map[string]*server
 		want    string
@@ -178,6 +180,8 @@ func TestFind(t *testing.T) {
 		"k3s beside Docker":           {sockets: map[string]*server{containerd: nil, k3s: ours}, want: k3s},
 		"cri-dockerd beside Docker":   {sockets: map[string]*server{containerd: nil, dockerd: ours}, want: dockerd},
 		"CRI-O beside another's pods": {sockets: map[string]*server{containerd: theirs, crio: ours}, want: crio},
+		"k0s":                         {sockets: map[string]*server{k0s: ours}, want: k0s},
+		"microk8s beside Docker":      {sockets: map[string]*server{containerd: nil, microk8s: ours}, want: microk8s},
 		"only Docker":                 {sockets: map[string]*server{containerd: nil}, err: cri.ErrNotCRI},
 		"none":                        {err: cri.ErrNoSocket},
 	} {
@@ -187,7 +191,7 @@ func TestFind(t *testing.T) {
 				serve(t, filepath.Join(root, socket), runtime)
 			}
 			client, err := cri.Find(t.Context(), root, patience, func(uid string) bool { return uid == "ours" })
-			if !errors.Is(err, c.err) || err == nil && (client.Socket() != filepath.Join(root, c.want) || client.Close() != nil) {
+			if !errors.Is(err, c.err) || (err == nil && (client.Socket() != filepath.Join(root, c.want) || client.Close() != nil)) {
 				t.Errorf("got %+v and %v, want %s and %v", client, err, c.want, c.err)
 			}
 		})

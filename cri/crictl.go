@@ -75,7 +75,9 @@ func (c *Container) UnmarshalJSON(data []byte) error {
 func (c Container) MarshalJSON() ([]byte, error) {
 	doc := crictlContainer{Info: c.verbose()}
 	status := &doc.Status
-	status.ID, status.Metadata.Name, status.State = c.ID, c.Name, c.State
+	status.ID = c.ID
+	status.Metadata.Name = c.Name
+	status.State = c.State
 	status.Labels = map[string]string{labelPodUID: c.Pod.UID, labelPodNamespace: c.Pod.Namespace, labelPodName: c.Pod.Name}
 	if r := c.Record; r != nil {
 		status.Resources.Linux = &crictlResources{
@@ -118,7 +120,10 @@ func (s *Sandbox) UnmarshalJSON(data []byte) error {
 func (s Sandbox) MarshalJSON() ([]byte, error) {
 	var doc crictlSandbox
 	status := &doc.Status
-	status.ID, status.Metadata, status.CreatedAt, status.Handler = s.ID, s.Pod, s.CreatedAt, s.Handler
+	status.ID = s.ID
+	status.Metadata = s.Pod
+	status.CreatedAt = s.CreatedAt
+	status.Handler = s.Handler
 	status.Annotations = map[string]string{annotationSource: s.Source}
 	status.State = stateSandboxClosed
 	if s.Ready {

@@ -23,6 +23,7 @@ func usualSockets() []string {
 		"/run/cri-dockerd.sock",
 		"/run/k3s/cri-dockerd/cri-dockerd.sock",
 		"/run/k0s/containerd.sock",
+		"/var/snap/microk8s/common/run/containerd.sock",
 	}
 }
 
@@ -42,7 +43,9 @@ func Find(ctx context.Context, hostRoot string, timeout time.Duration, isOurs fu
 			continue
 		}
 		if best == nil || count > bestCount {
-			best, client, bestCount = client, best, count
+			// The swap leaves the loser in client, to be closed.
+			best, client = client, best
+			bestCount = count
 		}
 		if client != nil {
 			_ = client.Close()

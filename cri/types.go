@@ -65,7 +65,9 @@ type Container struct {
 	Record *Resources
 	// Spec is what the runtime gave the OCI runtime. Unlike Record it has NRI's edits at creation. It may be nil.
 	Spec *Resources
-	// CreationShares is what kubelet asked for when it created the container, or 0 if the runtime does not say.
+	// Creation is what kubelet asked for when it created the container, or nil if the runtime does not say.
+	Creation *Resources
+	// CreationShares is the Shares of that request, or 0. Snapshots of the first release have only this part of it.
 	CreationShares Shares
 	// CgroupsPath is the OCI spec's linux.cgroupsPath.
 	CgroupsPath string

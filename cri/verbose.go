@@ -12,9 +12,7 @@ type verboseInfo struct {
 	RuntimeType string `json:"runtimeType,omitempty"`
 	Config      struct {
 		Linux struct {
-			Resources struct {
-				Shares Shares `json:"cpu_shares,omitempty"`
-			} `json:"resources,omitzero"`
+			Resources configResources `json:"resources,omitzero"`
 		} `json:"linux,omitzero"`
 	} `json:"config,omitzero"`
 	RuntimeSpec struct {
@@ -23,6 +21,16 @@ type verboseInfo struct {
 			Resources   *ociResources `json:"resources,omitempty"`
 		} `json:"linux,omitzero"`
 	} `json:"runtimeSpec,omitzero"`
+}
+
+// configResources is Resources as containerd prints kubelet's request to create the container.
+type configResources struct {
+	Shares      Shares            `json:"cpu_shares,omitempty"`
+	Quota       Microseconds      `json:"cpu_quota,omitempty"`
+	Period      Microseconds      `json:"cpu_period,omitempty"`
+	MemoryLimit Bytes             `json:"memory_limit_in_bytes,omitempty"`
+	CPUs        string            `json:"cpuset_cpus,omitempty"`
+	Unified     map[string]string `json:"unified,omitempty"`
 }
 
 // ociResources is specs.LinuxResources without the device rules.
@@ -34,7 +42,12 @@ type ociResources struct {
 
 func (c *Container) setVerbose(info verboseInfo) {
 	c.RuntimeType = info.RuntimeType
-	c.CreationShares = info.Config.Linux.Resources.Shares
+	created := Resources(info.Config.Linux.Resources)
+	c.CreationShares = created.Shares
+	// Shares alone would read as a request with no limits.
+	if created.Period > 0 || created.MemoryLimit > 0 || len(created.Unified) > 0 {
+		c.Creation = &created
+	}
 	c.CgroupsPath = info.RuntimeSpec.Linux.CgroupsPath
 	if oci := info.RuntimeSpec.Linux.Resources; oci != nil {
 		c.Spec = Resources{
@@ -50,6 +63,9 @@ func (c *Container) setVerbose(info verboseInfo) {
 
 func (c Container) verbose() verboseInfo {
 	info := verboseInfo{RuntimeType: c.RuntimeType}
+	if c.Creation != nil {
+		info.Config.Linux.Resources = configResources(*c.Creation)
+	}
 	info.Config.Linux.Resources.Shares = c.CreationShares
 	info.RuntimeSpec.Linux.CgroupsPath = c.CgroupsPath
 	if r := c.Spec; r != nil {

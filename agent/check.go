@@ -8,23 +8,32 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kube-actuary/actuary/agent/internal/kube"
 	"github.com/kube-actuary/actuary/agent/internal/observe"
+	"github.com/kube-actuary/actuary/agent/internal/observe/kube"
+	"github.com/kube-actuary/actuary/agent/internal/track"
+	"github.com/kube-actuary/actuary/agent/internal/track/history"
+	"github.com/kube-actuary/actuary/agent/internal/verify"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
 // Check checks a live node once. It can take 15 seconds, as a difference is reported only when it has lasted.
 // A layer that cannot be read is in the report, and is no error.
 func Check(ctx context.Context, node Node) (*report.Report, error) {
-	checker, runtime, err := node.checker(node.directAPI())
+	past := node.readPast()
+	checker, runtime, err := node.checker(node.directAPI(), track.Options{Mode: track.Once, History: history.From(past.pods)})
 	if err != nil {
 		return nil, err
 	}
 	defer runtime.Close()
-	return checker.Once(ctx)
+	result, err := checker.Check(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return past.addTo(result.Released()), nil
 }
 
 // Watch checks a live node twice a second until ctx ends, and gives each report to deliver. It writes nothing.
+// With CAP_SYS_ADMIN, it also names the processes that change the pods' cgroups.
 func Watch(ctx context.Context, node Node, deliver func(*report.Report)) error {
 	const interval = 500 * time.Millisecond
 	var watching sync.WaitGroup
@@ -35,15 +44,27 @@ func Watch(ctx context.Context, node Node, deliver func(*report.Report)) error {
 	client, err := node.client()
 	var api observe.API = observe.NoAPI{Reason: err}
 	if err == nil {
-		watch := kube.NewWatch(client, observe.NewChanges(func() {}))
+		watch := kube.NewWatch(client, observe.IgnoreChanges{})
 		watching.Go(func() { watch.Run(ctx) })
 		api = watch
 	}
-	checker, runtime, err := node.checker(api)
+	options := track.Options{Mode: track.Watch, History: history.From(node.readPast().pods)}
+	if node.hasPodCgroups() {
+		// Without the right to, changes have no writer, and a finding's explanation says so.
+		writeLog, _ := node.watchWrites(&options)
+		defer writeLog.Close()
+	}
+	checker, runtime, err := node.checker(api, options)
 	if err != nil {
 		return err
 	}
 	defer runtime.Close()
-	checker.Follow(ctx, interval, deliver)
+	checker.Follow(ctx, interval, func(result *verify.Report, changes track.Changes) {
+		released := result.Released()
+		if !changes.IsFirst {
+			released.Changes = changes.Timeline
+		}
+		deliver(released)
+	})
 	return nil
 }

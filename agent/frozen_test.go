@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kube-actuary/actuary/agent"
+	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
@@ -29,6 +31,11 @@ func TestVersion1OfTheReportAndTheSnapshot(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	// A later release may check more, and say so as info. It may not raise a new alarm.
+	whole.Findings = slices.DeleteFunc(whole.Findings, func(finding report.Finding) bool {
+		hasSameReason := func(old report.Finding) bool { return old.Reason == finding.Reason }
+		return finding.Severity == actuals.Info && !slices.ContainsFunc(frozen.Findings, hasSameReason)
+	})
 	now, err := json.Marshal(whole)
 	if err != nil {
 		t.Fatal(err)

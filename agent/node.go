@@ -3,17 +3,18 @@ package agent
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"os"
 	"path/filepath"
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-actuary/actuary/agent/internal/check"
-	"github.com/kube-actuary/actuary/agent/internal/kube"
 	"github.com/kube-actuary/actuary/agent/internal/observe"
-	"github.com/kube-actuary/actuary/agent/internal/settle"
-	"github.com/kube-actuary/actuary/agent/internal/state"
-	"github.com/kube-actuary/actuary/agent/internal/verify"
-	"github.com/kube-actuary/actuary/agent/internal/writers"
+	"github.com/kube-actuary/actuary/agent/internal/observe/kube"
+	"github.com/kube-actuary/actuary/agent/internal/track"
+	"github.com/kube-actuary/actuary/agent/internal/track/state"
+	"github.com/kube-actuary/actuary/agent/internal/verify/writers"
+	"github.com/kube-actuary/actuary/cgroup"
 )
 
 // Node says where the layers of a live node are.
@@ -30,7 +31,8 @@ type Node struct {
 	CRISocket string
 	// NoCRI leaves the runtime alone, and compares the API with the kernel only.
 	NoCRI bool
-	// StateDir is where the daemon keeps pods' sizes at creation. Other checks only read it. It may be empty.
+	// StateDir is where the daemon keeps pods' sizes at creation, and their history. Other checks only read it. It may
+	// be empty: those checks then look for the history in var/lib/actuary under HostRoot.
 	StateDir string
 	// KnownWriters is a YAML file that lists what may change cgroups besides kubelet. It may be empty.
 	KnownWriters string
@@ -51,6 +53,12 @@ func (n Node) cgroupRoot() string {
 	return cmp.Or(n.CgroupRoot, filepath.Join(cmp.Or(n.HostRoot, "/"), "sys/fs/cgroup"))
 }
 
+// hasPodCgroups tells a node from any other machine.
+func (n Node) hasPodCgroups() bool {
+	_, err := cgroup.Open(n.cgroupRoot()).Read(func(string) bool { return true })
+	return err == nil
+}
+
 func (n Node) runtime() *observe.Runtime {
 	return &observe.Runtime{Socket: n.CRISocket, HostRoot: cmp.Or(n.HostRoot, "/"), Disabled: n.NoCRI}
 }
@@ -64,14 +72,33 @@ func (n Node) directAPI() observe.API {
 	return client
 }
 
-// checker returns one for checks that write nothing, and the runtime for the caller to close.
-func (n Node) checker(api observe.API) (*check.Checker, *observe.Runtime, error) {
-	known, err := writers.Load(n.KnownWriters)
+// checker returns one for checks that write nothing, and the runtime for the caller to close. It completes the options.
+func (n Node) checker(api observe.API, options track.Options) (*track.Checker, *observe.Runtime, error) {
+	known, err := loadKnownWriters(n.KnownWriters)
 	if err != nil {
 		return nil, nil, err
 	}
 	// Without the state, the report says that the sizes at creation are not known.
 	remembered, _ := state.Read(n.StateDir)
-	runtime, options := n.runtime(), verify.Options{RuntimeStandsIn: true, KnownWriters: known, Created: remembered.Created}
-	return check.New(observe.New(n.Name, api, n.cgroupRoot(), runtime), settle.DefaultTimes(), options), runtime, nil
+	runtime := n.runtime()
+	options.KnownWriters = known
+	options.State = state.InMemory(remembered)
+	options.CgroupFiles = os.DirFS(n.cgroupRoot())
+	return track.NewChecker(observe.New(n.Name, api, n.cgroupRoot(), runtime), options), runtime, nil
+}
+
+// loadKnownWriters reads a YAML list of writers. An empty path gives none.
+func loadKnownWriters(path string) (*writers.Known, error) {
+	if path == "" {
+		return &writers.Known{}, nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("known writers: %w", err)
+	}
+	known, err := writers.Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("known writers in %s: %w", path, err)
+	}
+	return known, nil
 }

@@ -5,39 +5,51 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kube-actuary/actuary/agent/internal/reassert"
+	"github.com/kube-actuary/actuary/agent/internal/act/reassert"
+	"github.com/kube-actuary/actuary/agent/internal/track"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
 // Reassert has the runtime apply again the resources of each container with a KernelMismatch, among the pods
 // that keep accepts, and checks that it worked. With dryRun it only plans. It also returns its last report.
 func Reassert(ctx context.Context, node Node, keep func(*report.Pod) bool, dryRun bool) ([]report.Repair, *report.Report, error) {
-	checker, runtime, err := node.checker(node.directAPI())
+	checker, runtime, err := node.checker(node.directAPI(), track.Options{Mode: track.Once})
 	if err != nil {
 		return nil, nil, err
 	}
 	defer runtime.Close()
-	latest, err := checker.Once(ctx)
+	latest, err := checker.Check(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	repairs := reassert.Plan(latest.Filter(keep))
+	var repairs []report.Repair
+	for _, pod := range latest.Pods {
+		if keep(&pod.Pod) {
+			repairs = append(repairs, reassert.Plan(pod)...)
+		}
+	}
 	for i, repair := range repairs {
-		// Each repair is decided anew on the latest reading, as an earlier one may have taken seconds.
 		if dryRun || repair.Outcome != report.Planned {
 			continue
 		}
-		if !slices.Contains(reassert.Plan(latest), repair) {
-			repairs[i].Outcome, repairs[i].Message = report.Refused, "the container changed meanwhile"
+		// Each repair is decided anew on the latest reading, as an earlier one may have taken seconds.
+		if pod := latest.Pod(repair.UID); pod == nil || !slices.Contains(reassert.Plan(pod), repair) {
+			repairs[i].Outcome = report.Refused
+			repairs[i].Message = "the container changed meanwhile"
 			continue
 		}
 		failure := runtime.Reapply(ctx, repair.ContainerID)
-		if latest, err = checker.Once(ctx); err != nil {
+		for _, other := range repairs[i:] {
+			checker.RereadSoon(other.UID)
+		}
+		if latest, err = checker.Check(ctx); err != nil {
 			return nil, nil, fmt.Errorf("after repairing %s/%s: %w", repair.Namespace, repair.Pod, err)
 		}
-		if repairs[i] = reassert.Conclude(repair, latest); failure != nil {
-			repairs[i].Outcome, repairs[i].Message = report.Failed, failure.Error()
+		repairs[i] = reassert.Conclude(repair, latest.Pod(repair.UID))
+		if failure != nil {
+			repairs[i].Outcome = report.Failed
+			repairs[i].Message = failure.Error()
 		}
 	}
-	return repairs, latest.Filter(keep), nil
+	return repairs, latest.Released().Filter(keep), nil
 }

@@ -6,10 +6,10 @@ import (
 	"io"
 	"os"
 
-	"github.com/kube-actuary/actuary/agent/internal/check"
 	"github.com/kube-actuary/actuary/agent/internal/observe"
-	"github.com/kube-actuary/actuary/agent/internal/snapshot"
-	"github.com/kube-actuary/actuary/agent/internal/writers"
+	"github.com/kube-actuary/actuary/agent/internal/observe/snapshot"
+	"github.com/kube-actuary/actuary/agent/internal/track"
+	"github.com/kube-actuary/actuary/agent/internal/track/history"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
@@ -27,7 +27,7 @@ type Recording struct {
 
 // CheckRecording checks a recorded node as it stands.
 func CheckRecording(recording Recording) (*report.Report, error) {
-	known, err := writers.Load(recording.KnownWriters)
+	known, err := loadKnownWriters(recording.KnownWriters)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,11 @@ func CheckRecording(recording Recording) (*report.Report, error) {
 	if err != nil {
 		return nil, fmt.Errorf("snapshot %s: %w", recording.Path, err)
 	}
-	return check.Recorded(recorded.Observation, recorded.Cgroups, known), nil
+	past := history.From(recorded.History)
+	pods := past.Released()
+	result := track.Recorded(recorded.Observation, track.Options{Cgroups: recorded.Cgroups, KnownWriters: known, History: past})
+	result.History = pods
+	return result, nil
 }
 
 // Record writes a snapshot of a live node, as a .tar.gz with no environment, command, mount or foreign annotation.
@@ -49,12 +53,13 @@ func Record(ctx context.Context, node Node, out io.Writer) (*report.Report, erro
 	runtime := node.runtime()
 	defer runtime.Close()
 	observer := observe.New(node.Name, node.directAPI(), node.cgroupRoot(), runtime)
-	observation := observer.Observe(ctx, observe.Focus{})
+	observation := observer.Observe(ctx, observe.Reread{})
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if err := snapshot.Write(out, observation, os.DirFS(node.cgroupRoot())); err != nil {
+	past := node.readPast()
+	if err := snapshot.Write(out, observation, past.pods, os.DirFS(node.cgroupRoot())); err != nil {
 		return nil, fmt.Errorf("writing the snapshot: %w", err)
 	}
-	return check.Recorded(observation, observer.Cgroups(), writers.Known{}), nil
+	return past.addTo(track.Recorded(observation, track.Options{Cgroups: observer.Cgroups(), History: history.From(past.pods)})), nil
 }

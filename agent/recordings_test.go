@@ -43,7 +43,7 @@ func table(t *testing.T, file, recording string) [][]string {
 func same(want, got string) bool {
 	wanted, err := resource.ParseQuantity(want)
 	found, foundErr := resource.ParseQuantity(got)
-	return want == "*" || want == got || err == nil && foundErr == nil && wanted.Cmp(found) == 0
+	return want == "*" || want == got || (err == nil && foundErr == nil && wanted.Cmp(found) == 0)
 }
 
 func matches(row []string, f report.Finding) bool {

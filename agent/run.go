@@ -11,38 +11,39 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/internal/check"
-	"github.com/kube-actuary/actuary/agent/internal/events"
-	"github.com/kube-actuary/actuary/agent/internal/hold"
-	"github.com/kube-actuary/actuary/agent/internal/kube"
-	"github.com/kube-actuary/actuary/agent/internal/loop"
-	"github.com/kube-actuary/actuary/agent/internal/monitor"
+	"github.com/kube-actuary/actuary/agent/internal/act/hold"
+	"github.com/kube-actuary/actuary/agent/internal/act/reassert"
 	"github.com/kube-actuary/actuary/agent/internal/observe"
+	"github.com/kube-actuary/actuary/agent/internal/observe/kube"
+	"github.com/kube-actuary/actuary/agent/internal/observe/writes"
 	"github.com/kube-actuary/actuary/agent/internal/publish"
-	"github.com/kube-actuary/actuary/agent/internal/reassert"
-	"github.com/kube-actuary/actuary/agent/internal/replacement"
-	"github.com/kube-actuary/actuary/agent/internal/settle"
-	"github.com/kube-actuary/actuary/agent/internal/state"
+	"github.com/kube-actuary/actuary/agent/internal/publish/condition"
+	"github.com/kube-actuary/actuary/agent/internal/publish/events"
+	"github.com/kube-actuary/actuary/agent/internal/publish/monitor"
+	"github.com/kube-actuary/actuary/agent/internal/track"
+	"github.com/kube-actuary/actuary/agent/internal/track/history"
+	"github.com/kube-actuary/actuary/agent/internal/track/state"
 	"github.com/kube-actuary/actuary/agent/internal/verify"
-	"github.com/kube-actuary/actuary/agent/internal/writers"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
 // daemon wires the loop to all that acts on its reports. A part that is turned off is nil.
 type daemon struct {
 	options  Options
-	loop     *loop.Loop
+	loop     *track.Loop
 	watch    *kube.Watch
 	follower *observe.Follower
-	checker  *check.Checker
+	checker  *track.Checker
 	state    *state.File
+	history  *history.File
 	monitor  *monitor.Monitor
 
-	publisher *publish.Publisher
-	recorder  *events.Recorder
-	findings  events.Findings
-	holder    *hold.Holder
-	repairer  *reassert.Auto
+	publisher  *publish.Publisher
+	conditions *condition.Writer
+	recorder   *events.Recorder
+	holder     *hold.Holder
+	repairer   *reassert.Auto
+	writes     *writes.Log
 }
 
 // Run checks a node and publishes the result on its Node object, until ctx ends. It returns an error only if
@@ -55,6 +56,8 @@ func Run(ctx context.Context, node Node, options Options) error {
 		return err
 	}
 	defer d.follower.Close()
+	defer d.writes.Close()
+	defer d.history.Flush()
 	parts, ctx := errgroup.WithContext(ctx)
 	if options.Listen != "" {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", options.Listen)
@@ -68,6 +71,9 @@ func Run(ctx context.Context, node Node, options Options) error {
 	if d.publisher != nil {
 		start(d.publisher.Run)
 	}
+	if d.conditions != nil {
+		start(d.conditions.Run)
+	}
 	if d.recorder != nil {
 		start(d.recorder.Run)
 	}
@@ -78,70 +84,82 @@ func Run(ctx context.Context, node Node, options Options) error {
 
 func newDaemon(node Node, options Options, runtime *observe.Runtime) (*daemon, error) {
 	holdConfig, holdErr := options.holdConfig()
-	known, writersErr := writers.Load(node.KnownWriters)
+	known, writersErr := loadKnownWriters(node.KnownWriters)
 	client, clientErr := node.client()
 	if err := cmp.Or(options.validate(node), holdErr, writersErr, clientErr); err != nil {
 		return nil, err
 	}
-	log, sources := options.log(), []actuals.Layer{actuals.LayerAPI, actuals.LayerNode, actuals.LayerKernel}
+	log := options.log()
+	sources := []actuals.Layer{actuals.LayerAPI, actuals.LayerNode, actuals.LayerKernel}
 	if !node.NoCRI {
 		sources = append(sources, actuals.LayerRuntime)
 	}
-	d := &daemon{options: options, loop: loop.New(options.Interval, log), state: state.Open(node.StateDir, log), monitor: monitor.New(options.Interval, sources)}
+	d := &daemon{options: options, loop: track.NewLoop(options.Interval, log), state: state.Open(node.StateDir, log), monitor: monitor.New(options.Interval, sources)}
 	d.follower = &observe.Follower{
 		Changes: observe.NewChanges(d.loop.Trigger), Resync: max(options.Resync, options.Interval), Poll: options.Interval, Inotify: options.WatchCgroups, Log: log,
 	}
-	client.OnWrite, d.watch = d.monitor.Wrote, kube.NewWatch(client, d.follower.Changes)
+	client.OnWrite = d.monitor.Wrote
+	d.watch = kube.NewWatch(client, d.follower.Changes)
+	runtime.Late = d.loop.Trigger
 	observer := observe.New(node.Name, d.watch, node.cgroupRoot(), runtime)
 	observer.Follower = d.follower
-	d.checker = check.New(observer, settle.DefaultTimes(), verify.Options{Ledger: &verify.Ledger{}, Created: d.state.Created, KnownWriters: known})
+	d.checker = track.NewChecker(observer, d.withHistory(node, track.Options{Mode: track.Daemon, KnownWriters: known, State: d.state}))
 	if options.Publish {
 		d.publisher = publish.New(client, log)
+		d.monitor.PublishFailure = d.publisher.Failure
+	}
+	if mode, isOn := options.conditionMode(); isOn {
+		d.conditions = condition.NewWriter(client, mode, log)
+		d.monitor.FollowConditions(d.conditions.Pending)
 	}
 	if options.Events {
 		d.recorder = events.NewRecorder(client, node.Name, log)
-		d.findings.Recorder = d.recorder
 	}
 	if options.Publish || len(options.Hold.Against) > 0 {
 		d.holder = hold.New(holdConfig, client, d.state, d.recorder, log)
 	}
 	if options.Reassert {
-		d.repairer = &reassert.Auto{Runtime: runtime, DryRun: options.DryRun, Announce: d.announce}
+		d.repairer = &reassert.Auto{Runtime: runtime, DryRun: options.DryRun, Announce: d.announce, Reread: d.checker.RereadSoon}
 	}
 	return d, nil
 }
 
-// Turned implements loop.Consumer.
+// Turned implements track.Consumer.
 func (d *daemon) Turned(observation *verify.Observation, took time.Duration) {
 	d.monitor.Turned(observation, took, d.follower.Watches())
-	learnt := observation.Errors[actuals.LayerAPI] == nil && replacement.Sizes(d.state.Created).Learn(observation.Pods, observation.Only == nil)
-	d.state.Save(learnt)
+	d.history.Save(time.Now())
 }
 
-// Deliver implements loop.Consumer.
-func (d *daemon) Deliver(ctx context.Context, pass loop.Pass) {
-	// The hold comes first. It races the autoscaler, and it is written only if the Node has not changed since it was read.
+// Deliver implements track.Consumer.
+func (d *daemon) Deliver(ctx context.Context, r *verify.Report, changes track.Changes) {
+	// This only queues writes, so it does not delay the hold, and a slow write of the hold does not delay it.
+	if d.conditions != nil {
+		d.conditions.Update(r, changes)
+	}
+	// The hold comes before the annotation. It races the autoscaler, and it is written only if the Node has not changed since it was read.
 	var status hold.Status
 	if d.holder != nil {
-		status = d.holder.Update(ctx, pass, d.watch.Pod(d.options.Hold.Pod))
+		status = d.holder.Update(ctx, r, d.watch.Pod(d.options.Hold.Pod))
+		d.state.Save(false)
 	}
 	if d.publisher != nil {
-		d.publisher.Offer(pass.Report, pass.Node)
+		d.publisher.Offer(r, status.Published)
 	}
-	d.findings.Update(pass.Report.Report, pass.Node)
-	d.monitor.Delivered(pass, status)
-	if d.repairer != nil && d.repairer.Update(ctx, pass.Report.Report) {
-		d.loop.Trigger()
+	d.recorder.RecordChanges(changes, r.At)
+	d.monitor.Delivered(r, changes, status)
+	if d.repairer != nil {
+		d.repairer.Update(ctx, r)
 	}
 }
 
 func (d *daemon) announce(repair report.Repair) {
-	eventType, message := corev1.EventTypeWarning, cmp.Or(repair.Message, "dry run: the runtime would apply its resources again")
+	eventType := corev1.EventTypeWarning
+	message := cmp.Or(repair.Message, "dry run: the runtime would apply its resources again")
 	if repair.Outcome == report.Planned || repair.Outcome == report.Repaired {
 		eventType = corev1.EventTypeNormal
 	}
 	d.options.log().Info("reassert", "outcome", repair.Outcome, "namespace", repair.Namespace, "pod", repair.Pod, "container", repair.Container, "detail", message)
 	d.monitor.Repaired(repair.Outcome)
-	pod := events.Pod{Namespace: repair.Namespace, Name: repair.Pod, UID: repair.UID}
+	pod := verify.PodRef{Namespace: repair.Namespace, Name: repair.Pod, UID: repair.UID}
 	d.recorder.Record(pod, eventType, "Reassert"+string(repair.Outcome), repair.Container+": "+message)
 }

@@ -27,7 +27,12 @@ const (
 	AutoscalerHoldKey = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 	// KarpenterHoldKey is on the agent's pod, and is Karpenter's own.
 	KarpenterHoldKey = "karpenter.sh/do-not-disrupt"
+	// ReleaseKey is on the Node. It is the controller's grant, which tells the agent to drop its hold until the grant expires.
+	ReleaseKey = "actuary/release"
 )
+
+// PlaceholderLabel is on each pod that the controller makes to reserve what the scheduler does not count.
+const PlaceholderLabel = "actuary/placeholder"
 
 // Version is the version of the format. Fields are added without changing it.
 const Version = 1
@@ -49,12 +54,28 @@ type Actuals struct {
 	Rounding Amounts `json:"rounding"`
 	// ReplacementUnknown counts the pods whose size at creation is not known, and which Totals.Replacement takes as they are.
 	ReplacementUnknown int `json:"replacementUnknown,omitempty"`
+	// Coverage is left out if no container runs, and by agents that are older than the field.
+	Coverage Coverage `json:"coverage,omitzero"`
+	// Hold is nil unless the agent holds the node, or would but for a dry run or a release.
+	Hold *Hold `json:"hold,omitempty"`
+	// Generations has the metadata.generation that the figures are for, of each pod whose spec has changed since it was
+	// created and whose replacement is known. The key is the first 8 characters of the pod's UID. It is nil if the agent
+	// is older than the field.
+	Generations map[string]int64 `json:"generations,omitzero"`
 	// Counts has the number of findings for each reason, including those of omitted pods.
 	Counts map[Reason]int `json:"counts"`
 	// Pods has the pods that differ by more than rounding, worst first.
 	Pods []Pod `json:"pods"`
 	// Omitted is the number of such pods that did not fit.
 	Omitted int `json:"omitted"`
+}
+
+// Coverage says how much of the node was compared with the kernel.
+type Coverage struct {
+	// Running is the number of running containers.
+	Running int `json:"running"`
+	// Checked is the number of those whose cgroup was compared.
+	Checked int `json:"checked"`
 }
 
 // Amounts is an amount of each resource.

@@ -28,8 +28,9 @@ func For(node *corev1.Node, pod *corev1.Pod, now time.Time) (Figures, error) {
 	entry, listed := published.Pod(pod.UID)
 	figures.Corrected = counted.Max(entry.Corrected)
 	figures.Replacement = figures.Corrected.Max(entry.Replacement)
-	figures.Fresh = published.State != Unknown && !slices.Contains(published.Unreadable, LayerAPI) &&
-		pod.Spec.NodeName == node.Name && (listed || published.Omitted == 0)
+	onNode := pod.Spec.NodeName == node.Name
+	mayBeOmitted := !listed && published.Omitted > 0
+	figures.Fresh = published.Current(now) && published.Covers(pod.UID, pod.Generation) && onNode && !mayBeOmitted
 	return figures, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,6 +56,23 @@ func decode(data []byte) (*Actuals, error) {
 
 // Expired reports whether the agent has failed to renew the figures in time.
 func (a *Actuals) Expired(now time.Time) bool { return !now.Before(a.ValidUntil) }
+
+// Current reports whether the figures have not expired, and were taken with the pods and the cgroups in sight.
+// The state alone does not tell: a node with a failed resize is in Drift even while its cgroups are unreadable.
+func (a *Actuals) Current(now time.Time) bool {
+	blind := slices.Contains(a.Unreadable, LayerAPI) || slices.Contains(a.Unreadable, LayerKernel)
+	return a.State != Unknown && !blind && !a.Expired(now)
+}
+
+// Covers reports whether the figures know of a pod's spec at a metadata.generation. They do not if the pod has been
+// resized since they were taken, or if its replacement is not known. An agent that publishes no Generations is taken at its word.
+func (a *Actuals) Covers(uid types.UID, generation int64) bool {
+	if generation <= 1 || a.Generations == nil {
+		return true
+	}
+	const keyLength = 8
+	return a.Generations[string(uid[:min(len(uid), keyLength)])] == generation
+}
 
 // Pod returns the entry of the pod with a UID. A pod without one does not differ, unless Omitted is above zero.
 func (a *Actuals) Pod(uid types.UID) (Pod, bool) {

@@ -113,7 +113,10 @@ func (v Value[T]) IsAbsent() bool { return v.kind == absent }
 
 // Less reports whether v is below other. Every amount is below unlimited; an absent value is not comparable.
 func (v Value[T]) Less(other Value[T]) bool {
-	return v.kind == finite && (other.kind == unlimited || other.kind == finite && v.amount < other.amount)
+	if v.kind != finite {
+		return false
+	}
+	return other.kind == unlimited || (other.kind == finite && v.amount < other.amount)
 }
 
 // Equal reports whether the values are the same.

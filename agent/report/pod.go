@@ -28,6 +28,8 @@ type Pod struct {
 	Name      string            `json:"name"`
 	UID       types.UID         `json:"uid"`
 	Labels    map[string]string `json:"labels,omitempty"`
+	// Owner is the workload that controls the pod, as far as the Pod itself shows it.
+	Owner Owner `json:"owner,omitzero"`
 	// Phase is empty where there is no Pod object.
 	Phase string `json:"phase,omitempty"`
 	Layers
@@ -37,6 +39,29 @@ type Pod struct {
 	ReplacementUnknown bool        `json:"replacementUnknown,omitempty"`
 	Cgroup             *Cgroup     `json:"cgroup,omitempty"`
 	Containers         []Container `json:"containers"`
+	// Settings has what is checked besides requests and limits, where it is set.
+	Settings []Setting `json:"settings,omitempty"`
+	// Notes has what is worth knowing about the pod, and is no fault.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Owner names a workload in the pod's namespace. For a pod of a Deployment it is the Deployment.
+type Owner struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+}
+
+// Setting is a value that is in no Pod, or that Layers has no place for, such as memory.high.
+type Setting struct {
+	Field Field `json:"field"`
+	// File is the cgroup file that holds it.
+	File string `json:"file"`
+	// Expected is what kubelet's rule gives for the allocation.
+	Expected Value `json:"expected,omitzero"`
+	Runtime  Value `json:"runtime,omitzero"`
+	Kernel   Value `json:"kernel,omitzero"`
+	// Effective is the lowest from the cgroup up to the root.
+	Effective Value `json:"effective,omitzero"`
 }
 
 // Kind is the role of a container in its pod.
@@ -68,6 +93,8 @@ type Container struct {
 	Unverified []Field `json:"unverified,omitempty"`
 	Layers
 	Cgroup *Cgroup `json:"cgroup,omitempty"`
+	// Settings is as in Pod.
+	Settings []Setting `json:"settings,omitempty"`
 }
 
 // Cgroup is a cgroup's files, as the kernel prints them. Under crun each limit is the lower of scope and leaf.

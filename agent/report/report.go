@@ -34,6 +34,22 @@ type Report struct {
 	NodeInfo           NodeInfo `json:"nodeInfo"`
 	// Pods has every pod, and every orphan, ordered by namespace and name.
 	Pods []Pod `json:"pods"`
+	// NodeCgroups has kubepods and the QoS cgroups, in which the pods' requests compete.
+	NodeCgroups []NodeCgroup `json:"nodeCgroups,omitempty"`
+	// Changes has what has happened since the last report of a watch, oldest first.
+	Changes []Change `json:"changes,omitempty"`
+	// History has what the agent has seen in the last 24 hours, also of deleted pods, ordered by namespace, name and age.
+	// A watch leaves it out. HistoryError says why it could not be read.
+	History      []PodHistory `json:"history,omitempty"`
+	HistoryError string       `json:"historyError,omitempty"`
+}
+
+// NodeCgroup is a cgroup above the pods.
+type NodeCgroup struct {
+	Path string `json:"path"`
+	// Weight is its cpu.weight, and ExpectedWeight what kubelet's rule gives, or 0 if that is not known.
+	Weight         int64 `json:"weight"`
+	ExpectedWeight int64 `json:"expectedWeight,omitempty"`
 }
 
 // Coverage says how much of the node was compared with the kernel.
@@ -55,7 +71,7 @@ type NodeInfo struct {
 // Field is the setting that a finding is about.
 type Field string
 
-// The fields.
+// The fields. Huge pages have the name of their resource, such as hugepages-2Mi.
 const (
 	CPURequest    Field = "cpu.request"
 	CPULimit      Field = "cpu.limit"
@@ -79,6 +95,10 @@ type Finding struct {
 	// Expected and Actual are Kubernetes quantities or "unlimited"; for a cpuset, lists of CPUs.
 	Expected string `json:"expected,omitempty"`
 	Actual   string `json:"actual,omitempty"`
+	// Values has the same two with their units, for a program to compute with.
+	Values Comparison `json:"values,omitzero"`
+	// Disagrees is the first layer that departs from the one before it.
+	Disagrees Stage `json:"disagrees,omitempty"`
 	// ActualRange is set where a CPU request is known only from a weight. Actual is then its top.
 	ActualRange *Range `json:"actualRange,omitempty"`
 	// Layer is the layer that could not be read, in an Unverifiable finding.
@@ -86,6 +106,11 @@ type Finding struct {
 	// Since is when it began, where the node shows that, and otherwise when it was first seen.
 	Since   time.Time `json:"since"`
 	Message string    `json:"message"`
+	// Cause is a stable CamelCase code, which docs/reasons.md lists. It is "Undetermined" unless the evidence shows one.
+	Cause string `json:"cause,omitempty"`
+	// Explanation words the cause, or says what is possible. Advice is the next step.
+	Explanation string `json:"explanation,omitempty"`
+	Advice      string `json:"advice,omitempty"`
 	// Arithmetic leads from the allocation to what the cgroup file should hold, in a mismatch.
 	Arithmetic string `json:"arithmetic,omitempty"`
 	// KnownWriter names what the operator has declared to change this field. The finding is then only info.
@@ -104,6 +129,8 @@ type Resize struct {
 	AgeSeconds int64 `json:"ageSeconds"`
 	// VPAEvictsAt is the earliest time at which VPA's InPlaceOrRecreate mode would evict the pod.
 	VPAEvictsAt time.Time `json:"vpaEvictsAt"`
+	// VPAManaged says that VPA has marked the pod as one that it manages. VPAEvictsAt means nothing otherwise.
+	VPAManaged bool `json:"vpaManaged,omitempty"`
 }
 
 // Range is the CPU requests that give one weight.
@@ -117,7 +144,11 @@ type Evidence struct {
 	MemoryUsage actuals.Bytes `json:"memoryUsage"`
 	// FileCache is the part of MemoryUsage that the kernel can drop.
 	FileCache actuals.Bytes `json:"fileCache"`
-	OOMKills  int64         `json:"oomKills"`
+	// SharedMemory is the part of MemoryUsage in tmpfs and shared memory, which a restart does not free.
+	SharedMemory actuals.Bytes `json:"sharedMemory,omitzero"`
+	OOMKills     int64         `json:"oomKills"`
+	// MemoryHighEvents counts the times that processes were throttled for going above memory.high.
+	MemoryHighEvents int64 `json:"memoryHighEvents,omitempty"`
 	// ThrottledPeriods counts the Periods in which the cgroup ran out of CPU quota.
 	Periods          int64 `json:"periods"`
 	ThrottledPeriods int64 `json:"throttledPeriods"`

@@ -1,54 +1,53 @@
 package report
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/internal/verify/reason"
 )
 
 // Verdict returns the state that findings put a node in, and the worst of their severities.
 func Verdict(findings ...Finding) (actuals.State, actuals.Severity) {
-	found, severity := map[actuals.State]bool{}, actuals.None
+	var verdict reason.Verdict
 	for i := range findings {
-		found[stateOf(&findings[i])] = true
-		if findings[i].Severity.Exceeds(severity) {
-			severity = findings[i].Severity
-		}
+		verdict.Add(findings[i].Reason, findings[i].Severity)
 	}
-	for _, state := range []actuals.State{actuals.Drift, actuals.Unknown, actuals.Resizing} {
-		if found[state] {
-			return state, severity
-		}
-	}
-	return actuals.OK, severity
+	return verdict.Result()
 }
 
-func stateOf(finding *Finding) actuals.State {
-	switch finding.Reason {
-	case actuals.ResizeInProgress, actuals.ResizeDeferred, actuals.ResizeInfeasible:
-		return actuals.Resizing
-	case actuals.Unverifiable:
-		if finding.Severity.Exceeds(actuals.Info) {
-			return actuals.Unknown
-		}
-	default:
-		if finding.Severity.Exceeds(actuals.Info) {
-			return actuals.Drift
-		}
-	}
-	return actuals.OK
-}
+// IsExpected reports whether the finding is a difference that kubelet or the kernel makes on purpose, such as rounding.
+func (f Finding) IsExpected() bool { return reason.Of(f.Reason).Class == reason.Expected }
 
 // Filter returns the report on only the pods that keep accepts, with the findings about the node itself.
 // State, Severity and Coverage are for those pods. Totals, Limits and Rounding stay the node's.
 func (r *Report) Filter(keep func(*Pod) bool) *Report {
 	filtered := *r
-	filtered.Pods, filtered.Findings, filtered.Coverage = []Pod{}, []Finding{}, Coverage{}
+	filtered.Pods = []Pod{}
+	filtered.Findings = []Finding{}
+	filtered.Coverage = Coverage{}
 	kept := map[types.UID]bool{"": true}
 	for i := range r.Pods {
 		if pod := &r.Pods[i]; keep(pod) {
-			kept[pod.UID], filtered.Pods = true, append(filtered.Pods, *pod)
+			kept[pod.UID] = true
+			filtered.Pods = append(filtered.Pods, *pod)
 			filtered.Coverage.Add(pod)
+		}
+	}
+	filtered.Changes = nil
+	for _, change := range r.Changes {
+		// A pod that has gone is known only by its name.
+		hasGone := !slices.ContainsFunc(r.Pods, func(pod Pod) bool { return pod.UID == change.UID })
+		if kept[change.UID] || (hasGone && keep(&Pod{Namespace: change.Namespace, Name: change.Pod, UID: change.UID})) {
+			filtered.Changes = append(filtered.Changes, change)
+		}
+	}
+	filtered.History = nil
+	for _, past := range r.History {
+		if kept[past.UID] || keep(&Pod{Namespace: past.Namespace, Name: past.Name, UID: past.UID}) {
+			filtered.History = append(filtered.History, past)
 		}
 	}
 	for _, finding := range r.Findings {

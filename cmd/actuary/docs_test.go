@@ -12,9 +12,10 @@ import (
 // TestTheDocsNameOnlyWhatExists checks each link, and each test that a page cites.
 func TestTheDocsNameOnlyWhatExists(t *testing.T) {
 	checkout := os.DirFS("../..")
-	pages, tests := map[string]string{}, strings.Builder{}
+	pages := map[string]string{}
+	tests := strings.Builder{}
 	err := fs.WalkDir(checkout, ".", func(name string, _ fs.DirEntry, err error) error {
-		if err != nil || path.Ext(name) != ".md" && !strings.HasSuffix(name, "_test.go") {
+		if err != nil || (path.Ext(name) != ".md" && !strings.HasSuffix(name, "_test.go")) {
 			return err
 		}
 		text, err := fs.ReadFile(checkout, name)
@@ -40,7 +41,7 @@ func TestTheDocsNameOnlyWhatExists(t *testing.T) {
 				target = path.Join(path.Dir(name), link[1])
 			}
 			heading := "# " + strings.ReplaceAll(link[2], "-", " ") + "\n"
-			if _, err := fs.Stat(checkout, target); err != nil || link[2] != "" && !strings.Contains(strings.ToLower(pages[target]), heading) {
+			if _, err := fs.Stat(checkout, target); err != nil || (link[2] != "" && !strings.Contains(strings.ToLower(pages[target]), heading)) {
 				t.Errorf("%s has the dead link %s", name, link[0])
 			}
 		}

@@ -14,7 +14,8 @@ const manyChanged = 3
 type Follower struct {
 	// Changes must learn of each change in the API.
 	Changes *Changes
-	// Resync is the longest time between two full readings, and Poll the same while the cgroups are not watched.
+	// Resync is the longest time between two full readings, and Poll the same while the cgroups are not watched
+	// or the API cannot be read.
 	Resync, Poll time.Duration
 	// Inotify has the cgroups watched.
 	Inotify bool
@@ -39,27 +40,37 @@ func (f *Follower) Watches() int {
 func (f *Follower) Close() {
 	if f.watcher != nil {
 		f.watcher.Close()
-		f.watcher, f.overflows = nil, 0
+		f.watcher = nil
+		f.overflows = 0
 	}
 }
 
-// changed returns the pods that have changed, or nil if all must be read. A nil Follower always says so.
-func (f *Follower) changed(podCount int) map[string]bool {
+// changed returns the pods that have changed, and whether all must be read. A nil Follower always says that they must.
+func (f *Follower) changed(podCount int, seesAPI bool) (changed changeSet, mustReadAll bool) {
 	if f == nil {
-		return nil
+		return changeSet{}, true
 	}
-	changed, longest := f.Changes.take(), f.Poll
-	if f.watcher != nil {
+	changed = f.Changes.take()
+	longest := f.Poll
+	if f.watcher != nil && seesAPI {
 		longest = f.Resync
+	}
+	if f.watcher != nil {
 		if _, overflows := f.watcher.Counts(); overflows > f.overflows {
 			f.overflows = overflows
 			f.Log.Warn("the inotify queue overflowed, so all cgroups are read again; if this recurs, raise the sysctl fs.inotify.max_queued_events")
 		}
 	}
-	if changed[""] || time.Since(f.fullAt) >= longest || len(changed) > max(podCount/manyChanged, manyChanged) {
-		return nil
+	areMany := len(changed.pods) > max(podCount/manyChanged, manyChanged)
+	return changed, changed.pods[""] || areMany || time.Since(f.fullAt) >= longest
+}
+
+// pingAfter is how long the runtime may go unasked. On a quiet node nothing else shows that it is still there.
+func (f *Follower) pingAfter() time.Duration {
+	if f == nil {
+		return 0
 	}
-	return changed
+	return f.Poll
 }
 
 // cover follows a full reading, whose tree is nil if it failed.
@@ -68,17 +79,19 @@ func (f *Follower) cover(cgroups *cgroup.Hierarchy, tree *cgroup.Tree, startedAt
 		return
 	}
 	f.fullAt = startedAt
-	if !f.Inotify || tree == nil || f.watcher == nil && time.Since(f.failedAt) < f.Resync {
+	failedLately := f.watcher == nil && time.Since(f.failedAt) < f.Resync
+	if !f.Inotify || tree == nil || failedLately {
 		return
 	}
 	var err error
 	if f.watcher == nil {
-		f.watcher, err = cgroups.Watch(f.Changes.PodChanged)
+		f.watcher, err = cgroups.Watch(f.Changes.cgroupChanged)
 	}
 	if err == nil {
 		err = f.watcher.Cover(tree)
 	}
-	if f.check(err); err == nil && !f.failedAt.IsZero() {
+	f.check(err)
+	if err == nil && !f.failedAt.IsZero() {
 		f.failedAt = time.Time{}
 		f.Log.Info("the cgroups are watched again")
 	}

@@ -1,7 +1,8 @@
-// Package observe reads every layer of a live node.
+// Package observe reads every layer of a live node into a verify.Observation.
 package observe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,21 +11,22 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/internal/kube"
-	"github.com/kube-actuary/actuary/agent/internal/kubelet"
+	"github.com/kube-actuary/actuary/agent/internal/observe/kube"
 	"github.com/kube-actuary/actuary/agent/internal/verify"
+	"github.com/kube-actuary/actuary/agent/internal/verify/kubelet"
 	"github.com/kube-actuary/actuary/cgroup"
 )
 
 // API is where the Node and its pods come from.
 type API interface {
-	// Pods must not take the pods named in fresh from a cache.
+	// Pods must not take the pods named in fresh from a cache. An empty name is a pod whose name is not known.
 	Pods(ctx context.Context, fresh []types.NamespacedName) ([]*corev1.Pod, error)
 	Node(ctx context.Context) (*corev1.Node, error)
 }
@@ -51,10 +53,17 @@ type Observer struct {
 	cgroups   *cgroup.Hierarchy
 	runtime   *Runtime
 
-	// pods and tree have each pod as it was last read, and failed says that a layer could not be read then.
-	pods   map[string]*corev1.Pod
-	tree   *cgroup.Tree
-	failed bool
+	// objects has each Pod as it was last read, by the UID that kubelet knows. It outlasts an outage of the API, so that
+	// the runtime is afterwards asked only about the pods that have changed.
+	objects map[string][]*corev1.Pod
+	// seesAPI says that the last reading had the Pods.
+	seesAPI bool
+	// runtimeErr is why the last reading lacked the runtime's records, or nil.
+	runtimeErr error
+	// tree is nil after a failure.
+	tree *cgroup.Tree
+	// pods is what the last observation had.
+	pods []*verify.PodLayers
 }
 
 // New returns an Observer of the named node, whose cgroups are mounted at cgroupDir.
@@ -65,37 +74,83 @@ func New(nodeName string, api API, cgroupDir string, runtime *Runtime) *Observer
 // Cgroups returns the hierarchy that the Observer reads.
 func (o *Observer) Cgroups() *cgroup.Hierarchy { return o.cgroups }
 
-// Focus says which pods a reading must have besides those that have changed, and which not from a cache.
-type Focus struct {
-	// Confirm has the pods to read afresh at every layer. An empty name is a pod whose name is not known.
-	Confirm []types.NamespacedName
-	// Recheck has the pods whose cgroups and records must be read again.
-	Recheck map[types.UID]bool
-	// Keep has, by the UID that kubelet knows, the pods that may be as they were last read.
-	Keep []string
-	// All asks for every pod.
-	All bool
+// Reread says what a reading must not take from any cache, whether or not it has changed.
+type Reread struct {
+	Pods []*verify.PodLayers
+	// Node asks for the list of pods from the API server, and for every cgroup.
+	Node bool
 }
 
-// Observe reads every layer. One that cannot be read is noted in the result.
-func (o *Observer) Observe(ctx context.Context, focus Focus) *verify.Observation {
-	startedAt := time.Now()
-	// These are taken first, so that a change during the reading is noted for the next.
-	changed := o.Follower.changed(len(o.pods))
+func (r Reread) names() []types.NamespacedName {
+	if r.Node {
+		return []types.NamespacedName{{}}
+	}
+	var names []types.NamespacedName
+	for _, pod := range r.Pods {
+		ref := pod.Ref()
+		names = append(names, types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name})
+	}
+	return names
+}
+
+// uidSet has pods by the UID that kubelet knows.
+type uidSet = map[string]bool
+
+// Observe reads what has changed. A layer that cannot be read is noted in the result.
+func (o *Observer) Observe(ctx context.Context, reread Reread) *verify.Observation {
+	// The changes are taken first, so that one which comes during the reading is noted for the next.
+	changed, mustReadAll := o.Follower.changed(len(o.pods), o.seesAPI)
 	observation := &verify.Observation{NodeName: o.nodeName, PageSize: actuals.Bytes(os.Getpagesize()), Errors: map[actuals.Layer]error{}}
-	o.readAPI(ctx, observation, focus.Confirm)
-	if changed == nil || o.failed || focus.All || len(observation.Errors) > 0 || slices.Contains(focus.Confirm, types.NamespacedName{}) {
-		o.readAll(ctx, observation, focus)
-		o.Follower.cover(o.cgroups, o.tree, startedAt)
+	objects := o.readAPI(ctx, observation, reread.names())
+	sawAPI := o.seesAPI
+	o.seesAPI = observation.Errors[actuals.LayerAPI] == nil
+	rereadsNode := reread.Node && o.seesAPI
+	observation.IsFull = mustReadAll || rereadsNode || o.seesAPI != sawAPI || o.tree == nil
+	if !o.seesAPI && o.Follower != nil {
+		// The daemon confirms nothing without the API, and asks for the same in each pass until that is back.
+		reread = Reread{}
+	}
+
+	request := runtimeRequest{listAll: observation.IsFull, isOurs: isAmong(objects, o.seesAPI), pingAfter: o.Follower.pingAfter()}
+	if observation.IsFull {
+		request.changed = o.readAllCgroups(observation, objects, request.isOurs)
 	} else {
-		o.readSome(ctx, observation, focus, changed)
+		for _, pod := range reread.Pods {
+			changed.addCgroup(pod.KubeletUID)
+		}
+		request.changed = o.readChangedCgroups(objects, changed)
 	}
-	o.failed = len(observation.Errors) > 0
-	if o.runtime.Disabled {
-		observation.Errors[actuals.LayerRuntime] = errors.New("it is turned off by --no-cri")
+	for _, pod := range reread.Pods {
+		request.changed[pod.KubeletUID] = true
 	}
+	runtime := o.runtime.read(ctx, request)
+
+	if observation.IsFull {
+		o.pods = keepUnchanged(o.pods, verify.GroupByPod(objects, o.podCgroups(), o.runtime.allPods()))
+	} else {
+		maps.Copy(changed.pods, runtime.updated)
+		o.regroup(changed.pods)
+	}
+	observation.Pods = o.pods
+	observation.Cgroups = o.tree
+	observation.Runtime = runtime.version
+	o.runtimeErr = o.runtimeFailure(runtime, observation)
+	note(observation, actuals.LayerRuntime, o.runtimeErr)
 	observation.At = time.Now()
 	return observation
+}
+
+// runtimeFailure returns why the runtime's records cannot be used, or nil.
+func (o *Observer) runtimeFailure(runtime runtimeState, observation *verify.Observation) error {
+	switch {
+	case runtime.err != nil || !observation.HasForeignRuntime():
+		return runtime.err
+	case runtime.isIdle:
+		return o.runtime.reject(verify.ErrForeignRuntime)
+	default:
+		// The reading that is under way may yet list the node's pods. Until it ends, the last verdict stands.
+		return o.runtimeErr
+	}
 }
 
 func note(observation *verify.Observation, layer actuals.Layer, err error) {
@@ -104,73 +159,163 @@ func note(observation *verify.Observation, layer actuals.Layer, err error) {
 	}
 }
 
-func (o *Observer) readAPI(ctx context.Context, into *verify.Observation, fresh []types.NamespacedName) {
-	var podsErr error
+func (o *Observer) readAPI(ctx context.Context, into *verify.Observation, fresh []types.NamespacedName) []*corev1.Pod {
+	objects, podsErr := o.api.Pods(ctx, fresh)
 	// After a failure, asking again would only wait for the same.
 	nodeErr := errors.New("the API is not available")
-	if into.Pods, podsErr = o.api.Pods(ctx, fresh); podsErr == nil {
+	if podsErr == nil {
 		into.Node, nodeErr = o.api.Node(ctx)
 	}
 	if errors.Is(nodeErr, kube.ErrNoNode) {
 		// No pods are bound to a misspelt name, and that must not make orphans of all that run here.
-		into.Pods, podsErr = nil, nodeErr
+		objects = nil
+		podsErr = nodeErr
 	}
 	note(into, actuals.LayerAPI, podsErr)
 	note(into, actuals.LayerNode, nodeErr)
+	return objects
 }
 
-func (o *Observer) readAll(ctx context.Context, into *verify.Observation, focus Focus) {
-	pods := into.PodsByUID()
-	isOurs := func(uid string) bool { return into.Errors[actuals.LayerAPI] != nil || pods[uid] != nil }
-	tree, err := o.cgroups.Read(isOurs)
-	into.Cgroups = tree
+// isAmong returns a test for the node's own pods, which is safe for concurrent use. Without the API, any pod may be one.
+func isAmong(objects []*corev1.Pod, seesAPI bool) func(uid string) bool {
+	index := sync.OnceValue(func() map[string][]*corev1.Pod { return byKubeletUID(objects, nil) })
+	return func(uid string) bool { return !seesAPI || index()[uid] != nil }
+}
+
+// byKubeletUID indexes the pods that are in only, or all of them if that is nil.
+func byKubeletUID(objects []*corev1.Pod, only uidSet) map[string][]*corev1.Pod {
+	index := map[string][]*corev1.Pod{}
+	for _, object := range objects {
+		if uid := kubelet.UID(object); only == nil || only[uid] {
+			index[uid] = append(index[uid], object)
+		}
+	}
+	return index
+}
+
+func (o *Observer) podCgroups() map[string]*cgroup.Pod {
+	if o.tree == nil {
+		return nil
+	}
+	return o.tree.Pods
+}
+
+// readAllCgroups returns the pods whose records in the runtime may have changed.
+func (o *Observer) readAllCgroups(into *verify.Observation, objects []*corev1.Pod, isOurs func(string) bool) uidSet {
+	startedAt := time.Now()
+	cgroupsBefore := o.podCgroups()
+	objectsBefore := o.objects
+
+	var err error
+	o.tree, err = o.cgroups.Read(isOurs)
 	note(into, actuals.LayerKernel, o.explain(err))
+	o.Follower.cover(o.cgroups, o.tree, startedAt)
+	if o.seesAPI {
+		o.objects = byKubeletUID(objects, nil)
+	}
 
-	into.Runtime, err = o.runtime.readAll(ctx, isOurs, func(uid string) bool {
-		return o.isNew(uid, pods[uid], focus) || o.tree != nil && tree != nil && !reflect.DeepEqual(o.tree.Pods[uid], tree.Pods[uid])
-	})
-	note(into, actuals.LayerRuntime, err)
-	o.pods, o.tree = pods, tree
+	differing := uidSet{}
+	for uid, now := range o.objects {
+		if !haveSameContainers(objectsBefore[uid], now) {
+			differing[uid] = true
+		}
+	}
+	for uid, now := range o.podCgroups() {
+		if !haveSameCgroups(cgroupsBefore[uid], now) {
+			differing[uid] = true
+		}
+	}
+	return differing
 }
 
-// readSome narrows an observation that has all Pods to those that have changed or are in focus, and completes it.
-func (o *Observer) readSome(ctx context.Context, into *verify.Observation, focus Focus, changed map[string]bool) {
-	into.Only = maps.Clone(changed)
-	for _, uid := range focus.Keep {
-		into.Only[uid] = true
+// readChangedCgroups is readAllCgroups for some pods.
+func (o *Observer) readChangedCgroups(objects []*corev1.Pod, changed changeSet) uidSet {
+	differing := uidSet{}
+	if len(changed.pods) == 0 {
+		return differing
 	}
-	into.Pods = slices.DeleteFunc(into.Pods, func(pod *corev1.Pod) bool { return !into.Only[kubelet.UID(pod)] && !focus.Recheck[pod.UID] })
-	pods := into.PodsByUID()
-	for uid := range pods {
-		into.Only[uid] = true
+	current := byKubeletUID(objects, changed.pods)
+	for uid := range changed.pods {
+		if o.seesAPI && o.takeObjects(uid, current[uid]) {
+			differing[uid] = true
+		}
+		// A change of labels or conditions is no reason to read a cgroup that is watched.
+		if !differing[uid] && !changed.cgroups[uid] && o.Follower.Watches() > 0 {
+			continue
+		}
+		cgroupBefore := o.tree.Pods[uid]
+		o.cgroups.Refresh(o.tree, uid)
+		o.Follower.coverPod(uid, o.tree.Pods[uid])
+		if !haveSameCgroups(cgroupBefore, o.tree.Pods[uid]) {
+			differing[uid] = true
+		}
 	}
+	return differing
+}
 
-	tree := *o.tree
-	tree.Pods = make(map[string]*cgroup.Pod, len(into.Only))
-	differs := map[string]bool{}
-	for uid := range into.Only {
-		before := o.tree.Pods[uid]
-		if differs[uid] = o.isNew(uid, pods[uid], focus); differs[uid] || changed[uid] {
-			o.cgroups.Refresh(o.tree, uid)
-			o.Follower.coverPod(uid, o.tree.Pods[uid])
-			differs[uid] = differs[uid] || !reflect.DeepEqual(before, o.tree.Pods[uid])
+// takeObjects keeps what the API now has for a pod, and reports whether its containers have changed.
+func (o *Observer) takeObjects(uid string, now []*corev1.Pod) bool {
+	before := o.objects[uid]
+	o.objects[uid] = now
+	if now == nil {
+		delete(o.objects, uid)
+	}
+	return !haveSameContainers(before, now)
+}
+
+// haveSameContainers reports whether a Pod has changed only in what the runtime has no part in, such as a label.
+func haveSameContainers(before, now []*corev1.Pod) bool {
+	return slices.EqualFunc(before, now, func(a, b *corev1.Pod) bool {
+		return a == b || (a.Generation == b.Generation && reflect.DeepEqual(kubelet.Containers(a), kubelet.Containers(b)))
+	})
+}
+
+// haveSameCgroups leaves out the QoS cgroup, which changes with other pods.
+func haveSameCgroups(before, now *cgroup.Pod) bool {
+	if before == nil || now == nil {
+		return before == now
+	}
+	return reflect.DeepEqual(before.Group, now.Group) && reflect.DeepEqual(before.Containers, now.Containers)
+}
+
+// keepUnchanged gives its old layers to each pod of which a full reading has read nothing anew, so that it is not
+// judged again. Those are the pods with no cgroup, and a node can have thousands that have finished.
+func keepUnchanged(before, now []*verify.PodLayers) []*verify.PodLayers {
+	known := make(map[verify.PodLayers]*verify.PodLayers, len(before))
+	for _, pod := range before {
+		known[*pod] = pod
+	}
+	for i, pod := range now {
+		now[i] = cmp.Or(known[*pod], pod)
+	}
+	return now
+}
+
+// regroup makes new layers for some pods. The others keep theirs.
+func (o *Observer) regroup(uids uidSet) {
+	if len(uids) == 0 {
+		return
+	}
+	var objects []*corev1.Pod
+	cgroups := map[string]*cgroup.Pod{}
+	records := map[string]*verify.RuntimePod{}
+	for uid := range uids {
+		if o.seesAPI {
+			objects = append(objects, o.objects[uid]...)
 		}
 		if group := o.tree.Pods[uid]; group != nil {
-			tree.Pods[uid] = group
+			cgroups[uid] = group
 		}
-		if o.pods[uid] = pods[uid]; pods[uid] == nil {
-			delete(o.pods, uid)
+		if record := o.runtime.pod(uid); record != nil {
+			records[uid] = record
 		}
 	}
-	var err error
-	into.Runtime, err = o.runtime.readSome(ctx, differs)
-	into.Cgroups = &tree
-	note(into, actuals.LayerRuntime, err)
-}
-
-// isNew reports whether the last reading of a pod's cgroups and records cannot serve, even if no cgroup has changed.
-func (o *Observer) isNew(uid string, pod *corev1.Pod, focus Focus) bool {
-	return pod == nil || pod != o.pods[uid] || focus.Recheck[pod.UID]
+	pods := slices.DeleteFunc(slices.Clone(o.pods), func(pod *verify.PodLayers) bool { return uids[pod.KubeletUID] })
+	for _, pod := range verify.GroupByPod(objects, cgroups, records) {
+		at, _ := slices.BinarySearchFunc(pods, pod, verify.ComparePods)
+		pods = slices.Insert(pods, at, pod)
+	}
+	o.pods = pods
 }
 
 // explain adds to a failure to read the cgroups what to do about it.
@@ -181,7 +326,7 @@ func (o *Observer) explain(err error) error {
 	case errors.Is(err, cgroup.ErrV1):
 		return fmt.Errorf("%s: %w", o.cgroupDir, err)
 	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("%s: %w: run as root", o.cgroupDir, err)
+		return fmt.Errorf("%s: %w: %s", o.cgroupDir, err, verify.PermissionAdvice)
 	default:
 		return fmt.Errorf("%s: %w: run on a Kubernetes node, or mount the node's /sys/fs/cgroup and give it as --cgroup-root", o.cgroupDir, err)
 	}

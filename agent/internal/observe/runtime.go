@@ -1,219 +1,253 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
 	"maps"
+	"reflect"
 	"slices"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kube-actuary/actuary/agent/internal/verify"
 	"github.com/kube-actuary/actuary/cri"
 )
 
 const (
-	// callTimeout allows for a runtime that is busy. One that is stalled on an update blocks reads for good.
-	callTimeout = 5 * time.Second
-	// readTimeout bounds a whole reading, however many containers stall.
-	readTimeout = 20 * time.Second
-	// parallelCalls lets a reading go on past a stalled container without crowding out kubelet.
-	parallelCalls = 4
-	// maxRecordAge is how long a record that changes with no trace in the API or the kernel can go unseen.
-	maxRecordAge = 10 * time.Minute
+	// patience is how long a pass of the daemon waits for the runtime. The kernel's values need no record to be judged.
+	patience = 150 * time.Millisecond
+	// retryAfter spaces the attempts to read a runtime that has failed.
+	retryAfter = time.Second
 )
 
-// Runtime reads the container runtime, and asks about a container only if it is new or may have changed.
+// ErrRuntimePending means that the first reading of the runtime is still under way.
+var ErrRuntimePending = errors.New("it has not answered yet")
+
+// Runtime keeps the runtime's records of each pod. It reads them in the background, so that a slow runtime delays no verdict.
 type Runtime struct {
 	// Socket is the CRI socket, or "" to find one under HostRoot.
 	Socket, HostRoot string
 	// Disabled leaves the runtime alone.
 	Disabled bool
+	// Late is called when records arrive after their pass has ended. If it is nil, each pass waits for its records.
+	Late func()
 
-	client  *cri.Client
+	mu sync.Mutex
+	// connection is used outside mu only by the goroutine that reads, while done is set.
+	connection connection
+	client     *cri.Client
+	version    cri.Version
+	pods       map[string]*verify.RuntimePod
+	updated    uidSet
+	err        error
+	// askedAt is when the last reading ended. It is zero before the first.
+	askedAt time.Time
+
+	// queued is what the next reading must do, if isQueued.
+	queued   runtimeRequest
+	isQueued bool
+	// done is closed when the reading goroutine ends, and stop makes it end. Both are nil while there is none.
+	done chan struct{}
+	stop context.CancelFunc
+	// isLate says that no pass waits for that goroutine.
+	isLate bool
+}
+
+// runtimeRequest says what to read.
+type runtimeRequest struct {
+	// listAll lists every pod, to find those that have come or gone.
+	listAll bool
+	// changed has the pods whose records may have changed.
+	changed uidSet
+	isOurs  func(uid string) bool
+	// pingAfter is how long the runtime may go unasked, if there is nothing to read.
+	pingAfter time.Duration
+}
+
+// runtimeState is what a pass learns about the runtime as a whole.
+type runtimeState struct {
 	version cri.Version
-	// pods is by UID.
-	pods map[string]*podRecords
+	err     error
+	// updated has the pods whose records are not those of the last pass.
+	updated uidSet
+	isIdle  bool
 }
 
-type podRecords struct {
-	sandboxes  []cri.Sandbox
-	containers []record
-}
-
-type record struct {
-	container cri.Container
-	// readAt is zero if the container is only listed.
-	readAt time.Time
-}
-
-// Close releases the connection. A later reading makes a new one.
+// Close ends any reading, and releases the connection.
 func (r *Runtime) Close() {
-	if r.client != nil {
-		_ = r.client.Close()
+	r.mu.Lock()
+	done := r.done
+	stop := r.stop
+	r.isQueued = false
+	r.mu.Unlock()
+	if done != nil {
+		stop()
+		<-done
 	}
-	// A restarted runtime may have other records, or be on another socket.
-	r.client, r.pods = nil, nil
+	r.connection.close()
 }
 
 // Reapply has the runtime apply a container's recorded resources again.
 func (r *Runtime) Reapply(ctx context.Context, containerID string) error {
-	if r.client == nil {
+	r.mu.Lock()
+	client := r.client
+	r.mu.Unlock()
+	if client == nil {
 		return errors.New("the runtime is not connected")
 	}
-	return r.client.Reapply(ctx, containerID)
+	return client.Reapply(ctx, containerID)
 }
 
-// readAll can return both a result and an error, if only some containers could not be read.
-func (r *Runtime) readAll(ctx context.Context, isOurs, changed func(podUID string) bool) (*verify.Runtime, error) {
+// pod returns the records of one pod, or nil.
+func (r *Runtime) pod(uid string) *verify.RuntimePod {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.pods[uid]
+}
+
+func (r *Runtime) allPods() map[string]*verify.RuntimePod {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.pods)
+}
+
+// read starts a reading, and waits for it as long as a pass can.
+func (r *Runtime) read(ctx context.Context, request runtimeRequest) runtimeState {
 	if r.Disabled {
-		return nil, nil
+		return runtimeState{err: errors.New("it is turned off by --no-cri")}
 	}
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	var err error
-	if r.client == nil {
-		err = r.connect(ctx, isOurs)
-	}
-	listed := map[string]*podRecords{}
-	if err == nil {
-		err = r.list(ctx, "", listed)
-	}
-	if err != nil {
-		r.Close()
-		return nil, explainRuntime(err)
-	}
-	err = r.inspect(ctx, listed, changed)
-	r.pods = listed
-	return r.stateOf(maps.Keys(listed)), explainRuntime(err)
-}
-
-// readSome is readAll for the pods in changed, after a reading that worked. Those that are false come from the cache.
-func (r *Runtime) readSome(ctx context.Context, changed map[string]bool) (*verify.Runtime, error) {
-	if r.Disabled {
-		return nil, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	// On a quiet node this is all that shows that the runtime is still there.
-	_, err := r.client.Version(ctx)
-	listed := map[string]*podRecords{}
-	for uid, isChanged := range changed {
-		if isChanged && err == nil {
-			err = r.list(ctx, uid, listed)
+	if done := r.enqueue(ctx, request); done != nil {
+		var impatient <-chan time.Time
+		if r.Late != nil {
+			impatient = time.After(patience)
+		}
+		select {
+		case <-done:
+		case <-impatient:
 		}
 	}
-	if err != nil {
-		r.Close()
-		return nil, explainRuntime(err)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	state := runtimeState{version: r.version, err: r.err, updated: r.updated, isIdle: r.done == nil}
+	if r.askedAt.IsZero() {
+		state.err = ErrRuntimePending
 	}
-	err = r.inspect(ctx, listed, func(uid string) bool { return changed[uid] })
-	for uid, isChanged := range changed {
-		if isChanged {
-			delete(r.pods, uid)
-		}
-	}
-	maps.Copy(r.pods, listed)
-	return r.stateOf(maps.Keys(changed)), explainRuntime(err)
-}
-
-func (r *Runtime) stateOf(uids iter.Seq[string]) *verify.Runtime {
-	state := &verify.Runtime{Version: r.version}
-	for uid := range uids {
-		if pod := r.pods[uid]; pod != nil {
-			state.Sandboxes = append(state.Sandboxes, pod.sandboxes...)
-			for _, known := range pod.containers {
-				state.Containers = append(state.Containers, known.container)
-			}
-		}
-	}
+	r.updated = uidSet{}
+	r.isLate = !state.isIdle
 	return state
 }
 
-func (r *Runtime) connect(ctx context.Context, isOurs func(string) bool) (err error) {
-	if r.Socket == "" {
-		r.client, err = cri.Find(ctx, r.HostRoot, callTimeout, isOurs)
-	} else {
-		r.client, err = cri.Dial(ctx, r.Socket, callTimeout)
+// enqueue returns what to wait for. It returns nil if there is nothing to read, or if an earlier reading is still running.
+func (r *Runtime) enqueue(ctx context.Context, request runtimeRequest) <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.pods == nil {
+		r.pods = map[string]*verify.RuntimePod{}
+		r.updated = uidSet{}
+		r.queued.changed = uidSet{}
 	}
+	for uid := range request.changed {
+		r.queued.changed[uid] = true
+		if pod := r.pods[uid]; pod != nil {
+			stale := *pod
+			stale.IsStale = true
+			r.set(uid, &stale)
+		}
+	}
+	r.queued.listAll = r.queued.listAll || request.listAll
+	r.queued.isOurs = request.isOurs
+
+	hasWork := r.queued.listAll || len(r.queued.changed) > 0
+	if r.done != nil {
+		r.isQueued = hasWork
+		return nil
+	}
+	sinceAsked := time.Since(r.askedAt)
+	isBackingOff := r.err != nil && r.Late != nil && sinceAsked < retryAfter
+	if isBackingOff || (!hasWork && sinceAsked < request.pingAfter) {
+		return nil
+	}
+	r.isQueued = true
+	r.isLate = false
+	r.done = make(chan struct{})
+	ctx, r.stop = context.WithCancel(ctx)
+	go r.work(ctx)
+	return r.done
+}
+
+func (r *Runtime) set(uid string, pod *verify.RuntimePod) {
+	r.updated[uid] = true
+	r.pods[uid] = pod
+	if pod == nil {
+		delete(r.pods, uid)
+	}
+}
+
+// work reads until nothing is queued, or a reading fails.
+func (r *Runtime) work(ctx context.Context) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.isQueued {
+		request := r.queued
+		r.queued = runtimeRequest{changed: uidSet{}, isOurs: request.isOurs}
+		r.isQueued = false
+
+		r.mu.Unlock()
+		pods, err := r.connection.read(ctx, r.Socket, r.HostRoot, request)
+		r.mu.Lock()
+
+		errorChanged := r.askedAt.IsZero() || (err == nil) != (r.err == nil)
+		r.store(pods, err)
+		if r.isLate && (errorChanged || len(r.updated) > 0) {
+			r.Late()
+		}
+	}
+	r.stop()
+	done := r.done
+	r.done = nil
+	close(done)
+}
+
+// store takes the result of a reading. After a failure the old records stay, so that no finding changes its reason.
+func (r *Runtime) store(pods map[string]*verify.RuntimePod, err error) {
+	for uid, pod := range pods {
+		if pod != nil && r.queued.changed[uid] {
+			pod.IsStale = true
+		}
+		if !isSameReading(r.pods[uid], pod) {
+			r.set(uid, pod)
+		}
+	}
+	r.client = r.connection.client
+	r.version = cmp.Or(r.connection.version, r.version)
+	r.askedAt = time.Now()
+	r.err = explainRuntime(err)
 	if err != nil {
-		return err
+		r.queued.listAll = true
+		r.isQueued = false
 	}
-	r.version, err = r.client.Version(ctx)
-	return err
 }
 
-// list adds what the runtime lists for one pod, or with "" for all.
-func (r *Runtime) list(ctx context.Context, podUID string, into map[string]*podRecords) error {
-	sandboxes, err := r.client.Sandboxes(ctx, podUID)
-	if err != nil {
-		return err
+// isSameReading reports whether a pod was only listed again, as happens to all when several have changed.
+// A pod that was asked about is never the same, as it has been marked stale.
+func isSameReading(before, now *verify.RuntimePod) bool {
+	if before == nil || now == nil {
+		return before == now
 	}
-	containers, err := r.client.Containers(ctx, podUID)
-	of := func(pod cri.PodRef) *podRecords {
-		// A runtime that ignores the filter must not list a pod twice.
-		if podUID != "" && pod.UID != podUID {
-			return &podRecords{}
-		}
-		if into[pod.UID] == nil {
-			into[pod.UID] = &podRecords{}
-		}
-		return into[pod.UID]
-	}
-	for _, sandbox := range sandboxes {
-		pod := of(sandbox.Pod)
-		pod.sandboxes = append(pod.sandboxes, sandbox)
-	}
-	for _, container := range containers {
-		pod := of(container.Pod)
-		pod.containers = append(pod.containers, record{container: container})
-	}
-	return err
+	return before.IsStale == now.IsStale && slices.Equal(before.Sandboxes, now.Sandboxes) && reflect.DeepEqual(before.Containers, now.Containers)
 }
 
-// known returns the last record of a listed container, if that can still serve.
-func (r *Runtime) known(listed cri.Container, podChanged bool) (record, bool) {
-	if pod := r.pods[listed.Pod.UID]; pod != nil {
-		for _, known := range pod.containers {
-			if known.container.ID == listed.ID && known.container.State == listed.State && !known.readAt.IsZero() {
-				return known, listed.State == cri.Exited || time.Since(known.readAt) < maxRecordAge && !podChanged
-			}
-		}
-	}
-	return record{}, false
-}
-
-// inspect completes the listed containers, drops those that have gone, and returns the first failure.
-func (r *Runtime) inspect(ctx context.Context, listed map[string]*podRecords, changed func(string) bool) error {
-	var calls errgroup.Group
-	calls.SetLimit(parallelCalls)
-	for uid, pod := range listed {
-		podChanged := changed(uid)
-		for i := range pod.containers {
-			slot := &pod.containers[i]
-			if known, ok := r.known(slot.container, podChanged); ok {
-				*slot = known
-				continue
-			}
-			calls.Go(func() error {
-				container, err := r.client.Inspect(ctx, slot.container.ID)
-				if err != nil && !errors.Is(err, cri.ErrNotFound) {
-					return err
-				}
-				*slot = record{container: container, readAt: time.Now()}
-				return nil
-			})
-		}
-	}
-	err := calls.Wait()
-	for _, pod := range listed {
-		pod.containers = slices.DeleteFunc(pod.containers, func(gone record) bool { return gone.container.ID == "" })
-	}
-	return err
+// reject gives up a runtime that is not the node's, so that the next reading looks for one again. Nothing may be reading.
+func (r *Runtime) reject(why error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	err := fmt.Errorf("%s: %w", r.client.Socket(), why)
+	r.connection.fail(err)
+	r.store(nil, err)
+	return r.err
 }
 
 // explainRuntime adds to a failure what to do about it.
@@ -221,10 +255,10 @@ func explainRuntime(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, cri.ErrNoSocket), errors.Is(err, fs.ErrNotExist), errors.Is(err, cri.ErrNotCRI):
+	case errors.Is(err, cri.ErrNoSocket), errors.Is(err, fs.ErrNotExist), errors.Is(err, cri.ErrNotCRI), errors.Is(err, verify.ErrForeignRuntime):
 		return fmt.Errorf("%w: give the socket that kubelet uses as --cri-socket, and in a pod mount its directory", err)
 	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("%w: run as root", err)
+		return fmt.Errorf("%w: %s", err, verify.PermissionAdvice)
 	default:
 		return fmt.Errorf("%w: check that the runtime is up", err)
 	}

@@ -1,7 +1,7 @@
 // Package publish keeps the Node's annotations up to date with as few writes as will do.
 //
-// Every write sends the whole Node to etcd and to all who watch Nodes. So an alarm goes out at once, within a
-// rate limit; other changes are gathered; and otherwise there is only a heartbeat.
+// Every write sends the whole Node to etcd and to all who watch Nodes. So an alarm or a shrink goes out at once, within
+// a rate limit; other changes are gathered; and otherwise there is only a heartbeat.
 package publish
 
 import (
@@ -16,7 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/internal/kube"
+	"github.com/kube-actuary/actuary/agent/internal/observe/kube"
 	"github.com/kube-actuary/actuary/agent/internal/verify"
 )
 
@@ -27,11 +27,21 @@ const (
 	heartbeat   = 10 * time.Minute
 	firstRetry  = time.Second
 	longestWait = 2 * time.Minute
+	// compareEvery spaces the comparisons of a report with the Node while nothing is urgent. Each encodes the annotation.
+	compareEvery = 20 * time.Second
+	// failingAfter is the back-off that follows the third failure in a row.
+	failingAfter = 4 * firstRetry
 )
 
 // Annotator writes the Node's annotations.
 type Annotator interface {
 	AnnotateNode(ctx context.Context, annotations kube.Annotations, ifVersion string) (version string, err error)
+}
+
+// offer is what there is to publish.
+type offer struct {
+	*verify.Report
+	hold *actuals.Hold
 }
 
 // Publisher writes reports to one Node.
@@ -41,21 +51,24 @@ type Publisher struct {
 	wake      chan struct{}
 
 	mu     sync.Mutex
-	report verify.Digest
-	node   *corev1.Node
+	latest offer
+	// failure is why the annotations cannot be written, once that has lasted.
+	failure error
 
 	// The rest belongs to Run.
 	limiter *rate.Limiter
 	// onNode is what the Node held at version. It is nil if a key was missing or damaged.
 	onNode  *actuals.Actuals
 	version string
-	// alarms is those of the last report that the Node was known to reflect. It is nil at first.
-	alarms *string
+	// told is from the last report that the Node was known to reflect. It is nil at first.
+	told *headlines
 	// gatherUntil is when the changes that can wait are written. It is zero if there are none.
 	gatherUntil time.Time
-	heartbeat   time.Duration
-	retryAt     time.Time
-	retryIn     time.Duration
+	// comparedAt is when a report was last compared with the Node.
+	comparedAt time.Time
+	heartbeat  time.Duration
+	retryAt    time.Time
+	retryIn    time.Duration
 	// limit is the size that fitted the last time. Other writers can leave the Node too full for the list of pods.
 	limit int
 }
@@ -68,10 +81,23 @@ func New(annotator Annotator, log *slog.Logger) *Publisher {
 	}
 }
 
-// Offer hands over the latest report, and the Node as last seen or nil. It does not block.
-func (p *Publisher) Offer(r verify.Digest, node *corev1.Node) {
+// Failure returns why the annotations cannot be written, if that has gone on for several tries, or nil.
+func (p *Publisher) Failure() error {
 	p.mu.Lock()
-	p.report, p.node = r, node
+	defer p.mu.Unlock()
+	return p.failure
+}
+
+func (p *Publisher) setFailure(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.failure = err
+}
+
+// Offer hands over the latest report, and the hold or nil. It does not block.
+func (p *Publisher) Offer(r *verify.Report, hold *actuals.Hold) {
+	p.mu.Lock()
+	p.latest = offer{r, hold}
 	p.mu.Unlock()
 	select {
 	case p.wake <- struct{}{}:
@@ -99,14 +125,16 @@ func (p *Publisher) Run(ctx context.Context) {
 // step writes if that is due, and returns when to look again.
 func (p *Publisher) step(ctx context.Context) (next time.Time, pending bool) {
 	p.mu.Lock()
-	r, node := p.report, p.node
+	r := p.latest
 	p.mu.Unlock()
 	now := time.Now()
-	if node != nil && kube.IsNewer(node.ResourceVersion, p.version) {
-		p.onNode, p.version = published(node), node.ResourceVersion
+	if node := r.Node; node != nil && kube.IsNewer(node.ResourceVersion, p.version) {
+		p.onNode = published(node)
+		p.version = node.ResourceVersion
 	}
 	due, pending := p.due(r, now)
 	if !pending {
+		p.setFailure(nil)
 		return time.Time{}, false
 	}
 	if wait := (1 - p.limiter.TokensAt(now)) * float64(writeEvery); wait > 0 {
@@ -134,30 +162,42 @@ func published(node *corev1.Node) *actuals.Actuals {
 }
 
 // due returns when a report should be written, rate limits aside.
-func (p *Publisher) due(r verify.Digest, now time.Time) (time.Time, bool) {
+func (p *Publisher) due(r offer, now time.Time) (time.Time, bool) {
 	if p.onNode == nil {
 		return now, true
 	}
 	// The heartbeat goes by the report's time and not the clock's, so a stale report renews nothing.
-	if r.ObservedAt.Sub(p.onNode.ObservedAt).Abs() >= p.heartbeat {
+	if r.At.Sub(p.onNode.ObservedAt).Abs() >= p.heartbeat {
 		return now, true
 	}
-	current := alarms(r.Report)
-	if content(Summarize(r, p.limit)) == content(*p.onNode) {
-		p.alarms, p.gatherUntil = &current, time.Time{}
+	// Only what this agent last told counts from here on. So it does not overwrite another agent at once, and two cannot fight.
+	if p.told == nil {
+		p.told = headlinesOnNode(p.onNode)
+	}
+	current := headlinesOf(r.Report, r.hold)
+	isUrgent := current.cannotWait(p.told)
+	if !isUrgent && now.Before(p.gatherUntil) {
+		return p.gatherUntil, true
+	}
+	if compareAt := p.comparedAt.Add(compareEvery); !isUrgent && p.gatherUntil.IsZero() && now.Before(compareAt) {
+		return compareAt, true
+	}
+	p.comparedAt = now
+	if content(Summarize(r.Report, r.hold, p.limit)) == content(*p.onNode) {
+		p.told = current
+		p.gatherUntil = time.Time{}
 		return time.Time{}, false
 	}
-	// What another agent wrote is not overwritten at once, so two on one node cannot fight.
-	if p.alarms == nil && (current != "" || p.onNode.Severity.Exceeds(actuals.Info)) || p.alarms != nil && *p.alarms != current {
+	if isUrgent {
 		return now, true
 	}
 	if p.gatherUntil.IsZero() {
-		p.gatherUntil = now.Add(between(gatherUpTo*3/4, gatherUpTo))
+		p.gatherUntil = now.Add(between(gatherUpTo*3/4, gatherUpTo-compareEvery))
 	}
 	return p.gatherUntil, true
 }
 
-func (p *Publisher) write(ctx context.Context, r verify.Digest) error {
+func (p *Publisher) write(ctx context.Context, r offer) error {
 	err := p.patch(ctx, r, maxBytes)
 	if apierrors.IsInvalid(err) {
 		// All of a Node's annotations together may take 256 KiB. The totals matter more than the list of pods.
@@ -169,19 +209,25 @@ func (p *Publisher) write(ctx context.Context, r verify.Digest) error {
 	if p.retryIn > 0 {
 		p.log.Info("publishing works again")
 	}
-	p.alarms, p.gatherUntil, p.heartbeat, p.retryIn = new(alarms(r.Report)), time.Time{}, nextHeartbeat(), 0
+	p.setFailure(nil)
+	p.told = headlinesOf(r.Report, r.hold)
+	p.gatherUntil = time.Time{}
+	p.heartbeat = nextHeartbeat()
+	p.retryIn = 0
 	return nil
 }
 
-func (p *Publisher) patch(ctx context.Context, r verify.Digest, limit int) error {
-	summary := Summarize(r, limit)
+func (p *Publisher) patch(ctx context.Context, r offer, limit int) error {
+	summary := Summarize(r.Report, r.hold, limit)
 	version, err := p.annotator.AnnotateNode(ctx, kube.Annotations{
 		actuals.ActualsKey:    new(encode(summary)),
 		actuals.StateKey:      new(string(summary.State)),
 		actuals.ValidUntilKey: new(summary.ValidUntil.Format(time.RFC3339)),
 	}, "")
 	if err == nil {
-		p.onNode, p.version, p.limit = &summary, version, limit
+		p.onNode = &summary
+		p.version = version
+		p.limit = limit
 	}
 	return err
 }
@@ -191,6 +237,9 @@ func (p *Publisher) backOff(ctx context.Context, err error) {
 		p.log.Error("cannot publish on the Node; will keep trying", "error", err)
 	}
 	p.retryIn = min(max(2*p.retryIn, firstRetry), longestWait)
+	if p.retryIn >= failingAfter {
+		p.setFailure(err)
+	}
 	p.retryAt = time.Now().Add(between(p.retryIn/2, p.retryIn))
 }
 

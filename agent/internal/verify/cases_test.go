@@ -19,8 +19,7 @@ import (
 
 // node is a healthy node with the pods web and other, and handles on each layer of web for a test to spoil.
 type node struct {
-	*verify.Observation
-	options   verify.Options
+	*reading
 	pod       *corev1.Pod
 	status    *corev1.ContainerStatus
 	sandbox   *cri.Sandbox
@@ -38,22 +37,21 @@ func newNode(m machine, web size) *node {
 	o := m.observe(one("web", web), one("other", size{200, 400, 32 * mi, 64 * mi}))
 	group := o.Cgroups.Pods["uid-web"]
 	return &node{
-		Observation: o, pod: o.Pods[0], status: &o.Pods[0].Status.ContainerStatuses[0],
-		sandbox: &o.Runtime.Sandboxes[0], runtime: &o.Runtime.Containers[0], podGroup: group, container: group.Containers["web.c0"],
+		reading: o, pod: o.objects[0], status: &o.objects[0].Status.ContainerStatuses[0],
+		sandbox: &o.sandboxes[0], runtime: &o.containers[0], podGroup: group, container: group.Containers["web.c0"],
 	}
 }
-
-func (n *node) verify() *report.Report { return verify.Verify(n.Observation, n.options).Report }
 
 func (n *node) lose(layer actuals.Layer) {
 	n.Errors[layer] = errors.New("lost")
 	switch layer {
 	case actuals.LayerAPI:
-		n.Pods = nil
+		n.objects = nil
 	case actuals.LayerNode:
 		n.Node = nil
 	case actuals.LayerRuntime:
-		n.Runtime = nil
+		n.sandboxes = nil
+		n.containers = nil
 	case actuals.LayerKernel:
 		n.Cgroups = nil
 	}
@@ -67,11 +65,15 @@ func (n *node) ask(s size) {
 
 // admit has kubelet start on the spec.
 func (n *node) admit(reason string, age time.Duration) {
-	n.pod.Status.ObservedGeneration, n.status.AllocatedResources = n.pod.Generation, n.pod.Spec.Containers[0].Resources.Requests
+	n.pod.Status.ObservedGeneration = n.pod.Generation
+	n.status.AllocatedResources = n.pod.Spec.Containers[0].Resources.Requests
 	addCondition(n.pod, corev1.PodResizeInProgress, reason, age)
 }
 
-func (n *node) withoutGenerations() { n.pod.Generation, n.pod.Status.ObservedGeneration = 0, 0 }
+func (n *node) withoutGenerations() {
+	n.pod.Generation = 0
+	n.pod.Status.ObservedGeneration = 0
+}
 
 func bytes(value int64) cgroup.Setting[cgroup.Bytes] { return setting[cgroup.Bytes](value) }
 
@@ -106,19 +108,29 @@ func TestUnreadableLayers(t *testing.T) {
 		}, actuals.Drift, []string{"info Unverifiable", "critical KernelMismatch web/c0 memory.limit 128Mi 64Mi"}},
 		{"no API still compares the runtime, if asked", func(n *node) {
 			n.lose(actuals.LayerAPI)
-			n.options.RuntimeStandsIn, n.container.MemoryMax = true, bytes(64*mi)
+			n.runtimeStandsIn = true
+			n.container.MemoryMax = bytes(64 * mi)
 		}, actuals.Drift, []string{"warning Unverifiable", "critical KernelMismatch web/c0 memory.limit 128Mi 64Mi"}},
 		{"the cgroups of another node", func(n *node) {
 			n.Cgroups.Pods = map[string]*cgroup.Pod{"some-stranger": n.podGroup}
 		}, actuals.Unknown, []string{"warning Unverifiable"}},
-		{"one pod's cgroup is not found", func(n *node) { delete(n.Cgroups.Pods, "uid-web") }, actuals.OK, []string{"info Unverifiable web"}},
+		{"one pod's cgroup is not found", func(n *node) { delete(n.Cgroups.Pods, "uid-web") }, actuals.Unknown, []string{"warning Unverifiable web"}},
 		{"no container's cgroup is found", func(n *node) {
-			n.podGroup.Containers, n.Cgroups.Pods["uid-other"].Containers = nil, nil
-		}, actuals.Unknown, []string{"warning Unverifiable", "info Unverifiable web/c0", "info Unverifiable other/c0"}},
+			n.podGroup.Containers = nil
+			n.Cgroups.Pods["uid-other"].Containers = nil
+		}, actuals.Drift, []string{"warning OutsidePodCgroup web/c0", "warning OutsidePodCgroup other/c0"}},
+		{"one container's cgroup is not found, and no runtime says why", func(n *node) {
+			n.lose(actuals.LayerRuntime)
+			n.podGroup.Containers = nil
+		}, actuals.Unknown, []string{"info Unverifiable", "warning Unverifiable web/c0"}},
 		{"a file cannot be read", func(n *node) {
-			n.container.MemoryMax, n.container.Err = cgroup.Setting[cgroup.Bytes]{}, fs.ErrPermission
+			n.container.MemoryMax = cgroup.Setting[cgroup.Bytes]{}
+			n.container.Err = fs.ErrPermission
 		}, actuals.Unknown, []string{"warning Unverifiable web/c0"}},
-		{"a container exits during the pass", func(n *node) { n.podGroup.Containers, n.runtime.State = nil, cri.Exited }, actuals.OK, nil},
+		{"a container exits during the pass", func(n *node) {
+			n.podGroup.Containers = nil
+			n.runtime.State = cri.Exited
+		}, actuals.OK, nil},
 		{"a pod's cgroup goes before its status", func(n *node) {
 			n.pod.DeletionTimestamp = &metav1.Time{Time: now}
 			n.pod.Generation++
@@ -139,7 +151,7 @@ func TestResizeStates(t *testing.T) {
 		{"stuck", func(n *node) { n.ask(larger); n.admit("", 301*time.Second) }, actuals.Drift, []string{"warning ResizeStuck web"}},
 		{"never observed", func(n *node) {
 			n.ask(larger)
-			n.options.FirstSeen = map[verify.Key]time.Time{{UID: "uid-web", Reason: actuals.ResizeInProgress}: now.Add(-time.Hour)}
+			n.past.Open = []*verify.Finding{{Pod: verify.PodRef{UID: "uid-web"}, Reason: actuals.ResizeInProgress, Since: now.Add(-time.Hour)}}
 		}, actuals.Drift, []string{"warning ResizeStuck web"}},
 		{"kubelet lacks the usage of a container", func(n *node) {
 			n.ask(larger)
@@ -159,12 +171,14 @@ func TestResizeStates(t *testing.T) {
 		{"failed half way", func(n *node) {
 			n.ask(larger)
 			n.admit("Error", time.Hour)
-			n.podGroup.MemoryMax, n.container.MemoryMax = bytes(512*mi), bytes(200*mi)
+			n.podGroup.MemoryMax = bytes(512 * mi)
+			n.container.MemoryMax = bytes(200 * mi)
 		}, actuals.Drift, []string{"warning ResizeFailed web"}},
 		{"a value outside the resize is a second cause", func(n *node) {
 			n.ask(larger)
 			n.admit("Error", time.Hour)
-			n.container.MemoryMax, n.podGroup.MemoryMax = bytes(64*mi), bytes(100*mi)
+			n.container.MemoryMax = bytes(64 * mi)
+			n.podGroup.MemoryMax = bytes(100 * mi)
 		}, actuals.Drift, []string{
 			"warning ResizeFailed web", "critical KernelMismatch web/c0 memory.limit 256Mi 64Mi", "critical PodCgroupMismatch web memory.limit 256Mi 100Mi",
 		}},
@@ -176,7 +190,9 @@ func TestResizeStates(t *testing.T) {
 		{"a size in between, with the container down for it", func(n *node) {
 			n.ask(larger)
 			n.admit("", time.Second)
-			n.podGroup.MemoryMax, n.podGroup.Containers, n.runtime.State = bytes(100*mi), nil, cri.Exited
+			n.podGroup.MemoryMax = bytes(100 * mi)
+			n.podGroup.Containers = nil
+			n.runtime.State = cri.Exited
 		}, actuals.Resizing, []string{"info ResizeInProgress web"}},
 		{"a pending resize hides no fault", func(n *node) {
 			n.ask(larger)
@@ -189,7 +205,9 @@ func TestResizeStates(t *testing.T) {
 			n.pod.Status.ObservedGeneration = 0
 		}, actuals.Resizing, []string{"info ResizeInProgress web"}},
 		{"1.33: a pod that was never resized", func(n *node) {
-			n.pod.Status.ObservedGeneration, n.runtime.Record.MemoryLimit, n.container.MemoryMax = 0, 64*mi, bytes(64*mi)
+			n.pod.Status.ObservedGeneration = 0
+			n.runtime.Record.MemoryLimit = 64 * mi
+			n.container.MemoryMax = bytes(64 * mi)
 			n.status.Resources = size{500, 800, 64 * mi, 64 * mi}.requirements()
 		}, actuals.Drift, []string{"critical RuntimeMismatch web/c0 memory.limit 128Mi 64Mi"}},
 		{"1.27: status.resize", func(n *node) {
@@ -200,11 +218,14 @@ func TestResizeStates(t *testing.T) {
 		{"1.32: no allocatedResources", func(n *node) {
 			n.ask(larger)
 			n.withoutGenerations()
-			n.pod.Status.Resize, n.status.AllocatedResources = "Proposed", nil
+			n.pod.Status.Resize = "Proposed"
+			n.status.AllocatedResources = nil
 		}, actuals.Resizing, []string{"info ResizeInProgress web"}},
 		{"resize is off, so the spec is the allocation", func(n *node) {
 			n.withoutGenerations()
-			n.status.AllocatedResources, n.status.Resources, n.container.MemoryMax = nil, nil, bytes(64*mi)
+			n.status.AllocatedResources = nil
+			n.status.Resources = nil
+			n.container.MemoryMax = bytes(64 * mi)
 		}, actuals.Drift, []string{"critical KernelMismatch web/c0 memory.limit 128Mi 64Mi"}},
 	})
 }
@@ -213,33 +234,48 @@ func TestRuntimes(t *testing.T) {
 	unlimited := usualMachine().group("/", files{100, -1, -1})
 	run(t, []verdict{
 		{"cri-dockerd reports no resources", func(n *node) {
-			n.runtime.Record, n.container.CPUMax.Quota = nil, cgroup.Max[cgroup.Microseconds]()
+			n.runtime.Record = nil
+			n.container.CPUMax.Quota = cgroup.Max[cgroup.Microseconds]()
 		}, actuals.Drift, []string{"warning KernelMismatch web/c0 cpu.limit 800m unlimited"}},
-		{"CRI-O is back at creation values", func(n *node) {
-			n.runtime.Record.MemoryLimit, n.status.Resources = 64*mi, size{500, 800, 64 * mi, 64 * mi}.requirements()
+		{"a record that is back at creation values", func(n *node) {
+			n.runtime.Record.MemoryLimit = 64 * mi
+			n.status.Resources = size{500, 800, 64 * mi, 64 * mi}.requirements()
 		}, actuals.Drift, []string{"warning StatusMismatch web/c0 memory.limit 128Mi 64Mi"}},
 		{"NRI's edit is only in the OCI spec", func(n *node) {
-			n.runtime.Spec, n.container.CPUWeight = &cri.Resources{Shares: 1540}, weight(139)
+			n.runtime.Spec = &cri.Resources{Shares: 1540}
+			n.container.CPUWeight = weight(139)
 		}, actuals.Drift, []string{"warning RuntimeMismatch web/c0 cpu.request 500m 1504m"}},
 		{"gVisor", func(n *node) {
-			n.runtime.RuntimeType, n.container.Group, n.podGroup.MemoryMax = "io.containerd.runsc.v1", unlimited, bytes(64*mi)
+			n.runtime.RuntimeType = "io.containerd.runsc.v1"
+			n.container.Group = unlimited
+			n.podGroup.MemoryMax = bytes(64 * mi)
 		}, actuals.Drift, []string{"info Unverifiable web/c0", "critical PodCgroupMismatch web memory.limit 128Mi 64Mi"}},
-		{"Kata", func(n *node) { n.sandbox.Handler, n.podGroup.Containers = "kata-qemu", nil }, actuals.OK, []string{"info Unverifiable web/c0"}},
+		{"Kata", func(n *node) {
+			n.sandbox.Handler = "kata-qemu"
+			n.podGroup.Containers = nil
+		}, actuals.OK, []string{"info Unverifiable web/c0"}},
 		{"a sandbox that only its RuntimeClass hints at", func(n *node) {
 			n.lose(actuals.LayerRuntime)
-			n.pod.Spec.RuntimeClassName, n.container.Group = new("secure"), unlimited
+			n.pod.Spec.RuntimeClassName = new("secure")
+			n.container.Group = unlimited
 		}, actuals.OK, []string{"info Unverifiable", "info Unverifiable web/c0"}},
 		{"the old weight rule after an upgrade", func(n *node) { n.container.CPUWeight = weight(20) },
 			actuals.OK, []string{"info Rounded web/c0 cpu.request 500m 500m"}},
 		{"the other rule's weight is that of the size at creation", func(n *node) {
-			n.container.CPUWeight, n.runtime.CreationShares = weight(20), 122
+			n.container.CPUWeight = weight(20)
+			n.runtime.CreationShares = 122
 		}, actuals.Drift, []string{"warning KernelMismatch web/c0 cpu.request 500m 124m"}},
 		{"the other rule's weight is that of the last size", func(n *node) {
-			n.container.CPUWeight, n.options.PastRequests = weight(20), map[string]verify.PastRequests{"web.c0": {Last: actuals.Of[actuals.Millicores](120)}}
+			n.container.CPUWeight = weight(20)
+			n.past.Requests = map[string]verify.PastRequests{"web.c0": {Last: actuals.Of[actuals.Millicores](120)}}
 		}, actuals.Drift, []string{"warning KernelMismatch web/c0 cpu.request 500m 124m"}},
-		{"each handler has its own rule", func(n *node) { n.container.CPUWeight, n.sandbox.Handler = weight(20), "crun" }, actuals.OK, nil},
+		{"each handler has its own rule", func(n *node) {
+			n.container.CPUWeight = weight(20)
+			n.sandbox.Handler = "crun"
+		}, actuals.OK, nil},
 		{"a quota of -1 without exclusive CPUs", func(n *node) {
-			n.runtime.Record.Quota, n.container.CPUMax.Quota = -1, cgroup.Max[cgroup.Microseconds]()
+			n.runtime.Record.Quota = -1
+			n.container.CPUMax.Quota = cgroup.Max[cgroup.Microseconds]()
 		}, actuals.Drift, []string{"warning RuntimeMismatch web/c0 cpu.limit 800m unlimited"}},
 		{"another period with the same ratio", func(n *node) {
 			n.container.CPUMax = cgroup.Bandwidth{Quota: cgroup.Number[cgroup.Microseconds](8000), Period: 10_000}
@@ -247,25 +283,37 @@ func TestRuntimes(t *testing.T) {
 	})
 }
 
-func TestSettingsThatOnlyTheRuntimeRecords(t *testing.T) {
+func TestSettingsThatAreInNoPod(t *testing.T) {
 	run(t, []verdict{
 		{"MemoryQoS", func(n *node) {
-			n.runtime.Record.Unified = map[string]string{"memory.low": "30000000", "memory.high": "120000000"}
-			n.container.MemoryLow, n.container.MemoryHigh = bytes(29999104), bytes(119996416)
+			n.runtime.Record.Unified = map[string]string{"memory.low": "67108864", "memory.high": "120000000"}
+			n.podGroup.MemoryLow = bytes(64 * mi)
+			n.container.MemoryLow = bytes(64 * mi)
+			n.container.MemoryHigh = bytes(119996416)
 		}, actuals.OK, nil},
-		{"a lost protection", func(n *node) { n.runtime.Record.Unified["memory.low"] = "67108864" },
-			actuals.Drift, []string{"warning KernelMismatch web/c0 memory.request 64Mi 0"}},
+		{"a lost protection", func(n *node) {
+			n.runtime.Record.Unified["memory.low"] = "67108864"
+			n.podGroup.MemoryLow = bytes(64 * mi)
+		}, actuals.Drift, []string{"warning KernelMismatch web/c0 memory.request 64Mi 0"}},
 		{"a stale memory.high", func(n *node) {
-			n.runtime.Record.Unified["memory.high"], n.container.MemoryHigh = "125829120", bytes(60*mi)
+			n.runtime.Record.Unified["memory.high"] = "125829120"
+			n.container.MemoryHigh = bytes(60 * mi)
 		}, actuals.Drift, []string{"critical KernelMismatch web/c0 memory.high 120Mi 60Mi"}},
 		{"a memory.high that nobody asked for", func(n *node) { n.container.MemoryHigh = bytes(60 * mi) },
 			actuals.Drift, []string{"critical KernelMismatch web/c0 memory.high unlimited 60Mi"}},
 		{"swap on a node without any", func(n *node) { n.container.SwapMax = bytes(-1) }, actuals.OK, nil},
 		{"swap on a node with some", func(n *node) {
-			n.container.SwapMax, n.Node.Status.NodeInfo.Swap = bytes(-1), &corev1.NodeSwapStatus{Capacity: new(int64(512 * mi))}
+			n.container.SwapMax = bytes(-1)
+			n.Node.Status.NodeInfo.Swap = &corev1.NodeSwapStatus{Capacity: new(int64(512 * mi))}
 		}, actuals.Drift, []string{"warning KernelMismatch web/c0 memory.swap 0 unlimited"}},
-		{"the same CPUs, spelt otherwise", func(n *node) { n.runtime.Record.CPUs, n.container.CPUs = "2,0,1", new(cpuset.New(0, 1, 2)) }, actuals.OK, nil},
-		{"fewer CPUs", func(n *node) { n.runtime.Record.CPUs, n.container.CPUs = "0-3", new(cpuset.New(0)) },
+		{"the same CPUs, spelt otherwise", func(n *node) {
+			n.runtime.Record.CPUs = "2,0,1"
+			n.container.CPUs = new(cpuset.New(0, 1, 2))
+		}, actuals.OK, nil},
+		{"fewer CPUs", func(n *node) {
+			n.runtime.Record.CPUs = "0-3"
+			n.container.CPUs = new(cpuset.New(0))
+		},
 			actuals.Drift, []string{"critical KernelMismatch web/c0 cpuset 0-3 0"}},
 	})
 }
@@ -277,8 +325,12 @@ func TestLimitThatNobodyDeclared(t *testing.T) {
 }
 
 func TestNoQuotaWithoutARecordIsUnverifiableWhereKubeletMayHaveChosenIt(t *testing.T) {
-	exclusive, quotaOff := usualMachine(), usualMachine()
-	exclusive.staticCPU, exclusive.noRecords, quotaOff.quotaOff, quotaOff.noRecords = true, true, true, true
+	exclusive := usualMachine()
+	quotaOff := usualMachine()
+	exclusive.staticCPU = true
+	exclusive.noRecords = true
+	quotaOff.quotaOff = true
+	quotaOff.noRecords = true
 	web := []string{"info Unverifiable web cpu.limit 1 unlimited", "info Unverifiable web/c0 cpu.limit 1 unlimited"}
 	assertVerdict(t, newNode(exclusive, size{1000, 1000, mi, mi}).verify(), actuals.OK, web...)
 	assertVerdict(t, newNode(quotaOff, size{500, 1000, mi, mi}).verify(), actuals.OK,
@@ -298,7 +350,8 @@ func TestLargePages(t *testing.T) {
 
 func TestALimitRangeChangesOnlyTheMirrorOfAStaticPod(t *testing.T) {
 	n := newNode(usualMachine(), size{cpuRequest: 500})
-	n.pod.UID, n.pod.Annotations = "mirror", map[string]string{corev1.MirrorPodAnnotationKey: "uid-web"}
+	n.pod.UID = "mirror"
+	n.pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "uid-web"}
 	n.pod.Spec.Containers[0].Resources = *webSize.requirements()
 	assertVerdict(t, n.verify(), actuals.OK)
 	n.container.MemoryMax = bytes(64 * mi)
@@ -309,7 +362,8 @@ func TestARecordDoesNotAgreeIfItsOCISpecWasEdited(t *testing.T) {
 	for limit, want := range map[cri.Bytes]bool{128 * mi: true, 64 * mi: false} {
 		n := newNode(usualMachine(), webSize)
 		n.runtime.Spec = new(*n.runtime.Record)
-		n.runtime.Spec.MemoryLimit, n.container.MemoryMax = limit, bytes(256*mi)
+		n.runtime.Spec.MemoryLimit = limit
+		n.container.MemoryMax = bytes(256 * mi)
 		result := n.verify()
 		web := result.Filter(func(pod *report.Pod) bool { return pod.Name == "web" }).Pods[0]
 		if result.Findings[0].Reason != actuals.KernelMismatch || web.Containers[0].RecordAgrees != want {

@@ -1,12 +1,11 @@
 package verify
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/internal/kubelet"
+	"github.com/kube-actuary/actuary/agent/internal/verify/crio"
+	"github.com/kube-actuary/actuary/agent/internal/verify/kubelet"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cri"
@@ -18,83 +17,119 @@ type containerCheck struct {
 	pod *podCheck
 	// runtime is nil if the runtime does not list the container, or was not read.
 	runtime *cri.Container
-	// group is nil unless the container is running in a cgroup that was found.
-	group *cgroup.Group
+	// cgroup is nil unless the container is running in a cgroup that was found. group is then what holds its processes.
+	cgroup *cgroup.Container
+	group  *cgroup.Group
 	// exited means that the container has stopped since kubelet last reported it running.
 	exited bool
+	// byCRIO is what CRI-O may have changed on purpose.
+	byCRIO crio.Changes
 	entry  report.Container
 }
 
 func (p *podCheck) newContainerCheck(container kubelet.Container) *containerCheck {
-	c := &containerCheck{Container: container, pod: p, runtime: p.node.containers[container.ID()]}
-	if p.cgroup == nil || !c.IsRunning() {
-		return c
+	c := &containerCheck{Container: container, pod: p}
+	listed := p.layers.containers()
+	if i := slices.IndexFunc(listed, func(known cri.Container) bool { return known.ID == container.ID() }); i >= 0 {
+		c.runtime = &listed[i]
 	}
-	var cgroupsPath string
-	if c.runtime != nil {
-		cgroupsPath = c.runtime.CgroupsPath
+	if crio.Runs(c.Status) {
+		c.byCRIO = crio.ChangesTo(p.pod, c.Name)
 	}
-	switch found := p.cgroup.Container(c.ID(), cgroupsPath); {
-	case found != nil && (found.Occupancy != cgroup.Empty || p.isSandboxed()):
-		c.group = new(withLeaf(found))
-	case found != nil || p.pod.DeletionTimestamp != nil:
-		c.exited = true
-	default:
-		unlisted := c.runtime == nil && p.node.Runtime != nil && p.node.Errors[actuals.LayerRuntime] == nil
-		c.exited = unlisted || c.runtime != nil && c.runtime.State != cri.Running
+	if c.IsRunning() {
+		c.locate()
 	}
 	return c
 }
 
-func (c *containerCheck) run() {
+// locate finds the cgroup of a container that status shows as running, or finds that it has exited.
+func (c *containerCheck) locate() {
+	var found *cgroup.Container
+	if c.pod.cgroup != nil {
+		found = c.pod.cgroup.Container(c.ID(), c.cgroupsPath())
+	}
 	switch {
-	case !c.IsRunning() || c.exited:
+	case found != nil && (found.Occupancy != cgroup.Empty || c.pod.isSandboxed()):
+		c.cgroup = found
+		c.group = new(withLeaf(found))
+	case c.pod.pod.DeletionTimestamp != nil:
+		c.exited = true
+	case c.runtime != nil:
+		c.exited = c.runtime.State != cri.Running
+	default:
+		c.exited = found != nil || c.pod.layers.HasCurrentRecords()
+	}
+}
+
+func (c *containerCheck) cgroupsPath() string {
+	if c.runtime == nil {
+		return ""
+	}
+	return c.runtime.CgroupsPath
+}
+
+// runs reports whether the container is running, as far as any layer shows.
+func (c *containerCheck) runs() bool { return c.IsRunning() && !c.exited }
+
+// isStarting reports whether the container has yet to run for the first time.
+func (c *containerCheck) isStarting() bool {
+	return c.RunsThroughout() && !c.IsRunning() && c.LastExit() == nil
+}
+
+func (c *containerCheck) check() {
+	switch {
+	case c.isDown():
+		c.checkWhileDown()
+	case !c.runs():
+		// It has not started yet, or has finished for good.
 	case c.isHidden():
-		c.unverifiable("", "the sandbox hides the container's cgroup, so only the pod's is checked")
+		c.checkSandboxed()
 	case c.group == nil:
-		c.pod.node.missing++
-		message := "the container is running, but its cgroup is not in the pod's"
-		if c.runtime != nil && c.runtime.CgroupsPath != "" {
-			message += "; the runtime gives it as " + c.runtime.CgroupsPath
-		}
-		c.unverifiable("", message)
+		c.raiseMissingCgroup()
 	default:
 		c.checkCgroup()
 	}
 }
 
 func (c *containerCheck) checkCgroup() {
-	group := *c.group
-	c.entry.Cgroup, c.entry.Kernel.Limits = describe(group), limitsIn(group)
-	finding, unreadable := unreadableGroup(group)
-	if unreadable {
-		c.raise(finding)
+	c.entry.Cgroup = describe(*c.group)
+	c.entry.Kernel.Limits = limitsIn(*c.group)
+	c.entry.Checked = true
+	if finding := unreadableGroup(*c.group); finding != nil {
+		c.entry.Checked = false
+		c.markUnseen("")
+		c.pod.raiseUnreadable(c.own(finding))
 	}
-	c.entry.Checked = !unreadable
-	if weight, ok := group.CPUWeight.Get(); ok {
-		c.checkWeight(weight)
+	for _, setting := range Settings() {
+		if setting.container != nil {
+			setting.container(c)
+		}
 	}
-	if finding, ok := c.uncapped(); ok && lacksQuota(group, c.entry.Allocated) {
-		c.add(withoutQuota(finding, c.entry.Allocated))
-	} else if !group.CPUMax.Quota.IsAbsent() {
-		checkContainerLimit(c, cpuLimit)
-	}
-	if !group.MemoryMax.IsAbsent() {
-		checkContainerLimit(c, memoryLimit)
-	}
-	c.checkRecordedSettings()
 	c.entry.RecordAgrees = c.recordAgrees()
 }
 
-// recordAgrees includes the OCI spec. That is what containerd applies again, with the edits that its record leaves out.
-func (c *containerCheck) recordAgrees() bool {
-	allocated := c.entry.Allocated.Limits
-	_, uncapped := c.uncapped()
-	differs := func(record cri.Resources) bool {
-		return !slices.Contains(sharesOf(c.wantedRequests()...), record.Shares) ||
-			!uncapped && !kubelet.CPULimit{}.Recorded(allocated.CPU, record) || !kubelet.MemoryLimit{}.Recorded(allocated.Memory, record)
+// raiseMissingCgroup is for a running container with no processes in its pod's cgroup. Only the runtime can tell
+// whether it runs elsewhere, or has exited while kubelet is down.
+func (c *containerCheck) raiseMissingCgroup() {
+	c.markUnseen("")
+	if c.runtime == nil {
+		c.pod.raiseUnreadable(c.own(kernelUnreadable("status says that the container is running, but its cgroup is not in the pod's")))
+		return
 	}
-	return c.record() != nil && !slices.ContainsFunc(c.records(), differs)
+	summary := "the container is running, but its processes are not in the pod's cgroup"
+	if path := c.cgroupsPath(); path != "" {
+		summary += "; the runtime gives its cgroup as " + path
+	}
+	c.raiseOutside(summary)
+}
+
+func (c *containerCheck) raiseOutside(summary string) {
+	finding := &Finding{Reason: actuals.OutsidePodCgroup, Severity: actuals.Warning, Summary: summary, Settling: InFlux, RestsOnRecord: true}
+	// A wrong cgroup driver leaves the whole pod cgroup empty. If the rest of the pod is in it, an exit is far likelier.
+	if c.pod.layers.HasProcesses() {
+		finding.Settling = SlowExit
+	}
+	c.pod.raise(c.own(finding))
 }
 
 // allocation returns what kubelet allocated. It does not resize an ephemeral container along with the pod whose
@@ -111,98 +146,48 @@ func (c *containerCheck) allocation() actuals.Resources {
 	return allocated
 }
 
-// record returns what the runtime reports to kubelet, or nil.
-func (c *containerCheck) record() *cri.Resources {
-	if c.runtime == nil {
-		return nil
-	}
-	return c.runtime.Record
+// statusHasAllocation reports whether kubelet says that the container has each value of its spec.
+func (c *containerCheck) statusHasAllocation() bool {
+	spec := c.entry.Spec
+	status := c.entry.Status
+	sameShares := spec.Requests.CPU.IsAbsent() || slices.Equal(sharesOf(spec.Requests.CPU), sharesOf(status.Requests.CPU))
+	sameQuota := spec.Limits.CPU.IsAbsent() || spec.Limits.CPU == status.Limits.CPU
+	sameMemory := spec.Requests.Memory == status.Requests.Memory && spec.Limits.Memory == status.Limits.Memory
+	return sameShares && sameQuota && sameMemory
 }
 
-// records returns each account that the runtime has of the container.
-func (c *containerCheck) records() []cri.Resources {
-	var records []cri.Resources
-	if c.runtime != nil {
-		for _, record := range []*cri.Resources{c.runtime.Record, c.runtime.Spec} {
-			if record != nil {
-				records = append(records, *record)
-			}
-		}
-	}
-	return records
-}
-
-// blame names the first layer that left the allocation: the runtime, if the kernel only follows its record.
-func (c *containerCheck) blame(follows func(cri.Resources) bool) actuals.Reason {
-	if slices.ContainsFunc(c.records(), follows) {
-		return actuals.RuntimeMismatch
-	}
-	return actuals.KernelMismatch
-}
-
-// handler names the pod's OCI runtime. Without a sandbox the RuntimeClass tells runtimes apart as well.
-func (p *podCheck) handler() string {
-	if sandbox, ok := p.node.sandboxes[kubelet.UID(p.pod)]; ok {
-		return sandbox.Handler
-	}
-	if class := p.pod.Spec.RuntimeClassName; class != nil {
-		return *class
-	}
-	return ""
-}
-
-func (p *podCheck) isSandboxed() bool { return namesSandbox(p.handler()) }
-
-func namesSandbox(name string) bool {
-	return slices.ContainsFunc([]string{"runsc", "gvisor", "kata"}, func(sandbox string) bool { return strings.Contains(name, sandbox) })
-}
-
-// isHidden reports whether the container's limits are inside a sandbox: gVisor's per-container cgroups have
-// none, and Kata has no such cgroups.
-func (c *containerCheck) isHidden() bool {
-	const defaultWeight cgroup.Weight = 100
-	if c.runtime != nil && c.runtime.RuntimeType != "" {
-		return c.pod.isSandboxed() || namesSandbox(c.runtime.RuntimeType)
-	}
-	untouched := c.group == nil ||
-		c.group.CPUWeight == cgroup.Number(defaultWeight) && c.group.CPUMax.Quota.IsMax() && c.group.MemoryMax.IsMax()
-	return c.pod.isSandboxed() || c.pod.pod.Spec.RuntimeClassName != nil && untouched
-}
-
-func (c *containerCheck) add(finding report.Finding) {
+// own marks a finding as this container's.
+func (c *containerCheck) own(finding *Finding) *Finding {
 	finding.Container = c.Name
-	c.pod.add(finding)
+	finding.run = containerRun{id: c.ID(), allocated: c.entry.Allocated}
+	return finding
 }
 
-func (c *containerCheck) raise(finding report.Finding) {
-	finding.Container = c.Name
-	c.pod.raise(finding)
-}
+func (c *containerCheck) add(finding *Finding) { c.pod.add(c.own(finding)) }
 
-// raiseMismatch drops what says nothing where the runtime's record stands in for the allocation.
-func (c *containerCheck) raiseMismatch(finding report.Finding) {
-	if !c.pod.node.standIn || finding.Reason == actuals.KernelMismatch {
-		c.raise(finding)
+func (c *containerCheck) markUnseen(field report.Field) { c.pod.markUnseen(c.Name, field) }
+
+// raiseMismatch reports a wrong value. With no API, the runtime's record is the expected value, so only a
+// KernelMismatch can be detected.
+func (c *containerCheck) raiseMismatch(finding *Finding) {
+	if !c.pod.node.RuntimeStandsIn || finding.Reason == actuals.KernelMismatch {
+		c.pod.raise(c.own(finding))
 	}
 }
 
-// echo is a layer that repeats a value without enforcing it.
-type echo string
-
-const (
-	inRecord echo = "the runtime's record"
-	inStatus echo = "container status"
-)
-
-func (c *containerCheck) raiseEcho(field report.Field, layer echo, allocated, actual fmt.Stringer) {
-	if c.pod.resize.IsSettled() {
-		c.raiseMismatch(report.Finding{
-			Reason: actuals.StatusMismatch, Severity: actuals.Warning, Field: field, Expected: allocated.String(), Actual: actual.String(),
-			Message: fmt.Sprintf("%s is %s as allocated, but %s says %s", field, allocated, layer, actual),
-		})
+// raiseWrongReport reports a layer that only repeats a value, and has it wrong while the kernel has it right.
+func (c *containerCheck) raiseWrongReport(field report.Field, layer report.Stage, allocated, reported report.Value) {
+	if !c.pod.resize.IsSettled() {
+		return
 	}
-}
-
-func (c *containerCheck) unverifiable(field report.Field, message string) {
-	c.add(report.Finding{Reason: actuals.Unverifiable, Severity: actuals.Info, Field: field, Message: message})
+	finding := &Finding{
+		Reason: actuals.StatusMismatch, Severity: actuals.Warning, Field: field, Expected: allocated, Actual: reported,
+		Disagrees: layer, RestsOnRecord: layer == report.InRuntime,
+	}
+	if c.recordMayBeFromCreation() {
+		finding.Severity = actuals.Info
+		c.add(finding)
+		return
+	}
+	c.raiseMismatch(finding)
 }

@@ -6,8 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/internal/kubelet"
-	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/internal/verify/kubelet"
 )
 
 // expectation is the sizes that a pod's cgroups may rightly have.
@@ -15,14 +14,14 @@ type expectation struct {
 	spec kubelet.Size
 	// allocated has absent values where the API does not show what kubelet admitted.
 	allocated kubelet.Size
-	// status and runtime are what kubelet and the runtime last applied. A settled pod's are not needed.
+	// status and runtime are what kubelet and the runtime last applied. They are set only while a resize is open.
 	status, runtime kubelet.Size
 }
 
 func (p *podCheck) expect() expectation {
-	spec := p.size(func(c *containerCheck) corev1.ResourceRequirements { return c.Spec })
+	spec := p.size((*containerCheck).inSpec)
 	e := expectation{spec: spec, allocated: spec}
-	if kubelet.IsMirror(p.pod) && slices.ContainsFunc(p.containers, (*containerCheck).disownsSpec) {
+	if kubelet.IsMirror(p.pod) && slices.ContainsFunc(p.containers, (*containerCheck).allocationDiffersFromSpec) {
 		e.allocated = p.size((*containerCheck).lastAdmitted)
 	}
 	if p.resize.IsSettled() {
@@ -37,25 +36,48 @@ func (p *podCheck) expect() expectation {
 	return e
 }
 
+// size returns what this node's kubelet makes of the pod, with each container at the size that resourcesOf gives.
 func (p *podCheck) size(resourcesOf func(*containerCheck) corev1.ResourceRequirements) kubelet.Size {
 	containers := make([]kubelet.Container, len(p.containers))
 	for i, c := range p.containers {
 		containers[i] = c.Container
 		containers[i].Spec = resourcesOf(c)
 	}
-	return kubelet.SizeOf(p.pod, containers)
+	size := kubelet.SizeOf(p.pod, containers)
+	if followsOldRule(p, cpuLimit, size) {
+		size.Pod.Limits.CPU = size.PodLimitsBefore137.CPU
+	}
+	if followsOldRule(p, memoryLimit, size) {
+		size.Pod.Limits.Memory = size.PodLimitsBefore137.Memory
+	}
+	return size
 }
 
-// disownsSpec reports whether kubelet has allocated something other than the spec. A LimitRange or a webhook can
-// change a mirror pod, and the static pod that it stands for stays as it is.
-func (c *containerCheck) disownsSpec() bool {
+// followsOldRule reports whether a pod's limit is by the rule of kubelet 1.33 to 1.36. A pod's cgroup outlives an
+// upgrade of kubelet, so on any later version the cgroup itself says.
+func followsOldRule[T actuals.Unit](p *podCheck, kind limitKind[T], size kubelet.Size) bool {
+	if p.node.kubelet.CapsPodByRunningSum() {
+		return true
+	}
+	old := kind.of(size.PodLimitsBefore137)
+	rulesDiffer := old != kind.of(size.Pod.Limits)
+	return rulesDiffer && p.cgroup != nil && explains(kind.in(p.node, p.cgroup.Group, p.period()), old)
+}
+
+// allocationDiffersFromSpec is for a mirror pod. A LimitRange or a webhook can change that, and the static pod that
+// it stands for stays as it is.
+func (c *containerCheck) allocationDiffersFromSpec() bool {
 	if c.Status.Resources == nil {
 		return false
 	}
-	spec, admitted := kubelet.ResourcesOf(&c.Spec), kubelet.ResourcesOf(new(c.lastAdmitted()))
-	return spec.Requests != admitted.Requests ||
-		spec.Limits.CPU.IsAbsent() != admitted.Limits.CPU.IsAbsent() || spec.Limits.Memory.IsAbsent() != admitted.Limits.Memory.IsAbsent()
+	spec := kubelet.ResourcesOf(&c.Spec)
+	admitted := kubelet.ResourcesOf(new(c.lastAdmitted()))
+	cpuLimitAdded := spec.Limits.CPU.IsAbsent() != admitted.Limits.CPU.IsAbsent()
+	memoryLimitAdded := spec.Limits.Memory.IsAbsent() != admitted.Limits.Memory.IsAbsent()
+	return spec.Requests != admitted.Requests || cpuLimitAdded || memoryLimitAdded
 }
+
+func (c *containerCheck) inSpec() corev1.ResourceRequirements { return c.Spec }
 
 func (c *containerCheck) inStatus() corev1.ResourceRequirements {
 	if c.Status.Resources == nil {
@@ -94,8 +116,10 @@ func (p *podCheck) forgetUnknowns(allocated *kubelet.Size) {
 	for _, c := range p.containers {
 		resources := allocated.Containers[c.Name]
 		resources.Limits = withoutInherited(resources.Limits, kubelet.ResourcesOf(&c.Spec).Limits, podLevel.Limits)
-		if c.Status.Resources == nil && c.Kind != report.Ephemeral && (len(c.Spec.Requests) > 0 || len(c.Spec.Limits) > 0) {
-			resources.Limits, allocated.Pod.Limits = actuals.Values{}, actuals.Values{}
+		hasOwnSize := len(c.Spec.Requests) > 0 || len(c.Spec.Limits) > 0
+		if hasOwnSize && c.Status.Resources == nil {
+			resources.Limits = actuals.Values{}
+			allocated.Pod.Limits = actuals.Values{}
 			if len(c.Status.AllocatedResources) == 0 {
 				allocated.Pod.Requests = actuals.Values{}
 			}
@@ -106,10 +130,10 @@ func (p *podCheck) forgetUnknowns(allocated *kubelet.Size) {
 
 func withoutInherited(limits, own, podLevel actuals.Values) actuals.Values {
 	if inherits(own.CPU, podLevel.CPU) {
-		limits.CPU = actuals.Value[actuals.Millicores]{}
+		limits.CPU = cpuValue{}
 	}
 	if inherits(own.Memory, podLevel.Memory) {
-		limits.Memory = actuals.Value[actuals.Bytes]{}
+		limits.Memory = memoryValue{}
 	}
 	return limits
 }
@@ -149,11 +173,18 @@ func spanOf[T actuals.Unit](sizes []kubelet.Size, pick func(kubelet.Size) actual
 	return s
 }
 
-// admits reports whether a limit is within the span, or is one of its ends after rounding.
-func (s span[T]) admits(limit kubelet.Limit[T]) bool {
-	return !limit.Value().Less(s.low) && !s.high.Less(limit.Value()) || explains(limit, s.low) || explains(limit, s.high)
+// spanFrom returns all values from low upwards.
+func spanFrom[T actuals.Unit](low actuals.Value[T]) span[T] {
+	return span[T]{low: low, high: actuals.Unlimited[T]()}
 }
 
+// admits reports whether a limit is within the span, or is one of its ends after rounding.
+func (s span[T]) admits(limit kubelet.Limit[T]) bool {
+	isWithin := !limit.Value().Less(s.low) && !s.high.Less(limit.Value())
+	return isWithin || explains(limit, s.low) || explains(limit, s.high)
+}
+
+// explains reports whether allocating a limit leads to what the kernel holds.
 func explains[T actuals.Unit](limit kubelet.Limit[T], allocated actuals.Value[T]) bool {
 	_, ok := limit.Explain(allocated)
 	return ok

@@ -226,7 +226,8 @@ func (m machine) create(p *pod) *pod {
 	p.admit()
 	p.cgroup = m.podFiles(p)
 	for i, c := range p.containers {
-		c.name, c.created = fmt.Sprint("c", i), m.ask(p, c, true)
+		c.name = fmt.Sprint("c", i)
+		c.created = m.ask(p, c, true)
 		m.apply(c, c.created)
 	}
 	m.report(p)
@@ -250,7 +251,8 @@ func (m machine) resizeSteps(p *pod) []func() {
 }
 
 func (m machine) update(p *pod, c *container, memory bool) {
-	asked, created := m.ask(p, c, false), m.ask(p, c, true)
+	asked := m.ask(p, c, false)
+	created := m.ask(p, c, true)
 	if c.kind == report.Init || c.record == asked || c.record == created {
 		return
 	}

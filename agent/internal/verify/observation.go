@@ -1,16 +1,16 @@
 package verify
 
 import (
+	"cmp"
+	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/internal/kubelet"
-	"github.com/kube-actuary/actuary/agent/internal/replacement"
-	"github.com/kube-actuary/actuary/agent/internal/writers"
-	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/internal/verify/kubelet"
 	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cri"
 )
@@ -21,115 +21,130 @@ type Observation struct {
 	At       time.Time
 	PageSize actuals.Bytes
 
-	// Node, Cgroups and Runtime are nil where they could not be read at all.
+	// Node and Cgroups are nil where they could not be read.
 	Node    *corev1.Node
-	Pods    []*corev1.Pod
 	Cgroups *cgroup.Tree
-	Runtime *Runtime
-	// Only has, by the UID that kubelet knows, the pods that were read, or found gone. If it is nil, all were.
-	Only map[string]bool
+	Runtime cri.Version
+	// Pods has every pod that any layer knows, ordered by namespace and name. A pod that has not changed keeps its
+	// pointer from one observation to the next.
+	Pods []*PodLayers
+	// IsFull says that every cgroup was read for this observation, and none is from an earlier one.
+	IsFull bool
 	// Errors says why a layer could not be read, in whole or in part.
 	Errors map[actuals.Layer]error
 }
 
-// PodsByUID returns the pods by the UID that kubelet knows them by.
-func (o *Observation) PodsByUID() map[string]*corev1.Pod {
-	pods := make(map[string]*corev1.Pod, len(o.Pods))
-	for _, pod := range o.Pods {
-		pods[kubelet.UID(pod)] = pod
+// PodLayers is what each layer has for one pod. It is never changed once it is made.
+type PodLayers struct {
+	// KubeletUID names the pod's cgroup and sandbox. For a static pod it is not the UID of the mirror.
+	KubeletUID string
+	// Each of these is nil if its layer does not have the pod, or could not be read.
+	Object  *corev1.Pod
+	Cgroup  *cgroup.Pod
+	Runtime *RuntimePod
+}
+
+// RuntimePod is what the container runtime has recorded for one pod.
+type RuntimePod struct {
+	Sandboxes  []cri.Sandbox
+	Containers []cri.Container
+	ReadAt     time.Time
+	// IsStale says that the pod may have changed since, and the runtime has not answered again yet.
+	IsStale bool
+}
+
+// PodRef names a pod. The zero PodRef stands for the node.
+type PodRef struct {
+	Namespace, Name string
+	UID             types.UID
+}
+
+// Ref names the pod. Without a Pod object it goes by the sandbox, and without that the name is empty.
+func (l *PodLayers) Ref() PodRef {
+	if l.Object != nil {
+		return PodRef{Namespace: l.Object.Namespace, Name: l.Object.Name, UID: l.Object.UID}
 	}
+	sandbox, _ := l.sandbox()
+	return PodRef{Namespace: sandbox.Pod.Namespace, Name: sandbox.Pod.Name, UID: types.UID(l.KubeletUID)}
+}
+
+// sandbox returns the pod's newest.
+func (l *PodLayers) sandbox() (cri.Sandbox, bool) {
+	if l.Runtime == nil || len(l.Runtime.Sandboxes) == 0 {
+		return cri.Sandbox{}, false
+	}
+	return slices.MaxFunc(l.Runtime.Sandboxes, func(a, b cri.Sandbox) int { return a.CreatedAt.Compare(b.CreatedAt) }), true
+}
+
+// containers returns what the runtime lists for the pod.
+func (l *PodLayers) containers() []cri.Container {
+	if l.Runtime == nil {
+		return nil
+	}
+	return l.Runtime.Containers
+}
+
+// HasCurrentRecords reports whether the runtime has described the pod since it last changed.
+func (l *PodLayers) HasCurrentRecords() bool { return l.Runtime != nil && !l.Runtime.IsStale }
+
+// HasProcesses reports whether anything runs in the pod's cgroup. Where cgroup.events is missing, the runtime says.
+func (l *PodLayers) HasProcesses() bool {
+	switch {
+	case l.Cgroup == nil:
+		return false
+	case l.Cgroup.Occupancy == cgroup.OccupancyUnknown:
+		return slices.ContainsFunc(l.containers(), func(c cri.Container) bool { return c.State == cri.Running })
+	default:
+		return l.Cgroup.Occupancy == cgroup.Populated
+	}
+}
+
+// GroupByPod puts the layers of each pod together. The two maps are keyed by the UID that kubelet knows.
+func GroupByPod(objects []*corev1.Pod, cgroups map[string]*cgroup.Pod, runtime map[string]*RuntimePod) []*PodLayers {
+	pods := make([]*PodLayers, 0, len(objects))
+	added := make(map[string]bool, len(objects))
+	add := func(uid string, object *corev1.Pod) {
+		added[uid] = true
+		pods = append(pods, &PodLayers{KubeletUID: uid, Object: object, Cgroup: cgroups[uid], Runtime: runtime[uid]})
+	}
+	// Whoever creates a Pod can choose the UID in its mirror annotation, so two Pods can claim one. Both are kept.
+	for _, object := range objects {
+		add(kubelet.UID(object), object)
+	}
+	for uid := range cgroups {
+		if !added[uid] {
+			add(uid, nil)
+		}
+	}
+	for uid := range runtime {
+		if !added[uid] {
+			add(uid, nil)
+		}
+	}
+	slices.SortFunc(pods, ComparePods)
 	return pods
 }
 
-// Runtime is what the container runtime reported.
-type Runtime struct {
-	Version    cri.Version
-	Sandboxes  []cri.Sandbox
-	Containers []cri.Container
+// ComparePods gives the order of Observation.Pods.
+func ComparePods(a, b *PodLayers) int {
+	first := a.Ref()
+	second := b.Ref()
+	return cmp.Or(cmp.Compare(first.Namespace, second.Namespace), cmp.Compare(first.Name, second.Name), cmp.Compare(first.UID, second.UID))
 }
 
-// Options is what Verify knows besides the observation. With the zero Options the node is judged as it stands.
-type Options struct {
-	// IsConfirmed says whether a finding that would raise an alarm has outlasted the races between layers.
-	// One that has not is left out of the report. Nil confirms all.
-	IsConfirmed func(report.Finding) bool
-	// FirstSeen has the findings of earlier passes.
-	FirstSeen map[Key]time.Time
-	// Ledger accounts for the pods that an observation leaves out, and is brought up to date.
-	Ledger *Ledger
-	// Age returns how long ago something happened to a pod, given its time stamp. Nil goes by the time of the observation.
-	Age func(pod types.UID, stamp time.Time) time.Duration
-	// PastRequests has, by container ID, the CPU requests that earlier passes saw allocated.
-	PastRequests map[string]PastRequests
-	// Unlisted has, by pod UID, the first sighting of each cgroup that has no Pod.
-	Unlisted map[string]Sighting
-	// Created has the sizes at which pods were created, as far as they were seen.
-	Created replacement.Sizes
-	// KnownWriters turns the mismatches that they explain into info.
-	KnownWriters writers.Known
-	// RuntimeStandsIn takes the runtime's records as the allocation if the API cannot be read.
-	RuntimeStandsIn bool
-}
+// ErrForeignRuntime means that the runtime that answered is not the one that kubelet uses.
+var ErrForeignRuntime = errors.New("it lists none of the node's running pods")
 
-// PastRequests is the last CPU request that a container was seen with, and the one before that.
-type PastRequests struct {
-	Last, Before actuals.Value[actuals.Millicores]
-}
-
-// Previous returns the request that came before the present one.
-func (p PastRequests) Previous(present actuals.Value[actuals.Millicores]) actuals.Value[actuals.Millicores] {
-	if p.Last == present {
-		return p.Before
+// HasForeignRuntime reports whether pods run, and the runtime that was read lists none of them.
+func (o *Observation) HasForeignRuntime() bool {
+	podsRun := false
+	for _, pod := range o.Pods {
+		if pod.Object != nil && pod.Runtime != nil {
+			return false
+		}
+		if pod.Object != nil && pod.Object.Status.Phase == corev1.PodRunning && pod.HasProcesses() {
+			podsRun = true
+		}
 	}
-	return p.Last
-}
-
-// Sighting is when a cgroup was first seen without a Pod, and its memory usage then.
-type Sighting struct {
-	// Since is zero in a single check, which has not watched for long enough to say.
-	Since  time.Time
-	Memory actuals.Bytes
-}
-
-// Key identifies a finding from one pass to the next. It leaves out the values, so that one which flaps
-// between two writers stays one finding.
-type Key struct {
-	UID       types.UID
-	Container string
-	Field     report.Field
-	Layer     actuals.Layer
-	Reason    actuals.Reason
-}
-
-// KeyOf returns a finding's key. Reasons that are stages or views of one fault share a key.
-func KeyOf(finding report.Finding) Key {
-	key := Key{UID: finding.UID, Container: finding.Container, Field: finding.Field, Layer: finding.Layer, Reason: finding.Reason}
-	if key.Reason == actuals.RuntimeMismatch {
-		key.Reason = actuals.KernelMismatch
-	}
-	if key.Reason == actuals.ResizeStuck {
-		key.Reason = actuals.ResizeInProgress
-	}
-	return key
-}
-
-// Digest is a report whose figures are the whole node's, but whose lists may leave out pods at rest.
-type Digest struct {
-	*report.Report
-	// Resting counts the findings of those pods, which are all info.
-	Resting map[actuals.Reason]int
-}
-
-// Result is a report, and what was left out of it.
-type Result struct {
-	Digest
-	// Suspects has the findings that await confirmation.
-	Suspects []Suspect
-}
-
-// Suspect is a finding that may be only a race between layers.
-type Suspect struct {
-	report.Finding
-	// InFlux says that its pod started, stopped or was resized in the last minute.
-	InFlux bool
+	return podsRun
 }

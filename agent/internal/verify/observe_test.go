@@ -69,7 +69,8 @@ func (p *pod) object() *corev1.Pod {
 	case p.isGuaranteed():
 		object.Status.QOSClass = corev1.PodQOSGuaranteed
 	case p.level != size{}:
-		object.Spec.Resources, object.Status.AllocatedResources = p.level.requirements(), list(p.requests())
+		object.Spec.Resources = p.level.requirements()
+		object.Status.AllocatedResources = list(p.requests())
 	}
 	if p.inProgress {
 		addCondition(object, corev1.PodResizeInProgress, "", time.Second)
@@ -104,25 +105,27 @@ func (p *pod) addContainer(object *corev1.Pod, c *container) {
 	case report.Init:
 		status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}
 	default:
-		object.Spec.Containers, object.Status.ContainerStatuses = append(object.Spec.Containers, spec), append(object.Status.ContainerStatuses, status)
+		object.Spec.Containers = append(object.Spec.Containers, spec)
+		object.Status.ContainerStatuses = append(object.Status.ContainerStatuses, status)
 		return
 	}
-	object.Spec.InitContainers, object.Status.InitContainerStatuses = append(object.Spec.InitContainers, spec), append(object.Status.InitContainerStatuses, status)
+	object.Spec.InitContainers = append(object.Spec.InitContainers, spec)
+	object.Status.InitContainerStatuses = append(object.Status.InitContainerStatuses, status)
 }
 
-func (m machine) observe(pods ...*pod) *verify.Observation {
+func (m machine) observe(pods ...*pod) *reading {
 	const kubepodsMemory = 1 << 50
-	o := &verify.Observation{
+	o := &reading{Observation: verify.Observation{
 		NodeName: "node", At: now, PageSize: actuals.Bytes(m.pageSize), Errors: map[actuals.Layer]error{},
 		Node:    &corev1.Node{Status: corev1.NodeStatus{Allocatable: list(4000, kubepodsMemory)}},
-		Runtime: &verify.Runtime{},
 		Cgroups: &cgroup.Tree{Driver: m.driver, Pods: map[string]*cgroup.Pod{}, Node: []cgroup.Group{m.group("/kubepods", files{100, -1, kubepodsMemory})}},
-	}
+	}}
 	for _, p := range pods {
 		ref := cri.PodRef{UID: p.uid(), Namespace: "test", Name: p.name}
 		group := &cgroup.Pod{Group: m.group("/kubepods/"+p.name, p.cgroup), Containers: map[string]*cgroup.Container{}}
-		o.Pods, o.Cgroups.Pods[p.uid()] = append(o.Pods, p.object()), group
-		o.Runtime.Sandboxes = append(o.Runtime.Sandboxes, cri.Sandbox{Pod: ref, Ready: true, Source: "api", CreatedAt: now.Add(-time.Hour)})
+		o.objects = append(o.objects, p.object())
+		o.Cgroups.Pods[p.uid()] = group
+		o.sandboxes = append(o.sandboxes, cri.Sandbox{Pod: ref, Ready: true, Source: "api", CreatedAt: now.Add(-time.Hour)})
 		for _, c := range p.containers {
 			known := cri.Container{ID: p.id(c), Name: c.name, Pod: ref, State: cri.Exited}
 			if !m.noRecords {
@@ -134,9 +137,10 @@ func (m machine) observe(pods ...*pod) *verify.Observation {
 				}
 			}
 			if c.kind != report.Init {
-				known.State, group.Containers[known.ID] = cri.Running, m.containerGroup(group.Path+"/"+c.name, c.cgroup)
+				known.State = cri.Running
+				group.Containers[known.ID] = m.containerGroup(group.Path+"/"+c.name, c.cgroup)
 			}
-			o.Runtime.Containers = append(o.Runtime.Containers, known)
+			o.containers = append(o.containers, known)
 		}
 	}
 	return o

@@ -3,15 +3,11 @@ package verify
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/internal/kubelet"
+	"github.com/kube-actuary/actuary/agent/internal/verify/kubelet"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cri"
@@ -20,83 +16,95 @@ import (
 // mirrorGrace is how long kubelet gets to create a static pod's mirror.
 const mirrorGrace = 5 * time.Minute
 
-// Unlisted returns the UIDs of the pod cgroups that have processes and no Pod.
-func (o *Observation) Unlisted() []string {
-	if o.Cgroups == nil || o.Errors[actuals.LayerAPI] != nil {
+// judgeOrphan judges a pod that the API does not have. Its processes count in the totals at once, as they take room.
+func judgeOrphan(layers *PodLayers, facts *Facts, past Past, now time.Time) *Pod {
+	if layers.Cgroup == nil || !facts.Sees.API || !facts.Sees.Kernel {
 		return nil
 	}
-	unlisted := maps.Clone(o.Cgroups.Pods)
-	for _, pod := range o.Pods {
-		delete(unlisted, kubelet.UID(pod))
+	ref := layers.Ref()
+	p := &podCheck{findingList: findingList{past: past, now: now, subject: ref}, node: facts, layers: layers, cgroup: layers.Cgroup}
+	p.entry = report.Pod{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID, Cgroup: describe(p.cgroup.Group)}
+	p.notChecked = "the API has no such pod"
+	switch {
+	case layers.HasProcesses():
+		p.checkOrphan()
+		p.countOrphan()
+	case p.cgroup.Occupancy == cgroup.OccupancyUnknown && !facts.Sees.Runtime:
+		finding := kernelUnreadable(p.cgroup.Path + " has no Pod and lacks cgroup.events, so it may be an orphan with processes")
+		finding.Settling = InFlux
+		p.addIfConfirmed(finding)
+	default:
+		return nil
 	}
-	maps.DeleteFunc(unlisted, func(_ string, pod *cgroup.Pod) bool { return pod.Occupancy != cgroup.Populated })
-	return slices.Sorted(maps.Keys(unlisted))
+	return p.result()
 }
 
-func (n *nodeCheck) checkOrphans() {
-	unlisted := n.Unlisted()
-	if len(unlisted) == 0 {
+func (p *podCheck) checkOrphan() {
+	orphan := Finding{
+		Reason: actuals.Orphan, Severity: actuals.Warning, Settling: InFlux,
+		Summary: fmt.Sprintf("cgroup %s has processes, but the API has no such pod", p.cgroup.Path),
+	}
+	since := p.past.Orphaned.Since
+	if p.layers.mayBeStatic() {
+		sandbox, _ := p.layers.sandbox()
+		if p.hasOutlasted(p.now.Sub(cmp.Or(since, sandbox.CreatedAt, p.now)), mirrorGrace) {
+			p.addIfConfirmed(&orphan)
+		}
 		return
 	}
-	requests := n.recordedRequests()
-	for _, uid := range unlisted {
-		n.options.Ledger.keep(uid)
-		group, sandbox := n.Cgroups.Pods[uid], n.sandboxes[uid]
-		finding := report.Finding{
-			Reason: actuals.Orphan, Severity: actuals.Warning,
-			Namespace: sandbox.Pod.Namespace, Pod: sandbox.Pod.Name, UID: types.UID(uid),
-			Message: fmt.Sprintf("cgroup %s has processes, but the API has no such pod", group.Path),
-		}
-		if !n.awaitsMirror(uid) && !n.raise(finding, true) {
-			continue
-		}
-		n.addEntry(n.orphanEntry(finding, group, requests[uid]), &tally{})
+	// A force-deleted Pod goes from the API at once, and kubelet then gives its containers their grace period.
+	stopping := orphan
+	stopping.Severity = actuals.Info
+	stopping.Remark = "; kubelet may still be stopping it"
+	if !since.IsZero() {
+		// The minute has outlasted every race, and only the fresh read remains.
+		orphan.Settling = AtRest
+	}
+	isOverdue := since.IsZero() || p.hasOutlasted(p.now.Sub(since), stopGrace)
+	if !isOverdue || !p.addIfConfirmed(&orphan) {
+		p.add(&stopping)
 	}
 }
 
-// awaitsMirror reports whether a cgroup is that of a static pod whose mirror may still come.
-func (n *nodeCheck) awaitsMirror(uid string) bool {
-	sandbox, known := n.sandboxes[uid]
+// mayBeStatic reports whether kubelet got the pod from a file or a URL.
+func (l *PodLayers) mayBeStatic() bool {
+	if sandbox, known := l.sandbox(); known {
+		return sandbox.IsStatic()
+	}
 	// kubelet makes a static pod's UID from a hash, so it lacks the dashes of the API server's.
-	if !sandbox.IsStatic() && (known || strings.Contains(uid, "-")) {
-		return false
-	}
-	return n.At.Sub(cmp.Or(n.options.Unlisted[uid].Since, sandbox.CreatedAt, n.At)) <= mirrorGrace
+	return !strings.Contains(l.KubeletUID, "-")
 }
 
-func (n *nodeCheck) orphanEntry(finding report.Finding, group *cgroup.Pod, recorded cpuValue) report.Pod {
-	uid := string(finding.UID)
-	entry := report.Pod{
-		Namespace: finding.Namespace, Name: finding.Pod, UID: finding.UID,
-		Cgroup: describe(group.Group), Containers: []report.Container{},
-	}
-	entry.Kernel.Limits = limitsIn(group.Group)
-	if weight, ok := group.CPUWeight.Get(); ok {
-		entry.Kernel.Requests.CPU = requestOf(weight, []kubelet.WeightRule{kubelet.Linear}).value
+func (p *podCheck) countOrphan() {
+	kernel := &p.entry.Kernel
+	kernel.Limits = limitsIn(p.cgroup.Group)
+	if weight, ok := p.cgroup.CPUWeight.Get(); ok {
+		kernel.Requests.CPU = requestOf(weight, []kubelet.WeightRule{kubelet.Linear}).value
 	}
 	// Its memory request went with the Pod, so it counts for the most that it can take, or else for what it had.
-	memory, limited := entry.Kernel.Limits.Memory.Get()
-	if !limited {
-		memory = n.options.Unlisted[uid].Memory
+	memory, isLimited := kernel.Limits.Memory.Get()
+	if !isLimited {
+		memory = p.past.Orphaned.Memory
 	}
-	cpu, _ := cmp.Or(recorded, entry.Kernel.Requests.CPU).Get()
-	entry.Actual = actuals.Resources{Requests: actuals.Values{CPU: actuals.Of(cpu), Memory: actuals.Of(memory)}, Limits: n.ceiling(group)}
-	entry.Totals.Actual = actuals.Amounts{CPU: cpu, Memory: memory}
-	return entry
+	cpu, _ := cmp.Or(p.recordedRequest(), kernel.Requests.CPU).Get()
+	p.entry.Actual.Requests = actuals.Values{CPU: actuals.Of(cpu), Memory: actuals.Of(memory)}
+	p.entry.Actual.Limits = lowerLimits(kernel.Limits, p.node.ceiling(p.cgroup))
+	held := actuals.Amounts{CPU: cpu, Memory: memory}
+	p.entry.Totals = actuals.Totals{Actual: held, Corrected: held, Replacement: held}
 }
 
-// recordedRequests sums the CPU requests of each pod's running containers, as far as the runtime has them.
-func (n *nodeCheck) recordedRequests() map[string]cpuValue {
-	sums := map[string]cpuValue{}
-	for _, container := range n.containers {
+// recordedRequest sums the CPU requests of the pod's running containers. It is absent if the runtime has none of them.
+func (p *podCheck) recordedRequest() cpuValue {
+	var sum cpuValue
+	for _, container := range p.layers.containers() {
 		if container.State != cri.Running || container.Record == nil {
 			continue
 		}
-		total, _ := sums[container.Pod.UID].Get()
+		total, _ := sum.Get()
 		if container.Record.Shares > kubelet.MinShares {
 			total += kubelet.Request(container.Record.Shares)
 		}
-		sums[container.Pod.UID] = actuals.Of(total)
+		sum = actuals.Of(total)
 	}
-	return sums
+	return sum
 }

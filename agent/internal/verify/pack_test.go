@@ -7,7 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/internal/kubelet"
+	"github.com/kube-actuary/actuary/agent/internal/verify/kubelet"
 )
 
 // TestPackingFiguresAreTheSchedulers is here for the model's pods.
@@ -30,7 +30,7 @@ func TestPackingFiguresAreTheSchedulers(t *testing.T) {
 		}
 		want := kubelet.SchedulerRequests(object)
 		got, _ := actuals.For(&corev1.Node{}, object, now)
-		if got.Fresh || got.Corrected.Max(want) != got.Corrected || p.level == (size{}) && got.Corrected != want {
+		if got.Fresh || got.Corrected.Max(want) != got.Corrected || (p.level == (size{}) && got.Corrected != want) {
 			t.Fatalf("got %+v, but the scheduler counts %v", got, want)
 		}
 	})

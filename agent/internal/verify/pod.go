@@ -1,185 +1,218 @@
 package verify
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/internal/kubelet"
+	"github.com/kube-actuary/actuary/agent/internal/verify/kubelet"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cgroup"
 )
 
-const (
-	// lingerGrace is how long processes may outlast their pod's end.
-	lingerGrace = time.Minute
-	// fluxWindow is how long after a start, stop or resize a pod's layers are given longer to agree.
-	fluxWindow = time.Minute
-)
+// fluxWindow is how long after a start, stop or resize a pod's layers are given longer to agree.
+const fluxWindow = time.Minute
 
 // podCheck is the state of one pod's check.
 type podCheck struct {
-	node *nodeCheck
-	pod  *corev1.Pod
+	findingList
+	node   *Facts
+	layers *PodLayers
+	pod    *corev1.Pod
 	// cgroup is nil if the pod has none.
 	cgroup     *cgroup.Pod
 	containers []*containerCheck
 	resize     kubelet.Resize
 	expected   expectation
-	entry      report.Pod
-	tally      tally
-	traits     traits
 	// sinceChange is how long ago the pod last started, stopped or was resized.
 	sinceChange time.Duration
-	// confirmed and withheld say whether the pod has such findings.
-	confirmed, withheld bool
+
+	// The rest becomes the result.
+	entry        report.Pod
+	sums         Sums
+	unseen       []place
+	notChecked   string
+	judgeAgainIn time.Duration
 }
 
-func (n *nodeCheck) newPodCheck(pod *corev1.Pod) *podCheck {
-	p := &podCheck{node: n, pod: pod, resize: kubelet.ResizeOf(pod)}
-	if n.Cgroups != nil {
-		p.cgroup = n.Cgroups.Pods[kubelet.UID(pod)]
+// JudgePod compares the layers of one pod. It returns nil for a cgroup or a sandbox that has no Pod and no processes.
+func JudgePod(layers *PodLayers, facts *Facts, past Past, now time.Time) *Pod {
+	if layers.Object == nil {
+		return judgeOrphan(layers, facts, past, now)
 	}
-	for _, container := range kubelet.Containers(pod) {
+	p := newPodCheck(layers, facts, past, now)
+	p.sinceChange = p.age(kubelet.LastChange(p.pod))
+	p.checkResize()
+	if facts.Sees.Kernel {
+		p.checkLingering()
+		p.checkCgroups()
+		p.fillActuals()
+	} else {
+		p.notChecked = "the node's cgroups cannot be read"
+	}
+	p.countLimits()
+	if !facts.RuntimeStandsIn {
+		p.countRequests()
+		p.checkReplacement()
+	}
+	return p.result()
+}
+
+func newPodCheck(layers *PodLayers, facts *Facts, past Past, now time.Time) *podCheck {
+	p := &podCheck{
+		findingList: findingList{past: past, now: now, subject: layers.Ref()},
+		node:        facts, layers: layers, pod: layers.Object, cgroup: layers.Cgroup, resize: kubelet.ResizeOf(layers.Object),
+	}
+	for _, container := range kubelet.Containers(p.pod) {
 		p.containers = append(p.containers, p.newContainerCheck(container))
 	}
-	p.resize.Unobserved = p.resize.Unobserved || p.specLeadsUnannounced()
+	if p.specLeadsUnannounced() {
+		p.resize.Unobserved = true
+	}
 	p.expected = p.expect()
+	p.fillAPILayers()
 	return p
 }
 
-func (p *podCheck) run() *podCheck {
-	p.sinceChange = p.age(kubelet.LastChange(p.pod))
-	p.fillAPILayers()
-	before := len(p.node.report.Findings)
-	p.checkResize()
-	p.timeResize(p.node.report.Findings[before:])
-	if p.node.blind {
-		return p
-	}
-	p.checkLingering()
+func (p *podCheck) checkCgroups() {
 	switch {
 	case p.cgroup == nil && p.shouldHaveCgroup():
-		p.unverifiable("", "the pod is running, but its cgroup was not found")
-	case p.cgroup == nil || kubelet.IsFinished(p.pod):
+		p.raiseUnreadable(kernelUnreadable("the pod is running, but its cgroup was not found"))
+	case kubelet.IsFinished(p.pod):
+		p.notChecked = "the pod has finished"
+	case p.cgroup == nil:
+		// The pod has yet to start, or is nearly gone.
 	case len(p.pod.Status.NodeAllocatableResourceClaimStatuses) > 0:
-		p.unverifiable("", "the pod has CPU or memory from a DRA claim, which Actuary does not account for")
+		p.notChecked = "the pod has CPU or memory from a DRA claim, which Actuary does not account for"
+		p.add(unverifiable("", p.notChecked))
 	default:
-		p.checkCgroup()
+		p.checkOwnCgroup()
 		for _, container := range p.containers {
-			container.run()
+			container.check()
+		}
+		p.checkVolumes()
+	}
+}
+
+// checkOwnCgroup compares the pod's own cgroup with the allocation. kubelet writes it and never looks again.
+func (p *podCheck) checkOwnCgroup() {
+	// The runtime's records lack the pod's overhead and pod-level resources.
+	if p.node.RuntimeStandsIn {
+		return
+	}
+	// kubelet lowers the weight of a pod that is being deleted, once it is empty.
+	if p.pod.DeletionTimestamp != nil && p.cgroup.Occupancy == cgroup.Empty {
+		return
+	}
+	if finding := unreadableGroup(p.cgroup.Group); finding != nil {
+		p.markUnseen("", "")
+		p.raiseUnreadable(finding)
+	}
+	for _, setting := range Settings() {
+		if setting.pod != nil {
+			setting.pod(p)
 		}
 	}
-	p.fillActuals()
-	return p
 }
 
 // shouldHaveCgroup leaves out a pod that is being deleted: its cgroup goes before its status says so.
 func (p *podCheck) shouldHaveCgroup() bool {
-	if kubelet.IsFinished(p.pod) || p.pod.DeletionTimestamp != nil {
-		return false
+	return !p.isEnding() && slices.ContainsFunc(p.containers, (*containerCheck).runs)
+}
+
+func (p *podCheck) isEnding() bool {
+	return kubelet.IsFinished(p.pod) || p.pod.DeletionTimestamp != nil
+}
+
+// wasResized reports whether the pod's size may differ from the one that it was created with.
+func (p *podCheck) wasResized() bool { return kubelet.CanBeResized(p.pod) }
+
+// age returns how long ago something happened to the pod, given its time stamp.
+func (p *podCheck) age(stamp time.Time) time.Duration {
+	if p.past.Age != nil {
+		return p.past.Age(stamp)
 	}
-	for _, c := range p.containers {
-		if c.IsRunning() {
-			return true
-		}
+	return p.now.Sub(stamp)
+}
+
+// hasOutlasted reports whether an age is above a limit. If it is not yet, the pod is judged again when it will be.
+func (p *podCheck) hasOutlasted(age, limit time.Duration) bool {
+	if age > limit {
+		return true
+	}
+	if left := limit - age + time.Millisecond; p.judgeAgainIn == 0 || left < p.judgeAgainIn {
+		p.judgeAgainIn = left
 	}
 	return false
 }
 
-func (p *podCheck) isPopulated() bool {
-	return p.cgroup != nil && p.cgroup.Occupancy == cgroup.Populated
+// markUnseen notes a value that cannot be judged at present, so that an earlier finding about it has not ended.
+func (p *podCheck) markUnseen(container string, field report.Field) {
+	p.unseen = append(p.unseen, place{container, field})
 }
 
-func (p *podCheck) age(stamp time.Time) time.Duration {
-	if age := p.node.options.Age; age != nil {
-		return age(p.pod.UID, stamp)
-	}
-	return p.node.At.Sub(stamp)
-}
-
-func (p *podCheck) checkLingering() {
-	var end time.Time
-	var grace time.Duration
-	var what string
-	switch {
-	case !p.isPopulated():
-		return
-	case kubelet.IsFinished(p.pod):
-		end, what = p.finishedAt(), "it finished"
-	// Deleting a mirror pod does not stop the static pod.
-	case p.pod.DeletionTimestamp != nil && !kubelet.IsMirror(p.pod):
-		end, what = p.pod.DeletionTimestamp.Time, "its deletion deadline"
-		grace = time.Duration(ptr.Deref(p.pod.DeletionGracePeriodSeconds, 0)) * time.Second
-	default:
-		return
-	}
-	// A deadline lies ahead, so what has an age is the deletion that set it.
-	if p.age(end.Add(-grace))-grace > lingerGrace {
-		p.raise(report.Finding{
-			Reason: actuals.Lingering, Severity: actuals.Warning, Since: end.Add(lingerGrace),
-			Message: fmt.Sprintf("the pod still has processes, though %s at %s", what, timestamp(end).Format(time.RFC3339)),
-		})
-	}
-}
-
-// finishedAt is the last container's exit or, where kubelet recorded none, the pod's last change.
-func (p *podCheck) finishedAt() time.Time {
-	var last time.Time
-	for _, c := range p.containers {
-		if terminated := c.Status.State.Terminated; terminated != nil && terminated.FinishedAt.After(last) {
-			last = terminated.FinishedAt.Time
-		}
-	}
-	if last.IsZero() {
-		return kubelet.LastChange(p.pod)
-	}
-	return last
-}
-
-func (p *podCheck) named(finding report.Finding) report.Finding {
-	finding.Namespace, finding.Pod, finding.UID = p.pod.Namespace, p.pod.Name, p.pod.UID
-	return finding
-}
-
-// add reports a finding that raises no alarm.
-func (p *podCheck) add(finding report.Finding) { p.node.add(p.named(finding)) }
-
-// raise reports a finding once it is confirmed.
-func (p *podCheck) raise(finding report.Finding) (confirmed bool) {
+// raise reports a finding once it is confirmed, or as info at once if a known writer explains it.
+func (p *podCheck) raise(finding *Finding) (confirmed bool) {
 	if finding.Field != "" && p.isBetweenUnknownSizes() {
+		p.markUnseen(finding.Container, finding.Field)
 		return false
 	}
-	if finding.KnownWriter = p.node.options.KnownWriters.Of(p.pod, finding.Field); finding.KnownWriter != "" {
-		finding.Severity, finding.Message = actuals.Info, finding.Message+"; "+finding.KnownWriter+" is known to change it"
+	if p.node.KnownWriters != nil {
+		finding.KnownWriter = p.node.KnownWriters.Of(p.pod, finding.Field)
+	}
+	if finding.KnownWriter != "" {
+		finding.Severity = actuals.Info
 		p.add(finding)
-		p.confirmed = true
 		return true
 	}
-	confirmed = p.node.raise(p.named(finding), p.isInFlux())
-	p.confirmed, p.withheld = p.confirmed || confirmed, p.withheld || !confirmed
-	return confirmed
+	finding.Settling = max(finding.Settling, p.settlingOf(finding))
+	return p.addIfConfirmed(finding)
 }
 
-// isInFlux includes a pod that has stopped in the kernel, and not yet in its status.
+// raiseUnreadable reports a cgroup that could not be found or read.
+func (p *podCheck) raiseUnreadable(finding *Finding) {
+	p.notChecked = finding.Summary
+	p.raise(finding)
+}
+
+func (p *podCheck) settlingOf(finding *Finding) Settling {
+	switch {
+	case !p.isInFlux():
+		return AtRest
+	case finding.IsWrongValue() && finding.Disagrees == report.InKernel && p.isKubeletDone():
+		return KubeletDone
+	default:
+		return InFlux
+	}
+}
+
+// isInFlux includes a pod that has stopped in the kernel, and not yet in its status. It also includes one that has yet
+// to start, however old it is: kubelet makes its cgroup first, and writes the values afterwards.
 func (p *podCheck) isInFlux() bool {
-	return !p.resize.IsSettled() || p.pod.DeletionTimestamp != nil || p.sinceChange < fluxWindow ||
-		slices.ContainsFunc(p.containers, func(c *containerCheck) bool { return c.exited })
+	changedLately := p.sinceChange < fluxWindow
+	hasExited := slices.ContainsFunc(p.containers, func(c *containerCheck) bool { return c.exited })
+	isStarting := slices.ContainsFunc(p.containers, (*containerCheck).isStarting)
+	return !p.resize.IsSettled() || p.pod.DeletionTimestamp != nil || changedLately || hasExited || isStarting
+}
+
+// isKubeletDone reports whether the Pod itself shows that kubelet will write no more: it has seen this generation,
+// has no resize open, and reports each container as running at its size. No status shows that for pod-level resources.
+func (p *podCheck) isKubeletDone() bool {
+	hasSeenTheSpec := p.pod.Generation > 0 && p.pod.Status.ObservedGeneration == p.pod.Generation
+	if !hasSeenTheSpec || !p.resize.IsSettled() || p.isEnding() || p.pod.Spec.Resources != nil {
+		return false
+	}
+	return !slices.ContainsFunc(p.containers, func(c *containerCheck) bool {
+		runsAtAllocation := c.runs() && c.statusHasAllocation()
+		return c.RunsThroughout() && !runsAtAllocation
+	})
 }
 
 // isBetweenUnknownSizes reports whether a resize is under way from a size that nothing shows. One that follows
 // another can start from any, and a container that is down in between leaves no record of it.
 func (p *podCheck) isBetweenUnknownSizes() bool {
-	isDown := func(c *containerCheck) bool {
-		return (c.Kind == report.App || c.Kind == report.Sidecar) && (!c.IsRunning() || c.exited)
-	}
-	return p.resize.Overtaken || p.resize.IsMoving() && slices.ContainsFunc(p.containers, isDown)
-}
-
-func (p *podCheck) unverifiable(field report.Field, message string) {
-	p.add(report.Finding{Reason: actuals.Unverifiable, Severity: actuals.Info, Field: field, Message: message})
+	isAnyDown := slices.ContainsFunc(p.containers, func(c *containerCheck) bool { return c.RunsThroughout() && !c.runs() })
+	return p.resize.Overtaken || (p.resize.IsMoving() && isAnyDown)
 }

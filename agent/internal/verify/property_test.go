@@ -10,7 +10,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/internal/verify"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cgroup"
 )
@@ -44,9 +43,11 @@ func drawSize(t *rapid.T, like size, guaranteed bool) size {
 	cpu := rapid.OneOf(rapid.Int64Range(1, 3000), rapid.SampledFrom([]int64{1, 5, 130, 140, 500, 1000, 1500, 2000, 64_000}))
 	memory := rapid.Int64Range(4*mi, 8192*mi)
 	s := size{cpuRequest: cpu.Draw(t, "cpu"), memoryRequest: memory.Draw(t, "memory")}
-	s.cpuLimit, s.memoryLimit = s.cpuRequest, s.memoryRequest
+	s.cpuLimit = s.cpuRequest
+	s.memoryLimit = s.memoryRequest
 	if !guaranteed {
-		s.cpuLimit, s.memoryLimit = s.cpuLimit+cpu.Draw(t, "more cpu"), s.memoryLimit+memory.Draw(t, "more memory")
+		s.cpuLimit += cpu.Draw(t, "more cpu")
+		s.memoryLimit += memory.Draw(t, "more memory")
 	}
 	return size{
 		s.cpuRequest * min(like.cpuRequest, 1), s.cpuLimit * min(like.cpuLimit, 1),
@@ -107,7 +108,7 @@ func drawNode(t *rapid.T) (machine, []*pod) {
 func TestHealthyNodeRaisesNoAlarm(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m, pods := drawNode(t)
-		result := verify.Verify(m.observe(pods...), verify.Options{}).Report
+		result := m.observe(pods...).verify()
 		if alarms := summary(result, actuals.Warning); len(alarms) > 0 || result.State != actuals.OK {
 			t.Fatalf("state %s: %q", result.State, alarms)
 		}
@@ -132,7 +133,7 @@ func TestEveryStepOfAResizeRaisesNoAlarm(t *testing.T) {
 			return
 		}
 		for i, step := range m.resizeSteps(pods[0]) {
-			result := verify.Verify(m.observe(pods...), verify.Options{}).Report
+			result := m.observe(pods...).verify()
 			if alarms := summary(result, actuals.Warning); len(alarms) > 0 || result.State != actuals.Resizing {
 				t.Fatalf("before step %d the state is %s: %q", i, result.State, alarms)
 			}
@@ -144,12 +145,14 @@ func TestEveryStepOfAResizeRaisesNoAlarm(t *testing.T) {
 func TestDeferredResizeIsTheOnlyFinding(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m, pods := drawNode(t)
-		before := verify.Verify(m.observe(pods...), verify.Options{}).Report
+		before := m.observe(pods...).verify()
 		if !changeSpec(t, m, pods[0]) {
 			return
 		}
-		pods[0].generation, pods[0].observed, pods[0].deferred = pods[0].generation+1, pods[0].generation+1, true
-		result := verify.Verify(m.observe(pods...), verify.Options{}).Report
+		pods[0].generation++
+		pods[0].observed = pods[0].generation
+		pods[0].deferred = true
+		result := m.observe(pods...).verify()
 		if alarms := summary(result, actuals.Warning); !slices.Equal(alarms, []string{"warning ResizeDeferred p0"}) {
 			t.Fatalf("findings %q", alarms)
 		}
@@ -166,6 +169,8 @@ type target struct {
 	files   *files
 	weights []int64
 	quota   int64
+	// mayHaveResizedInit is for the cgroup of a resized pod with an init container.
+	mayHaveResizedInit bool
 }
 
 func drawTarget(t *rapid.T, m machine, pods []*pod) target {
@@ -178,12 +183,14 @@ func drawTarget(t *rapid.T, m machine, pods []*pod) target {
 		if weights[0]*262142/9999+2 == p.shares() {
 			weights = append(weights, weights[0]+1)
 		}
-		return target{p.name, actuals.PodCgroupMismatch, &p.cgroup, weights, cpu}
+		hasInit := slices.ContainsFunc(p.containers, func(c *container) bool { return c.kind == report.Init })
+		return target{p.name, actuals.PodCgroupMismatch, &p.cgroup, weights, cpu, hasInit && p.generation > 1}
 	}
 	// Either rule may be right after an upgrade, and so may either source of shares where there is no request.
-	created, updated := m.ask(p, c, true).shares, m.ask(p, c, false).shares
+	created := m.ask(p, c, true).shares
+	updated := m.ask(p, c, false).shares
 	weights := []int64{linear(created), quadratic(created), linear(updated), quadratic(updated)}
-	return target{p.name + "/" + c.name, actuals.KernelMismatch, &c.cgroup, weights, or(c.allocated.cpuLimit, p.level.cpuLimit)}
+	return target{p.name + "/" + c.name, actuals.KernelMismatch, &c.cgroup, weights, or(c.allocated.cpuLimit, p.level.cpuLimit), false}
 }
 
 // spoil writes one wrong value, often the smallest that counts. It returns "" for one that nothing could tell.
@@ -224,16 +231,18 @@ func TestAnyOneWrongValueIsFound(t *testing.T) {
 		at := drawTarget(t, m, pods)
 		before := *at.files
 		field := spoil(t, m, at)
-		if field == "" {
+		// Without a record, nothing shows whether a finished init container was resized, and so what its pod should have.
+		if field == "" || (m.noRecords && at.mayHaveResizedInit) {
 			return
 		}
 		severity := actuals.Warning
 		lower := func(now, before int64) bool { return now >= 0 && (before < 0 || now < before) }
-		if lower(at.files.memory, before.memory) || field == report.CPULimit && lower(at.files.quota, or(at.quota*m.period/1000, -1)) {
+		if lower(at.files.memory, before.memory) || (field == report.CPULimit && lower(at.files.quota, or(at.quota*m.period/1000, -1))) {
 			severity = actuals.Critical
 		}
-		result := verify.Verify(m.observe(pods...), verify.Options{}).Report
-		alarms, want := summary(result, actuals.Warning), fmt.Sprint(severity, " ", at.reason, " ", at.name, " ", field)
+		result := m.observe(pods...).verify()
+		alarms := summary(result, actuals.Warning)
+		want := fmt.Sprint(severity, " ", at.reason, " ", at.name, " ", field)
 		if len(alarms) != 1 || !strings.HasPrefix(alarms[0], want) || result.State != actuals.Drift {
 			t.Fatalf("%+v became %+v; found %q, want only %q", before, *at.files, alarms, want)
 		}
@@ -257,7 +266,7 @@ func TestTheFirstLayerThatDisagreesIsNamed(t *testing.T) {
 			m.apply(c, wrong)
 			want = actuals.RuntimeMismatch
 		}
-		alarms := summary(verify.Verify(m.observe(pods...), verify.Options{}).Report, actuals.Warning)
+		alarms := summary(m.observe(pods...).verify(), actuals.Warning)
 		if len(alarms) != 1 || !strings.Contains(alarms[0], fmt.Sprintf("%s p0/%s memory.limit", want, c.name)) {
 			t.Fatalf("found %q, want only %s", alarms, want)
 		}

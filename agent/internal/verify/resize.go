@@ -3,13 +3,15 @@ package verify
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/internal/kubelet"
+	"github.com/kube-actuary/actuary/agent/internal/verify/kubelet"
+	"github.com/kube-actuary/actuary/agent/internal/verify/vpa"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
@@ -21,79 +23,74 @@ const (
 	maxQuoted = 400
 )
 
+// checkResize reports what kubelet says about a resize that it has not finished. It runs before any other check.
 func (p *podCheck) checkResize() {
 	if pending := p.resize.Pending; pending != nil {
-		finding := report.Finding{
-			Reason: actuals.ResizeDeferred, Severity: actuals.Warning, Since: pending.Since,
-			Message: quoting("kubelet has deferred the resize", pending.Message),
-		}
-		if pending.Reason == corev1.PodReasonInfeasible {
-			finding.Reason, finding.Message = actuals.ResizeInfeasible, quoting("kubelet will not give the pod the new size on this node", pending.Message)
-		}
-		p.add(finding)
+		p.add(pendingResize(pending))
 	}
 	switch step := p.resize.InProgress; {
 	case step != nil && step.Reason == corev1.PodReasonError:
-		failed := report.Finding{
-			Reason: actuals.ResizeFailed, Severity: actuals.Warning, Since: step.Since,
-			Message: quoting("kubelet cannot apply the new size", step.Message),
-		}
-		// kubelet retries, and a container that exits in mid-resize gives one error on a healthy node.
-		if awaitsUsage(step.Message) && p.age(step.Since) < usageGrace || !p.raise(failed) {
-			p.add(inProgress(step.Since, quoting("kubelet is retrying the resize", step.Message)))
-		}
+		p.checkFailure(step)
 	case step != nil:
-		p.checkProgress(inProgress(step.Since, "kubelet is applying the new size"))
-	case p.resize.Unobserved && p.resize.Pending == nil:
-		finding := inProgress(time.Time{}, "kubelet has not yet reported on the new spec")
-		if kubelet.SpecAhead(p.pod) {
-			p.checkProgress(finding)
-		} else {
-			// The spec changed in something other than a size, so there is no resize to be stuck.
-			p.add(finding)
-		}
+		p.checkProgress(step.Since, "kubelet is applying the new size", "kubelet is still applying the new size")
+	case !p.resize.Unobserved || p.resize.Pending != nil:
+		// No resize is under way.
+	case kubelet.SpecAhead(p.pod):
+		p.checkProgress(time.Time{}, specIsUnseen, "kubelet has still not reported on the new spec")
+	default:
+		// The spec changed in something other than a size, so there is no resize to be stuck.
+		p.add(inProgress(time.Time{}, specIsUnseen))
+	}
+	for _, finding := range p.findings {
+		// VPA goes by the pending size if there is one, and its finding is the first.
+		earliest := vpa.EarliestEviction(p.pod, p.resize, p.findings[0].Since)
+		finding.Eviction = &Eviction{Earliest: earliest, VPAManaged: vpa.Manages(p.pod)}
 	}
 }
 
-// awaitsUsage recognises the error that kubelet gives for lowering the memory of a container whose usage it
-// lacks. That follows a restart, and often goes at a retry. It may be one of a list.
-func awaitsUsage(message string) bool {
-	return strings.Contains(message, "memory usage") && !strings.Contains(message, "below current usage")
-}
+const specIsUnseen = "kubelet has not yet reported on the new spec"
 
-func inProgress(since time.Time, message string) report.Finding {
-	return report.Finding{Reason: actuals.ResizeInProgress, Severity: actuals.Info, Since: since, Message: message}
-}
-
-func (p *podCheck) checkProgress(finding report.Finding) {
-	var age time.Duration
-	if finding.Since.IsZero() {
-		finding.Since = p.node.firstSeen(p.named(finding))
-		age = p.node.At.Sub(finding.Since)
-	} else {
-		age = p.age(finding.Since)
+func pendingResize(step *kubelet.Step) *Finding {
+	finding := &Finding{Reason: actuals.ResizeDeferred, Severity: actuals.Warning, Since: step.Since, Disagrees: report.InAllocation}
+	finding.Summary = quoting("kubelet has deferred the resize", step.Message)
+	if step.Reason == corev1.PodReasonInfeasible {
+		finding.Reason = actuals.ResizeInfeasible
+		finding.Summary = quoting("kubelet will not give the pod the new size on this node", step.Message)
 	}
-	stuck := finding
-	stuck.Reason, stuck.Severity = actuals.ResizeStuck, actuals.Warning
-	stuck.Message = fmt.Sprintf("%s after more than %.0f minutes", strings.Replace(finding.Message, " is ", " is still ", 1), stuckAfter.Minutes())
-	if age <= stuckAfter || !p.raise(stuck) {
+	return finding
+}
+
+func inProgress(since time.Time, summary string) *Finding {
+	return &Finding{Reason: actuals.ResizeInProgress, Severity: actuals.Info, Since: since, Summary: summary, Disagrees: report.InStatus}
+}
+
+// checkFailure waits before it believes an error: kubelet retries, and a container that exits in mid-resize gives
+// one on a healthy node.
+func (p *podCheck) checkFailure(step *kubelet.Step) {
+	failed := &Finding{
+		Reason: actuals.ResizeFailed, Severity: actuals.Warning, Since: step.Since, Disagrees: report.InStatus,
+		Summary: quoting("kubelet cannot apply the new size", step.Message),
+	}
+	mayPassByItself := step.LacksUsage() && !p.hasOutlasted(p.age(step.Since), usageGrace-time.Millisecond)
+	if mayPassByItself || !p.raise(failed) {
+		p.add(inProgress(step.Since, quoting("kubelet is retrying the resize", step.Message)))
+	}
+}
+
+// checkProgress reports a resize as in progress, or as stuck. since is zero where kubelet does not say.
+func (p *podCheck) checkProgress(since time.Time, summary, summaryIfStuck string) {
+	finding := inProgress(since, summary)
+	p.stamp(finding)
+	age := p.now.Sub(finding.Since)
+	if !since.IsZero() {
+		age = p.age(since)
+	}
+	stuck := &Finding{
+		Reason: actuals.ResizeStuck, Severity: actuals.Warning, Since: finding.Since, Disagrees: report.InStatus,
+		Summary: fmt.Sprintf("%s after more than %.0f minutes", summaryIfStuck, stuckAfter.Minutes()),
+	}
+	if !p.hasOutlasted(age, stuckAfter) || !p.raise(stuck) {
 		p.add(finding)
-	}
-}
-
-// timeResize gives each of the pod's resize findings its age, and the time at which VPA's updater would evict the pod.
-// That goes by the pending size if there is one, whose finding comes first.
-func (p *podCheck) timeResize(findings []report.Finding) {
-	var wait time.Duration
-	switch step := cmp.Or(p.resize.Pending, p.resize.InProgress, &kubelet.Step{}); step.Reason {
-	case corev1.PodReasonDeferred:
-		wait = 5 * time.Minute
-	case "":
-		wait = time.Hour
-	}
-	for i := range findings {
-		age := max(p.node.At.Sub(findings[i].Since), 0)
-		findings[i].Resize = &report.Resize{AgeSeconds: int64(age / time.Second), VPAEvictsAt: findings[0].Since.Add(wait)}
 	}
 }
 
@@ -107,15 +104,12 @@ func quoting(summary, message string) string {
 // specLeadsUnannounced recognises a resize that a kubelet without observedGeneration has not seen: status,
 // runtime and kernel agree on a limit, and only the spec differs.
 func (p *podCheck) specLeadsUnannounced() bool {
-	if p.pod.Status.ObservedGeneration != 0 || !kubelet.CanBeResized(p.pod) || !p.resize.IsSettled() {
+	if p.pod.Status.ObservedGeneration != 0 || !p.wasResized() || !p.resize.IsSettled() {
 		return false
 	}
-	for _, c := range p.containers {
-		if c.group != nil && (specLeads(c, cpuLimit) || specLeads(c, memoryLimit)) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(p.containers, func(c *containerCheck) bool {
+		return c.group != nil && (specLeads(c, cpuLimit) || specLeads(c, memoryLimit))
+	})
 }
 
 func specLeads[T actuals.Unit](c *containerCheck, kind limitKind[T]) bool {
@@ -125,5 +119,6 @@ func specLeads[T actuals.Unit](c *containerCheck, kind limitKind[T]) bool {
 	}
 	status := cmp.Or(kind.of(kubelet.ResourcesOf(c.Status.Resources).Limits), actuals.Unlimited[T]())
 	limit := kind.in(c.pod.node, *c.group, c.period())
-	return !limit.Shown(spec, status) && explains(limit, status) && (c.record() == nil || limit.Recorded(status, *c.record()))
+	recordHasStatus := c.record() == nil || limit.IsRightRecord(status, *c.record())
+	return !limit.IsRightStatus(spec, status) && explains(limit, status) && recordHasStatus
 }

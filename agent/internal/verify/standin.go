@@ -5,25 +5,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kube-actuary/actuary/agent/internal/kubelet"
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/internal/verify/kubelet"
 	"github.com/kube-actuary/actuary/cri"
 )
 
-// podsFromRuntime makes Pods whose spec is the runtime's record, so that without the API the same checks
-// compare the runtime with the kernel.
-func podsFromRuntime(runtime *Runtime) []*corev1.Pod {
-	var pods []*corev1.Pod
-	byUID := map[string]*corev1.Pod{}
-	for _, container := range runtime.Containers {
+// WithStandIn returns a pod's layers with a Pod whose spec is the runtime's record, so that without the API the same
+// checks compare the runtime with the kernel. It returns nil if the runtime has no record of a running container.
+func WithStandIn(layers *PodLayers) *PodLayers {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(layers.KubeletUID), Generation: 1}}
+	for _, container := range layers.containers() {
 		if container.State != cri.Running || container.Record == nil {
 			continue
 		}
-		ref := container.Pod
-		pod := byUID[ref.UID]
-		if pod == nil {
-			pod = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name, UID: types.UID(ref.UID)}}
-			byUID[ref.UID], pods = pod, append(pods, pod)
-		}
+		pod.Namespace = container.Pod.Namespace
+		pod.Name = container.Pod.Name
 		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{
 			Name: container.Name, Resources: kubelet.RequirementsOf(kubelet.FromRecord(*container.Record)),
 		})
@@ -31,5 +27,20 @@ func podsFromRuntime(runtime *Runtime) []*corev1.Pod {
 			Name: container.Name, ContainerID: "cri://" + container.ID, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
 		})
 	}
-	return pods
+	if len(pod.Spec.Containers) == 0 {
+		return nil
+	}
+	return &PodLayers{KubeletUID: layers.KubeletUID, Object: pod, Cgroup: layers.Cgroup, Runtime: layers.Runtime}
+}
+
+// forgetMadeUpLayers blanks what a stand-in only copied from the runtime.
+func (p *podCheck) forgetMadeUpLayers() {
+	p.notChecked = "the API cannot be read"
+	p.entry.Spec = actuals.Resources{}
+	p.entry.Allocated = actuals.Resources{}
+	p.entry.Actual.Requests = actuals.Values{}
+	for i := range p.entry.Containers {
+		p.entry.Containers[i].Spec = actuals.Resources{}
+		p.entry.Containers[i].Allocated = actuals.Resources{}
+	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/kube-actuary/actuary/cgroup"
 )
 
-func (n *node) orphan() { n.Pods = n.Pods[1:] }
+func (n *node) orphan() { n.objects = n.objects[1:] }
 
 func (n *node) finish(ago time.Duration) {
 	n.pod.Status.Phase = corev1.PodSucceeded
@@ -32,19 +32,28 @@ func TestPodsThatShouldBeGone(t *testing.T) {
 		{"long finished", func(n *node) { n.finish(time.Hour) }, actuals.Drift, []string{"warning Lingering web"}},
 		{"long finished, and empty", func(n *node) { n.finish(time.Hour); n.podGroup.Occupancy = cgroup.Empty }, actuals.OK, nil},
 		{"an orphan", (*node).orphan, actuals.Drift, []string{"warning Orphan web"}},
+		{"an orphan with no cgroup.events", func(n *node) { n.orphan(); n.podGroup.Occupancy = cgroup.OccupancyUnknown }, actuals.Drift, []string{"warning Orphan web"}},
+		{"nor a runtime to ask", func(n *node) {
+			n.orphan()
+			n.lose(actuals.LayerRuntime)
+			n.podGroup.Occupancy = cgroup.OccupancyUnknown
+		}, actuals.Unknown, []string{"info Unverifiable", "warning Unverifiable"}},
 		{"an empty cgroup with no pod", func(n *node) { n.orphan(); n.podGroup.Occupancy = cgroup.Empty }, actuals.OK, nil},
 		{"a static pod whose mirror is to come", func(n *node) {
 			n.orphan()
-			n.sandbox.Source, n.sandbox.CreatedAt = "file", now.Add(-5*time.Minute)
+			n.sandbox.Source = "file"
+			n.sandbox.CreatedAt = now.Add(-5 * time.Minute)
 		}, actuals.OK, nil},
 		{"a static pod whose mirror never came", func(n *node) { n.orphan(); n.sandbox.Source = "file" }, actuals.Drift, []string{"warning Orphan web"}},
 		{"a static pod whose mirror has just gone", func(n *node) {
 			n.orphan()
-			n.sandbox.Source, n.options.Unlisted = "file", map[string]verify.Sighting{"uid-web": {Since: now}}
+			n.sandbox.Source = "file"
+			n.past.Orphaned.Since = now
 		}, actuals.OK, nil},
 		{"a mirror that is being deleted", func(n *node) {
 			deleted(time.Hour)(n)
-			n.pod.UID, n.pod.Annotations = "mirror", map[string]string{corev1.MirrorPodAnnotationKey: "uid-web"}
+			n.pod.UID = "mirror"
+			n.pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "uid-web"}
 		}, actuals.OK, nil},
 	})
 }
@@ -56,7 +65,8 @@ func TestLimitsAboveThePods(t *testing.T) {
 			n.Cgroups.Node = append(n.Cgroups.Node, usualMachine().group("/", files{100, 200_000, 96 * mi}))
 		}, actuals.Drift, []string{"critical NodeCgroupMismatch memory.limit 1Gi 96Mi", "critical NodeCgroupMismatch cpu.limit 4 2"}},
 		{"allocatable rounded down to a page", func(n *node) {
-			n.Node.Status.Allocatable, n.Cgroups.Node[0].MemoryMax = list(4000, 1024*mi+1024), bytes(1024*mi)
+			n.Node.Status.Allocatable = list(4000, 1024*mi+1024)
+			n.Cgroups.Node[0].MemoryMax = bytes(1024 * mi)
 		}, actuals.OK, nil},
 		{"a QoS cgroup is not checked", func(n *node) { n.podGroup.QoS = new(usualMachine().group("/qos", files{9999, -1, mi})) }, actuals.OK, nil},
 	})
@@ -66,7 +76,8 @@ func TestTotals(t *testing.T) {
 	amounts := func(cpu actuals.Millicores, memoryMi actuals.Bytes) actuals.Amounts {
 		return actuals.Amounts{CPU: cpu, Memory: memoryMi * mi}
 	}
-	both, other := amounts(700, 96), amounts(200, 32)
+	both := amounts(700, 96)
+	other := amounts(200, 32)
 	for _, c := range []struct {
 		name                         string
 		spoil                        func(n *node)
@@ -81,7 +92,14 @@ func TestTotals(t *testing.T) {
 			n.admit("Error", 0)
 		}, amounts(1100, 96), both, amounts(1100, 96)},
 		{"an unconfirmed difference", func(n *node) {
-			n.podGroup.CPUWeight, n.options.IsConfirmed = weight(39), func(report.Finding) bool { return false }
+			n.podGroup.CPUWeight = weight(39)
+			n.past.IsConfirmed = func(*verify.Finding) bool { return false }
+		}, both, both, both},
+		{"an unconfirmed difference beside a known writer's", func(n *node) {
+			n.podGroup.CPUWeight = weight(400)
+			n.container.MemoryMax = bytes(64 * mi)
+			n.knownWriters = writerOf(report.MemoryLimit)
+			n.past.IsConfirmed = func(*verify.Finding) bool { return false }
 		}, both, both, both},
 		{"a finished pod", func(n *node) { n.finish(time.Hour); n.podGroup.Occupancy = cgroup.Empty }, other, other, other},
 		{"a lingering pod", func(n *node) { n.finish(time.Hour) }, other, both, both},
@@ -89,7 +107,8 @@ func TestTotals(t *testing.T) {
 		{"an orphan with no record and no limit", func(n *node) {
 			n.orphan()
 			n.lose(actuals.LayerRuntime)
-			n.podGroup.MemoryMax, n.options.Unlisted = bytes(-1), map[string]verify.Sighting{"uid-web": {Memory: 10 * mi}}
+			n.podGroup.MemoryMax = bytes(-1)
+			n.past.Orphaned.Memory = 10 * mi
 		}, other, amounts(714, 42), amounts(714, 42)},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -134,7 +153,9 @@ func TestWhenVPAWouldEvict(t *testing.T) {
 	} {
 		n := newNode(usualMachine(), webSize)
 		addCondition(n.pod, c.kind, c.reason, age)
-		if got, want := n.verify().Findings[0].Resize, (report.Resize{AgeSeconds: 120, VPAEvictsAt: now.Add(c.wait - age)}); *got != want {
+		got := n.verify().Findings[0].Resize
+		want := (report.Resize{AgeSeconds: 120, VPAEvictsAt: now.Add(c.wait - age)})
+		if *got != want {
 			t.Errorf("%s %s: got %+v, want %+v", c.kind, c.reason, got, want)
 		}
 	}

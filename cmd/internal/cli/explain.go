@@ -6,98 +6,126 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/types"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/cmd/internal/cluster"
+	"github.com/kube-actuary/actuary/cmd/internal/render"
+	"github.com/kube-actuary/actuary/cmd/internal/workload"
 )
 
 type explainFlags struct {
-	source         sourceFlags
-	filter         podFilter
-	remote         bool
-	agentNamespace string
+	source    sourceFlags
+	remote    remoteFlags
+	selection selectionFlags
+	output    format
+	all       bool
 }
 
 func (a *app) explainCommand() *cobra.Command {
 	var f explainFlags
 	cmd := &cobra.Command{
-		Use:   "explain [NAMESPACE/]POD",
-		Short: "Show one pod layer by layer: did its resize really happen, and if not, why?",
-		Long: `Show a pod's spec, allocation, status, runtime record and cgroups side by side, with the likely cause
-of any difference. The exit status is that of verify, for this pod.
+		Use:   "explain (TYPE/NAME | [NAMESPACE/]POD | -l SELECTOR)",
+		Short: "Show pods layer by layer: did a resize really happen, and if not, why?",
+		Long: `Show a pod's sizes at each layer side by side, with the cause of any difference and the next step.
+Of several pods it shows one for each reason. The exit status is that of verify, for these pods.
 
-As "kubectl actuary", or with --remote, it runs the check in the agent on the pod's node. That needs the
-right to exec into the agent's pod, which amounts to root on the node.`,
+As "kubectl actuary", or with --remote, it needs only the right to read the pods. If you may also exec into the
+agents, which amounts to root on their nodes, it adds the runtime's record, the cgroups and the history.
+A pod that was deleted in the last 24 hours still has its history; from elsewhere, give its node with --node.
+
+` + kindsHelp,
 		Example: `  actuary explain oom-loop --demo
-  sudo actuary explain shop/web-0
-  kubectl actuary explain web-0 -n shop`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 || args[0] == "" {
-				return errNoPod
-			}
-			return nil
-		},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			f.filter.pod = args[0]
-			return a.explain(cmd.Context(), &f)
-		},
-		ValidArgsFunction: cobra.NoFileCompletions,
+  kubectl actuary explain deploy/web -n shop
+  kubectl actuary explain web-0 -n shop -o json
+  sudo actuary explain shop/web-0`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.explain(cmd.Context(), &f) },
 	}
 	f.source.register(cmd)
-	flags := cmd.Flags()
-	flags.StringVarP(&f.filter.namespace, "namespace", "n", "", "the pod's namespace (default: any on a node, the context's from elsewhere)")
-	flags.BoolVar(&f.remote, "remote", a.isRemote(), "check through the agent on the pod's node")
-	flags.StringVar(&f.agentNamespace, "agent-namespace", "actuary", "the namespace that the agent runs in")
+	f.remote.register(cmd, a.isRemote())
+	f.selection.register(cmd)
+	f.output.register(cmd)
+	cmd.Flags().Lookup("namespace").Usage = "the pods' namespace (default: any on a node, the context's from elsewhere)"
+	cmd.Flags().BoolVar(&f.all, "all", false, "show every pod, and ask the agents on all their nodes")
 	return cmd
 }
 
-func (a *app) explain(ctx context.Context, f *explainFlags) (err error) {
-	if f.filter.namespace, f.filter.pod, err = f.filter.split(); err != nil {
+func (a *app) explain(ctx context.Context, f *explainFlags) error {
+	if err := f.selection.requireTarget(); err != nil {
 		return err
 	}
-	var node *report.Report
-	if f.remote && f.source.isLive() {
-		node, err = a.checkRemotely(ctx, f)
-	} else {
-		node, err = a.check(ctx, &f.source)
+	explain := a.explainOnNode
+	if f.source.isLive() && f.remote.applies(&f.source.nodeFlags) {
+		explain = a.explainInCluster
 	}
+	result, err := explain(ctx, f)
 	if err != nil {
 		return err
 	}
-	own, err := onePod(node, &f.filter)
-	if err != nil {
-		return err
+	a.exitWith(result.State)
+	if f.output != tableFormat {
+		return encodeResult(a.stdout, f.output, result)
 	}
-	a.exitWith(own.State)
 	page := a.page()
-	page.Explain(node, own)
+	page.ExplainPods(result, render.Detail(f.all))
 	return page.Err()
 }
 
-func (a *app) checkRemotely(ctx context.Context, f *explainFlags) (*report.Report, error) {
-	connection, err := a.cluster()
+func (a *app) explainInCluster(ctx context.Context, f *explainFlags) (workload.Result, error) {
+	connection, selection, err := a.connect(&f.selection, f.remote.agentNamespace)
 	if err != nil {
-		return nil, err
+		return workload.Result{}, err
 	}
-	a.credentials.Namespace = f.filter.namespace
-	if f.filter.namespace, err = a.credentials.DefaultNamespace(); err != nil {
-		return nil, err
+	explanation, err := workload.Explain(ctx, connection, selection, f.all)
+	noSuchWorkload := selection.Kind != cluster.Pod && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err))
+	if pod, isPossible := f.selection.namespacedPod(); noSuchWorkload && isPossible {
+		if other, otherErr := workload.Explain(ctx, connection, pod, f.all); otherErr == nil {
+			explanation = other
+			err = nil
+		}
 	}
-	return connection.CheckNodeOf(ctx, types.NamespacedName{Namespace: f.filter.namespace, Name: f.filter.pod}, f.agentNamespace)
+	noSuchPod := selection.Kind == cluster.Pod && apierrors.IsNotFound(err)
+	if noSuchPod {
+		return explainDeleted(ctx, connection, selection, f.source.node.Name, err)
+	}
+	switch {
+	case explanation.CheckErr == nil:
+		// Every agent that was asked has answered.
+	case apierrors.IsForbidden(explanation.CheckErr):
+		a.warn("the runtime's record and the cgroups are left out, as you may not exec into the agent")
+	default:
+		a.warn(explanation.CheckErr.Error())
+	}
+	return explanation.Result, err
 }
 
-func onePod(node *report.Report, filter *podFilter) (*report.Report, error) {
-	keep, err := filter.compile()
+func (a *app) explainOnNode(ctx context.Context, f *explainFlags) (workload.Result, error) {
+	selection, err := f.selection.parse()
 	if err != nil {
-		return nil, err
+		return workload.Result{}, err
 	}
-	own := node.Filter(keep)
-	if len(own.Pods) <= 1 {
-		return own, filter.checkMatched(own)
+	node, err := a.check(ctx, &f.source)
+	if err != nil {
+		return workload.Result{}, err
 	}
+	result := presentOrDeleted(node, selection)
+	if pod, isPossible := f.selection.namespacedPod(); len(result.Pods) == 0 && isPossible {
+		result = presentOrDeleted(node, pod)
+	}
+	if len(result.Pods) == 0 {
+		asked := podFilter{namespace: f.selection.namespace, pod: f.selection.target, selector: f.selection.selector}
+		return result, fmt.Errorf("%w%s", asked.checkMatched(node.Filter(func(*report.Pod) bool { return false })), historyProblem(node))
+	}
+	if selection.Kind == cluster.Pod && len(result.Pods) > 1 {
+		return result, errAmbiguous(selection.Name, result.Pods)
+	}
+	return result, nil
+}
+
+func errAmbiguous(name string, pods []workload.Pod) error {
 	var matches []string
-	for i := range own.Pods {
-		matches = append(matches, fmt.Sprintf("%s/%s (UID %s)", own.Pods[i].Namespace, own.Pods[i].Name, own.Pods[i].UID))
+	for i := range pods {
+		matches = append(matches, fmt.Sprintf("%s/%s (UID %s)", pods[i].Namespace, pods[i].Name, pods[i].UID))
 	}
-	return nil, fmt.Errorf("%d pods are named %s: give the namespace or the UID of one of %s", len(matches), filter.pod, strings.Join(matches, ", "))
+	return fmt.Errorf("%d pods are named %s: give the namespace or the UID of one of %s", len(matches), name, strings.Join(matches, ", "))
 }

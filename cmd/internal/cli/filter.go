@@ -38,7 +38,7 @@ func (f *podFilter) split() (namespace, name string, err error) {
 	case namespace == "pod" || namespace == "pods":
 		return f.namespace, name, nil
 	case cmp.Or(f.namespace, namespace) != namespace:
-		return "", "", fmt.Errorf("%s is not in namespace %s: give the namespace once", f.pod, f.namespace)
+		return "", "", fmt.Errorf("%s is not in namespace %s: give the namespace once, or if %s is a kind of workload, select its pods with -l", f.pod, f.namespace, namespace)
 	default:
 		return namespace, name, nil
 	}

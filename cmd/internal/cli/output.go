@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"unicode"
 	"unicode/utf16"
@@ -14,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/cmd/internal/workload"
 )
 
 // format is the value of --output.
@@ -45,18 +48,53 @@ func (f *format) register(cmd *cobra.Command) {
 }
 
 func encode[T any](out io.Writer, as format, value T) error {
+	data, err := marshal(as, value)
+	if err == nil {
+		_, err = out.Write(data)
+	}
+	return err
+}
+
+// encodeList writes a list one item at a time. Converting a whole list to YAML takes many times its size in memory.
+func encodeList[T any](out io.Writer, as format, items iter.Seq[T]) error {
+	const opening = "[\n"
+	const closing = "\n]\n"
+	buffered := bufio.NewWriter(out)
+	separator := opening
+	end := "[]\n"
+	for item := range items {
+		data, err := marshal(as, []T{item})
+		if err != nil {
+			return err
+		}
+		// YAML lists of one item join into one list. JSON lists must lose their brackets.
+		end = ""
+		if as == jsonFormat {
+			data = slices.Concat([]byte(separator), data[len(opening):len(data)-len(closing)])
+			separator = ",\n"
+			end = closing
+		}
+		if _, err := buffered.Write(data); err != nil {
+			return err
+		}
+	}
+	_, err := buffered.WriteString(end)
+	return errors.Join(err, buffered.Flush())
+}
+
+func marshal[T any](as format, value T) ([]byte, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
-		return err
+		return nil, err
 	}
 	data := escapeControls(text.Bytes())
 	if as == yamlFormat {
 		var err error
 		if data, err = yaml.JSONToYAML(data); err != nil {
-			return err
+			return nil, err
 		}
 		// The YAML library escapes controls, but not what hides or reorders text.
 		data = bytes.Map(func(r rune) rune {
@@ -66,8 +104,7 @@ func encode[T any](out io.Writer, as format, value T) error {
 			return r
 		}, data)
 	}
-	_, err := out.Write(data)
-	return err
+	return data, nil
 }
 
 // escapeControls escapes what JSON allows bare and a terminal acts on, such as the C1 controls.
@@ -89,6 +126,23 @@ type escaping struct{ out io.Writer }
 func (e escaping) Write(data []byte) (int, error) {
 	_, err := e.out.Write(escapeControls(data))
 	return len(data), err
+}
+
+// encodeResult writes the verdict on some pods, as one object whose last field lists them.
+func encodeResult(out io.Writer, as format, result workload.Result) error {
+	if as == jsonFormat || len(result.Pods) == 0 {
+		return encode(out, as, result)
+	}
+	pods := result.Pods
+	result.Pods = nil
+	head, err := marshal(as, result)
+	if err == nil {
+		_, err = fmt.Fprintf(out, "%spods:\n", head)
+	}
+	if err != nil {
+		return err
+	}
+	return encodeList(out, as, slices.Values(pods))
 }
 
 // warnUnreadable says on standard error what a report lacks, for when standard output goes to a program.

@@ -10,39 +10,48 @@ import (
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
 
+type pruneFlags struct {
+	wait           time.Duration
+	dryRun         bool
+	agentNamespace string
+}
+
 func (a *app) pruneCommand() *cobra.Command {
-	var wait time.Duration
-	var dryRun bool
+	var f pruneFlags
 	cmd := &cobra.Command{
 		Use:   "prune",
-		Short: "Remove Actuary's annotations and holds from all nodes",
-		Long: `Remove Actuary's annotations and holds from all nodes, and print the name of each node that had any.
-It refuses while agents exist, as they would put them back. Uninstalling the Helm chart runs it.`,
+		Short: "Remove what Actuary has left on nodes and pods",
+		Long: `Remove Actuary's annotations and holds from all nodes, and its condition from all pods, and delete the
+controller's placeholder pods. It prints the name of each node that had an annotation.
+
+It refuses while an agent or the controller exists, as they would put these back. Uninstalling the Helm chart runs it.`,
 		Example: `  kubectl delete -k deploy && kubectl actuary prune --wait 2m`,
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.prune(cmd.Context(), wait, dryRun) },
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.prune(cmd.Context(), &f) },
 	}
-	cmd.Flags().DurationVar(&wait, "wait", 0, "how long to wait for agents to go")
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only list the nodes")
+	cmd.Flags().DurationVar(&f.wait, "wait", 0, "how long to wait for agents to go")
+	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "only say what would be removed")
+	registerAgentNamespace(cmd, &f.agentNamespace)
 	return cmd
 }
 
-func (a *app) prune(ctx context.Context, wait time.Duration, dryRun bool) error {
-	connection, err := a.cluster()
+func (a *app) prune(ctx context.Context, f *pruneFlags) error {
+	connection, err := a.cluster(f.agentNamespace)
 	if err != nil {
 		return err
 	}
-	summary := "would prune %s"
-	if !dryRun {
-		if summary, err = "pruned %s", connection.AwaitNoAgents(ctx, wait); err != nil {
+	verb := "would prune"
+	if !f.dryRun {
+		verb = "pruned"
+		if err := connection.AwaitNoAgents(ctx, f.wait); err != nil {
 			return err
 		}
 	}
-	count := 0
-	err = connection.Prune(ctx, dryRun, func(node string) {
-		count++
+	pruned, err := connection.Prune(ctx, f.dryRun)
+	for _, node := range pruned.Nodes {
 		_, _ = fmt.Fprintln(a.stdout, node)
-	})
-	a.warn(fmt.Sprintf(summary, units.Count(count, "node")))
+	}
+	a.warn(fmt.Sprintf("%s %s, %s and %s", verb,
+		units.Count(len(pruned.Nodes), "node"), units.Count(pruned.Conditions, "pod condition"), units.Count(pruned.Placeholders, "placeholder")))
 	return err
 }

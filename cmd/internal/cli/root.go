@@ -5,17 +5,11 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log/slog"
-	"os"
-	"os/signal"
 	"path/filepath"
 	"runtime"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
-	"k8s.io/klog/v2"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/cmd/internal/credentials"
@@ -29,6 +23,12 @@ const (
 	exitUnknown = 2
 )
 
+// Streams is where the program reads and writes.
+type Streams struct {
+	In          io.Reader
+	Out, ErrOut io.Writer
+}
+
 // app is what all commands share.
 type app struct {
 	stdin          io.Reader
@@ -39,15 +39,17 @@ type app struct {
 	status      int
 }
 
-// Main runs the program, and returns its exit status.
-func Main() int {
-	// client-go logs each failed retry. The agent logs when an outage starts and ends, and the CLI reports it.
-	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-
-	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, isPlugin: strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-")}
-	if err := a.root().ExecuteContext(ctx); err != nil {
+// Run runs the program and returns its exit status. args starts with the program's name, as os.Args does.
+func Run(ctx context.Context, streams Streams, args []string) int {
+	a := &app{
+		stdin:    streams.In,
+		stdout:   streams.Out,
+		stderr:   streams.ErrOut,
+		isPlugin: strings.HasPrefix(filepath.Base(args[0]), "kubectl-"),
+	}
+	root := a.root()
+	root.SetArgs(args[1:])
+	if err := root.ExecuteContext(ctx); err != nil {
 		a.warn(err.Error())
 		return exitUnknown
 	}
@@ -58,12 +60,15 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "actuary",
 		Short: "Check that the kernel enforces the CPU and memory that Kubernetes says a pod has",
-		Example: `  actuary verify --demo              # check a recording of a real, broken node
-  actuary explain oom-loop --demo    # one of its pods, layer by layer
-  sudo actuary verify                # check this node
-  kubectl actuary nodes              # the whole cluster, from a laptop`,
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Example: `  actuary verify --demo                 # check a recording of a real, broken node
+  actuary explain oom-loop --demo       # one of its pods, layer by layer
+  kubectl actuary wait deploy/web       # wait until the kernel has a resize
+  kubectl actuary explain deploy/web    # if it does not, see why
+  kubectl actuary nodes                 # the whole cluster
+  sudo actuary verify                   # check this node`,
+		PersistentPreRunE: limitMemory,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
 	}
 	if a.isPlugin {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl actuary"}
@@ -77,8 +82,9 @@ func (a *app) root() *cobra.Command {
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.credentials.Kubeconfig, "kubeconfig", "", "the kubeconfig to use (default: as kubectl; on a node, also kubelet's)")
 	flags.StringVar(&a.credentials.Context, "context", "", "the kubeconfig context to use")
-	root.AddCommand(a.verifyCommand(), a.explainCommand(), a.snapshotCommand(), a.nodesCommand(), a.agentCommand(),
-		a.reassertCommand(), a.pruneCommand(), a.versionCommand())
+	root.AddCommand(a.verifyCommand(), a.explainCommand(), a.snapshotCommand(), a.nodesCommand(), a.podsCommand(), a.waitCommand(),
+		a.agentCommand(), a.controllerCommand(), a.placeholderCommand(),
+		a.reassertCommand(), a.pruneCommand(), a.healthCommand(), a.versionCommand())
 	return root
 }
 
@@ -86,15 +92,6 @@ func (a *app) root() *cobra.Command {
 func (a *app) isRemote() bool { return a.isPlugin || runtime.GOOS != "linux" }
 
 func (a *app) warn(message string) { _, _ = fmt.Fprintln(a.stderr, "actuary:", render.Safe(message)) }
-
-func (a *app) isTerminal() bool {
-	file, ok := a.stdout.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
-
-func (a *app) page() *render.Page {
-	return render.NewPage(a.stdout, a.isTerminal() && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
-}
 
 func (a *app) exitWith(state actuals.State) {
 	switch state {

@@ -16,6 +16,7 @@ import (
 
 func (a *app) snapshotCommand() *cobra.Command {
 	var node nodeFlags
+	var remote remoteFlags
 	var file string
 	cmd := &cobra.Command{
 		Use:   "snapshot -f FILE",
@@ -28,12 +29,27 @@ The exit status is 2 if the pods or the cgroups could not be read.`,
   kubectl exec -n actuary AGENT_POD -- actuary snapshot -f - > node.tar.gz`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if remote.applies(&node) {
+				return a.errSnapshotInAgent(cmd.Context(), &remote, node.node.Name)
+			}
 			return a.snapshot(cmd.Context(), node.resolve(a.credentials.OnNode), file)
 		},
 	}
 	node.register(cmd)
+	remote.register(cmd, a.isRemote())
 	cmd.Flags().StringVarP(&file, "file", "f", "", "where to write it; - is standard output")
 	return cmd
+}
+
+func (a *app) errSnapshotInAgent(ctx context.Context, remote *remoteFlags, node string) error {
+	if node == "" {
+		return errors.New("a snapshot is made on the node: name one with --node, to be shown the command")
+	}
+	connection, err := a.cluster(remote.agentNamespace)
+	if err != nil {
+		return err
+	}
+	return errRunInAgent(ctx, connection, node, "", "snapshot -f - > node.tar.gz")
 }
 
 func (a *app) snapshot(ctx context.Context, node agent.Node, file string) error {
@@ -57,6 +73,9 @@ func (a *app) snapshot(ctx context.Context, node agent.Node, file string) error 
 		return err
 	}
 	a.warnUnreadable(recorded)
+	if recorded.HistoryError != "" {
+		a.warn("the history is left out: " + recorded.HistoryError)
+	}
 	a.warn(fmt.Sprintf("recorded %s of node %s", units.Count(len(recorded.Pods), "pod"), recorded.Node))
 	if recorded.State == actuals.Unknown {
 		a.exitWith(actuals.Unknown)

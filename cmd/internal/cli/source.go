@@ -29,7 +29,7 @@ func (f *nodeFlags) register(cmd *cobra.Command) {
 	// The environment carries the DaemonSet's settings to commands that are run in its pod.
 	flags.StringVar(&f.node.CRISocket, "cri-socket", os.Getenv("ACTUARY_CRI_SOCKET"), "the runtime's socket (default: $ACTUARY_CRI_SOCKET, else found under the host root)")
 	flags.BoolVar(&f.node.NoCRI, "no-cri", os.Getenv("ACTUARY_NO_CRI") == "true", "leave the runtime alone, and compare only the API with the kernel")
-	flags.StringVar(&f.node.StateDir, "state-dir", os.Getenv("ACTUARY_STATE_DIR"), "where the agent keeps pods' sizes at creation (default: $ACTUARY_STATE_DIR, else nowhere)")
+	flags.StringVar(&f.node.StateDir, "state-dir", os.Getenv("ACTUARY_STATE_DIR"), "the directory of the agent's history and state (default: $ACTUARY_STATE_DIR; without that, the agent saves nothing and other commands read /var/lib/actuary)")
 	flags.StringVar(&f.node.KnownWriters, "known-writers", os.Getenv("ACTUARY_KNOWN_WRITERS"), "a YAML list of what may change cgroups besides kubelet (default: $ACTUARY_KNOWN_WRITERS)")
 }
 
@@ -79,11 +79,17 @@ func (a *app) check(ctx context.Context, source *sourceFlags) (*report.Report, e
 	recording := agent.Recording{Path: source.snapshot, Node: source.node.Name, KnownWriters: source.node.KnownWriters}
 	switch {
 	case source.isLive():
-		return agent.Check(ctx, source.resolve(a.credentials.OnNode))
+		result, err := agent.Check(ctx, source.resolve(a.credentials.OnNode))
+		if err == nil {
+			a.warnIfNoNode(result)
+		}
+		return result, err
 	case source.demo:
-		recording.Path, recording.Archive = "of the demo", demo.Archive()
+		recording.Path = "of the demo"
+		recording.Archive = demo.Archive()
 	case source.snapshot == "-":
-		recording.Path, recording.Archive = "on standard input", a.stdin
+		recording.Path = "on standard input"
+		recording.Archive = a.stdin
 	}
 	return agent.CheckRecording(recording)
 }

@@ -9,16 +9,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+
+	"github.com/kube-actuary/actuary/agent/coreclient"
 )
 
 const (
-	requestTimeout = 30 * time.Second
-	pageSize       = 500
-	// agentSelector matches the agent's pods, as deploy labels them.
-	agentSelector = "app.kubernetes.io/name=actuary,app.kubernetes.io/component=agent"
+	requestTimeout    = 30 * time.Second
+	requestsPerSecond = 50
+	pageSize          = 500
 )
 
 // Cluster is a connection to an API server.
@@ -27,28 +27,25 @@ type Cluster struct {
 	core   *rest.RESTClient
 	params runtime.ParameterCodec
 	nodes  metadata.ResourceInterface
+	// agentNamespace is where Actuary is installed.
+	agentNamespace string
 }
 
 // New returns a Cluster. It does not connect.
-func New(config *rest.Config) (*Cluster, error) {
-	scheme := runtime.NewScheme()
-	if err := corev1.AddToScheme(scheme); err != nil {
+func New(config *rest.Config, agentNamespace string) (*Cluster, error) {
+	config = rest.CopyConfig(config)
+	config.QPS = requestsPerSecond
+	config.Burst = requestsPerSecond
+	core, params, err := coreclient.New(config)
+	if err != nil {
 		return nil, err
 	}
-	config = rest.CopyConfig(config)
-	config.QPS, config.Burst = 50, 50
 	meta, err := metadata.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
-	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	core, err := rest.RESTClientFor(config)
-	if err != nil {
-		return nil, err
-	}
 	nodes := meta.Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
-	return &Cluster{config: config, core: core, params: runtime.NewParameterCodec(scheme), nodes: nodes}, nil
+	return &Cluster{config: config, core: core, params: params, nodes: nodes, agentNamespace: agentNamespace}, nil
 }
 
 // EachNode visits the nodes that match a label selector, a page at a time and with only their metadata.
@@ -72,13 +69,13 @@ func (c *Cluster) EachNode(ctx context.Context, selector string, visit func(*cor
 	}
 }
 
-// agents lists the agent's pods in a namespace, or in all. fieldSelector may be empty.
-func (c *Cluster) agents(ctx context.Context, namespace, fieldSelector string) ([]corev1.Pod, error) {
-	var list corev1.PodList
-	options := &metav1.ListOptions{LabelSelector: agentSelector, FieldSelector: fieldSelector, Limit: pageSize}
-	err := c.core.Get().Namespace(namespace).Resource("pods").VersionedParams(options, c.params).Timeout(requestTimeout).Do(ctx).Into(&list)
+// Node returns a node, with only its metadata.
+func (c *Cluster) Node(ctx context.Context, name string) (*corev1.Node, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	node, err := c.nodes.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return nil, fmt.Errorf("looking for the agent: %w", err)
+		return nil, fmt.Errorf("node %s: %w", name, err)
 	}
-	return list.Items, nil
+	return &corev1.Node{ObjectMeta: node.ObjectMeta}, nil
 }

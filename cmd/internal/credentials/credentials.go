@@ -19,7 +19,8 @@ type Flags struct {
 
 func (f Flags) loader() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = f.Kubeconfig, nil
+	rules.ExplicitPath = f.Kubeconfig
+	rules.MigrationRules = nil
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: f.Context, Context: clientcmdapi.Context{Namespace: f.Namespace}}
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
 }
@@ -42,13 +43,15 @@ func (f Flags) DefaultNamespace() (string, error) {
 	return namespace, err
 }
 
-// kubeletKubeconfigs has where kubeadm and kind, the cloud providers, k3s and RKE2 keep kubelet's credentials.
+// kubeletKubeconfigs has where kubeadm and kind, the cloud providers, k3s, RKE2, k0s and microk8s keep kubelet's credentials.
 func kubeletKubeconfigs() []string {
 	return []string{
 		"/etc/kubernetes/kubelet.conf",
 		"/var/lib/kubelet/kubeconfig",
 		"/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
 		"/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
+		"/var/lib/k0s/kubelet.conf",
+		"/var/snap/microk8s/current/credentials/kubelet.config",
 	}
 }
 

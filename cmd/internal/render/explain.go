@@ -9,20 +9,21 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/cmd/internal/diagnose"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
 
 // Explain writes one pod layer by layer, and then why. own is the node's report filtered to that pod.
 func (p *Page) Explain(node, own *report.Report) {
 	pod := &own.Pods[0]
-	title := subject(report.Finding{Namespace: pod.Namespace, Pod: pod.Name, UID: pod.UID})
+	title := subject(pod.Namespace, pod.Name, pod.UID)
 	p.paragraph("", cell{fmt.Sprintf("%s: %s on %s", own.State, title, own.Node), cmp.Or(stateStyle(own.State), bold)})
 	p.line()
-	marked := p.grid("Pod", "", podLayers(pod), own.Findings)
+	marked := p.grid("Pod", "", gridOf(podLayers(pod), pod.Settings), own.Findings)
 	for i := range pod.Containers {
 		container := &pod.Containers[i]
-		marked = p.grid(containerTitle(container), container.Name, container.Layers, own.Findings) || marked
+		if p.grid(containerTitle(container), container.Name, gridOf(container.Layers, container.Settings), own.Findings) {
+			marked = true
+		}
 	}
 	if marked {
 		p.line(cell{text: "[ ] marks the first layer that disagrees."})
@@ -31,10 +32,23 @@ func (p *Page) Explain(node, own *report.Report) {
 	p.section("Findings", findingLines(pod, own.Findings))
 	p.section("Arithmetic", arithmeticLines(own.Findings))
 	p.section("Cgroups", cgroupLines(pod))
+	p.section("Weights", weightLines(node, pod))
 	p.section("Harm", harmLines(pod))
-	for _, diagnosis := range diagnose.Pod(node, pod, own.Findings) {
-		p.section("Cause", []string{diagnosis.Cause})
-		p.section("Next", []string{diagnosis.Next})
+	p.section("Notes", pod.Notes)
+	p.history(node, pod)
+	p.causes(own.Findings)
+}
+
+// causes writes each different cause once, with its next step.
+func (p *Page) causes(findings []report.Finding) {
+	var written []string
+	for _, finding := range findings {
+		isAboutThePod := finding.UID != "" || finding.Severity.Exceeds(actuals.Info)
+		if isAboutThePod && finding.Explanation != "" && !slices.Contains(written, finding.Explanation) {
+			written = append(written, finding.Explanation)
+			p.section("Cause", []string{finding.Explanation})
+			p.section("Next", []string{finding.Advice})
+		}
 	}
 }
 
@@ -59,9 +73,6 @@ func containerTitle(container *report.Container) string {
 	if container.OOMKilled {
 		notes = append(notes, "last OOM-killed")
 	}
-	if container.Checked && len(container.Unverified) > 0 {
-		notes = append(notes, "no cgroup file holds its memory request")
-	}
 	if len(notes) == 0 {
 		return "Container " + container.Name
 	}
@@ -71,19 +82,63 @@ func containerTitle(container *report.Container) string {
 func findingLines(pod *report.Pod, findings []report.Finding) []string {
 	var lines []string
 	for _, finding := range findings {
-		if finding.Reason != actuals.Rounded {
+		// The section on weights shows what is only info about the cgroups above the pod.
+		isAboutWeights := finding.UID == "" && finding.Field == report.CPURequest
+		if finding.Reason != actuals.Rounded && !isAboutWeights {
 			about := strings.TrimSpace(string(finding.Reason) + " " + finding.Container)
 			lines = append(lines, fmt.Sprintf("%s %s: %s", finding.Severity, about, message(finding)))
 		}
 	}
-	switch {
-	case len(lines) > 0:
+	if len(lines) > 0 {
 		return lines
-	case slices.ContainsFunc(pod.Containers, func(c report.Container) bool { return c.Checked }):
-		return []string{"none: the kernel enforces what was allocated"}
-	default:
-		return []string{"none, but no container is running to be checked"}
 	}
+	return []string{allClear(pod)}
+}
+
+// allClear says what was found to be right, and claims no more than was checked.
+func allClear(pod *report.Pod) string {
+	var checked, notRunning int
+	var hasUncheckedRequest bool
+	for i := range pod.Containers {
+		container := &pod.Containers[i]
+		switch {
+		case container.Checked:
+			checked++
+			hasUncheckedRequest = hasUncheckedRequest || slices.Contains(container.Unverified, report.MemoryRequest)
+		case container.Kind == report.App || container.Kind == report.Sidecar:
+			notRunning++
+		}
+	}
+	if checked == 0 {
+		return "none, but no container is running to be checked"
+	}
+	text := "none: the kernel has the allocated value of each setting under KERNEL."
+	if notRunning > 0 {
+		text += " A container that is not running has no cgroup to check."
+	}
+	if hasUncheckedRequest {
+		text += " On this node a memory request is only for the scheduler, as is usual."
+	}
+	return text
+}
+
+// weightLines shows the cgroups above a pod in which its CPU request competes, from the root down.
+func weightLines(node *report.Report, pod *report.Pod) []string {
+	var weights []string
+	for _, group := range node.NodeCgroups {
+		if pod.Cgroup == nil || !strings.HasPrefix(pod.Cgroup.Path, group.Path+"/") {
+			continue
+		}
+		text := fmt.Sprintf("%s has cpu.weight %d", path.Base(group.Path), group.Weight)
+		if group.ExpectedWeight != 0 && group.ExpectedWeight != group.Weight {
+			text += fmt.Sprintf(" in place of %d", group.ExpectedWeight)
+		}
+		weights = append(weights, text)
+	}
+	if len(weights) == 0 {
+		return nil
+	}
+	return []string{strings.Join(weights, "; ")}
 }
 
 func arithmeticLines(findings []report.Finding) []string {
@@ -93,7 +148,7 @@ func arithmeticLines(findings []report.Finding) []string {
 		if finding.Reason == actuals.Rounded {
 			steps = finding.Message
 		}
-		if steps != "" {
+		if steps != "" && finding.UID != "" {
 			lines = append(lines, fmt.Sprintf("%s %s: %s", cmp.Or(finding.Container, "pod"), finding.Field, steps))
 		}
 	}
@@ -125,6 +180,7 @@ func files(group *report.Cgroup) string {
 		{"memory.high", group.MemoryHigh, "max"},
 		{"memory.low", group.MemoryLow, "0"},
 		{"memory.min", group.MemoryMin, "0"},
+		{"memory.swap.max", group.SwapMax, "max"},
 	} {
 		if file.value != "" && file.value != file.unset {
 			shown = append(shown, file.name+" "+file.value)
@@ -150,6 +206,12 @@ func harm(name string, group *report.Cgroup, effective actuals.Resources) []stri
 	text := fmt.Sprintf("%s: %s; uses %s", name, units.Count(evidence.OOMKills, "OOM kill"), units.Usage(evidence.MemoryUsage))
 	if limit, ok := effective.Limits.Memory.Get(); ok {
 		text += " of " + units.Usage(limit)
+	}
+	if evidence.SharedMemory > 0 {
+		text += fmt.Sprintf(", with %s in tmpfs or shared memory", units.Usage(evidence.SharedMemory))
+	}
+	if evidence.MemoryHighEvents > 0 {
+		text += fmt.Sprintf("; throttled %s at memory.high", units.Count(evidence.MemoryHighEvents, "time"))
 	}
 	if evidence.Periods > 0 {
 		text += fmt.Sprintf("; throttled in %d of %s", evidence.ThrottledPeriods, units.Count(evidence.Periods, "CPU period"))

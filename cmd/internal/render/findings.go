@@ -26,7 +26,7 @@ const (
 func (p *Page) Findings(r *report.Report, detail Detail) {
 	var shown []report.Finding
 	for _, finding := range r.Findings {
-		if detail == Listed || !isExpected(finding) {
+		if detail == Listed || !finding.IsExpected() {
 			shown = append(shown, finding)
 		}
 	}
@@ -40,13 +40,9 @@ func (p *Page) Findings(r *report.Report, detail Detail) {
 	p.verdict(r)
 }
 
-func isExpected(finding report.Finding) bool {
-	return finding.Reason == actuals.Rounded || finding.Reason == actuals.QuotaDisabled
-}
-
 // table gives each pod's name a line of its own, so that it is never cut and can be passed to `explain`.
 func (p *Page) table(findings []report.Finding) {
-	columns := []int{26, 10, 20, 16, 14}
+	columns := p.columnsFor([]int{26, 10, 20, 16, 14}, []int{16, 9, 19, 15, 11})
 	p.row(columns, cells("POD / CONTAINER", "SEVERITY", "REASON", "FIELD", "EXPECTED", "ACTUAL"))
 	rank := map[types.UID]int{}
 	for i, finding := range findings {
@@ -55,14 +51,16 @@ func (p *Page) table(findings []report.Finding) {
 	slices.SortStableFunc(findings, func(a, b report.Finding) int { return cmp.Compare(rank[a.UID], rank[b.UID]) })
 	for i, finding := range findings {
 		if i == 0 || finding.UID != findings[i-1].UID {
-			p.paragraph("", cell{subject(finding), bold})
+			p.paragraph("", cell{subject(finding.Namespace, finding.Pod, finding.UID), bold})
 		}
 		expected, actual := units.Compared(finding)
 		row := cells("  "+holder(finding), string(finding.Severity), string(finding.Reason), string(finding.Field), expected, actual)
 		row[1].style = severityStyle(finding.Severity)
 		p.row(columns, row)
 		// The columns say all that there is to say about a plain mismatch.
-		if finding.Arithmetic == "" || finding.KnownWriter != "" || finding.Evidence != nil && finding.Evidence.OOMKills > 0 {
+		wasOOMKilled := finding.Evidence != nil && finding.Evidence.OOMKills > 0
+		isPlainMismatch := finding.Arithmetic != "" && finding.UID != "" && finding.KnownWriter == "" && !wasOOMKilled
+		if !isPlainMismatch {
 			p.paragraph("      ", cell{text: message(finding)})
 		}
 	}
@@ -73,18 +71,21 @@ func message(finding report.Finding) string {
 	if finding.Resize == nil {
 		return finding.Message
 	}
-	return fmt.Sprintf("%s (for %s; VPA may evict from %s)", finding.Message,
-		time.Duration(finding.Resize.AgeSeconds)*time.Second, finding.Resize.VPAEvictsAt.Format("15:04:05Z"))
+	timing := fmt.Sprintf("for %s", time.Duration(finding.Resize.AgeSeconds)*time.Second)
+	if finding.Resize.VPAManaged {
+		timing += "; VPA may evict from " + finding.Resize.VPAEvictsAt.Format("15:04:05Z")
+	}
+	return fmt.Sprintf("%s (%s)", finding.Message, timing)
 }
 
-func subject(finding report.Finding) string {
+func subject(namespace, pod string, uid types.UID) string {
 	switch {
-	case finding.UID == "":
+	case uid == "":
 		return "(node)"
-	case finding.Pod == "":
-		return string(finding.UID)
+	case pod == "":
+		return string(uid)
 	default:
-		return finding.Namespace + "/" + finding.Pod
+		return namespace + "/" + pod
 	}
 }
 
@@ -102,8 +103,8 @@ func (p *Page) expected(r *report.Report) {
 	for _, finding := range r.Findings {
 		counts[finding.Reason]++
 		if finding.Reason == actuals.Rounded && finding.Container != "" {
-			drift.CPU += difference[actuals.Millicores](finding, report.CPULimit)
-			drift.Memory += difference[actuals.Bytes](finding, report.MemoryLimit)
+			drift.CPU += difference(finding.Values.Expected.CPU, finding.Values.Actual.CPU)
+			drift.Memory += difference(finding.Values.Expected.Memory, finding.Values.Actual.Memory)
 		}
 	}
 	if n := counts[actuals.Rounded]; n > 0 {
@@ -111,15 +112,11 @@ func (p *Page) expected(r *report.Report) {
 			units.Count(n, "value"), drift.CPU, drift.Memory)})
 	}
 	if n := counts[actuals.QuotaDisabled]; n > 0 {
-		p.paragraph("", cell{text: fmt.Sprintf("No CPU quota, by kubelet's choice: %s. --all lists them.", units.Count(n, "cgroup"))})
+		p.paragraph("", cell{text: fmt.Sprintf("No CPU quota, on purpose: %s. --all lists them.", units.Count(n, "cgroup"))})
 	}
 }
 
-func difference[T actuals.Unit](finding report.Finding, field report.Field) T {
-	var expected, actual actuals.Value[T]
-	if finding.Field != field || expected.UnmarshalText([]byte(finding.Expected)) != nil || actual.UnmarshalText([]byte(finding.Actual)) != nil {
-		return 0
-	}
+func difference[T actuals.Unit](expected, actual actuals.Value[T]) T {
 	promised, _ := expected.Get()
 	enforced, _ := actual.Get()
 	return enforced - promised
@@ -132,7 +129,7 @@ func (p *Page) verdict(r *report.Report) {
 	}
 	rest := fmt.Sprintf(": %d critical, %s; checked %d of %s",
 		counts[actuals.Critical], units.Count(counts[actuals.Warning], "warning"), r.Coverage.Checked, units.Count(r.Coverage.Running, "running container"))
-	if room := width - len(r.State) - len(rest) - len(" on ."); r.Node != "" && room > 0 {
+	if room := p.textWidth() - len(r.State) - len(rest) - len(" on ."); r.Node != "" && room > 0 {
 		rest += " on " + shorten(r.Node, room)
 	}
 	p.line(cell{string(r.State), stateStyle(r.State)}, cell{text: rest + "."})

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
@@ -22,23 +23,39 @@ const (
 	noColumn column = -1
 )
 
-func (c column) String() string {
-	return [columnCount]string{"spec", "allocated", "status", "runtime", "kernel", "effective"}[c]
+// stages has the layer of each column but the last.
+func stages() []report.Stage {
+	return []report.Stage{report.InSpec, report.InAllocation, report.InStatus, report.InRuntime, report.InKernel}
 }
+
+func columnOf(stage report.Stage) column { return column(slices.Index(stages(), stage)) }
 
 // gridRow is one field through all layers.
 type gridRow struct {
 	field  report.Field
-	values [columnCount]string
+	values [columnCount]report.Value
 }
 
-func gridOf(layers report.Layers) []gridRow {
+func gridOf(layers report.Layers, settings []report.Setting) []gridRow {
 	rows := []gridRow{{field: report.CPURequest}, {field: report.CPULimit}, {field: report.MemoryRequest}, {field: report.MemoryLimit}}
-	for i, layer := range [columnCount]actuals.Resources{layers.Spec, layers.Allocated, layers.Status, layers.Runtime, layers.Kernel, layers.Actual} {
-		rows[0].values[i] = units.Value(layer.Requests.CPU, units.CPU)
-		rows[1].values[i] = units.Value(layer.Limits.CPU, units.CPU)
-		rows[2].values[i] = units.Value(layer.Requests.Memory, units.Memory)
-		rows[3].values[i] = units.Value(layer.Limits.Memory, units.Memory)
+	fill := func(at column, resources actuals.Resources) {
+		rows[0].values[at].CPU = resources.Requests.CPU
+		rows[1].values[at].CPU = resources.Limits.CPU
+		rows[2].values[at].Memory = resources.Requests.Memory
+		rows[3].values[at].Memory = resources.Limits.Memory
+	}
+	for _, stage := range stages() {
+		fill(columnOf(stage), layers.At(stage))
+	}
+	fill(effectiveColumn, layers.Actual)
+
+	for _, setting := range settings {
+		row := gridRow{field: setting.Field}
+		for _, stage := range stages() {
+			row.values[columnOf(stage)] = setting.At(stage)
+		}
+		row.values[effectiveColumn] = setting.Effective
+		rows = append(rows, row)
 	}
 	return rows
 }
@@ -52,30 +69,38 @@ func podLayers(pod *report.Pod) report.Layers {
 
 // differs reports whether a layer has a value, and another than was allocated.
 func (r gridRow) differs(c column) bool {
-	return r.values[c] != "-" && r.values[allocatedColumn] != "-" && r.values[c] != r.values[allocatedColumn]
+	absent := report.Value{}
+	allocated := r.values[allocatedColumn]
+	return r.values[c] != absent && allocated != absent && r.values[c] != allocated
 }
 
 // disagreement returns the first layer that disagrees. It goes by the findings, as rounding is no disagreement.
 func (r gridRow) disagreement(container string, findings []report.Finding) column {
-	here := func(reasons ...actuals.Reason) bool {
-		return slices.ContainsFunc(findings, func(f report.Finding) bool {
-			return f.Container == container && f.Field == r.field && slices.Contains(reasons, f.Reason)
-		})
+	var own *report.Finding
+	var isResizing, isMoving, isWrongAbove bool
+	for i := range findings {
+		switch finding := &findings[i]; {
+		case finding.Resize != nil:
+			isResizing = true
+			isMoving = isMoving || finding.Disagrees == report.InStatus
+		case finding.Field != r.field:
+			// It is about another row.
+		case finding.UID != "" && finding.Container == container:
+			own = cmp.Or(own, finding)
+		case finding.Container == "" && finding.Disagrees != "":
+			isWrongAbove = true
+		}
 	}
-	anywhere := func(field report.Field, reasons ...actuals.Reason) bool {
-		return slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Field == field && slices.Contains(reasons, f.Reason) })
-	}
-	moving := anywhere("", actuals.ResizeInProgress, actuals.ResizeFailed, actuals.ResizeStuck)
 	switch {
-	case r.differs(specColumn) && (moving || anywhere("", actuals.ResizeDeferred, actuals.ResizeInfeasible)):
+	case isResizing && r.differs(specColumn):
 		return allocatedColumn
-	case here(actuals.RuntimeMismatch), here(actuals.StatusMismatch) && r.differs(runtimeColumn):
-		return runtimeColumn
-	case here(actuals.StatusMismatch), moving && r.differs(statusColumn):
+	case own != nil && own.Disagrees != "":
+		return columnOf(own.Disagrees)
+	case isMoving && r.differs(statusColumn):
 		return statusColumn
-	case here(actuals.KernelMismatch, actuals.PodCgroupMismatch), moving && r.differs(kernelColumn) && !here(actuals.Rounded, actuals.QuotaDisabled):
+	case isMoving && r.differs(kernelColumn) && own == nil:
 		return kernelColumn
-	case anywhere(r.field, actuals.PodCgroupMismatch, actuals.NodeCgroupMismatch) && r.differs(effectiveColumn) && r.values[effectiveColumn] != r.values[kernelColumn]:
+	case isWrongAbove && r.differs(effectiveColumn) && r.values[effectiveColumn] != r.values[kernelColumn]:
 		return effectiveColumn
 	default:
 		return noColumn
@@ -83,14 +108,20 @@ func (r gridRow) disagreement(container string, findings []report.Finding) colum
 }
 
 // grid writes the layers of a pod or container side by side, and reports whether it marked a disagreement.
-func (p *Page) grid(title, container string, layers report.Layers, findings []report.Finding) (marked bool) {
-	columns := []int{18, 13, 13, 13, 13, 13}
+func (p *Page) grid(title, container string, rows []gridRow, findings []report.Finding) (marked bool) {
+	columns := p.columnsFor([]int{18, 13, 13, 13, 13, 13}, []int{17, 10, 10, 10, 12, 12})
 	p.paragraph("", cell{title, bold})
 	p.row(columns, cells("", "SPEC", "ALLOCATED", "STATUS", "RUNTIME", "KERNEL", "EFFECTIVE"))
-	for _, r := range gridOf(layers) {
-		row := append(cells("  "+string(r.field)), cells(r.values[:]...)...)
-		if at := r.disagreement(container, findings); at != noColumn {
-			row[1+at], marked = cell{"[" + r.values[at] + "]", red}, true
+	for _, r := range rows {
+		row := cells("  " + string(r.field))
+		disagreeing := r.disagreement(container, findings)
+		for at, value := range r.values {
+			if column(at) == disagreeing {
+				marked = true
+				row = append(row, cell{"[" + units.Setting(value) + "]", red})
+			} else {
+				row = append(row, cell{text: units.Setting(value)})
+			}
 		}
 		p.row(columns, row)
 	}

@@ -11,8 +11,11 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 )
 
-// width is the most columns that a line takes.
+// width is the most columns that a line of prose takes, however wide the terminal is.
 const width = 100
+
+// narrowest is the fewest columns that a Page is laid out for. A narrower terminal folds the lines itself.
+const narrowest = 80
 
 // Safe replaces what a terminal would act on or hide. Names and messages come from pods, and from strangers' files.
 func Safe(text string) string {
@@ -49,13 +52,35 @@ func stateStyle(state actuals.State) style {
 
 // Page is where text goes. All text passes through Safe on the way.
 type Page struct {
-	out    io.Writer
-	colour bool
-	err    error
+	out      io.Writer
+	terminal Terminal
+	err      error
+}
+
+// Terminal is what is known of where a Page is shown. The zero Terminal is a file or a pipe.
+type Terminal struct {
+	// Columns is the terminal's width, or 0 if there is no limit.
+	Columns int
+	Colour  bool
+	// Interactive says that a line can be written over.
+	Interactive bool
 }
 
 // NewPage returns a Page that writes to out.
-func NewPage(out io.Writer, colour bool) *Page { return &Page{out: out, colour: colour} }
+func NewPage(out io.Writer, terminal Terminal) *Page {
+	if terminal.Columns > 0 {
+		terminal.Columns = max(terminal.Columns, narrowest)
+	}
+	return &Page{out: out, terminal: terminal}
+}
+
+// textWidth returns how many columns a line of prose may take.
+func (p *Page) textWidth() int {
+	if p.terminal.Columns == 0 {
+		return width
+	}
+	return min(p.terminal.Columns, width)
+}
 
 // Err returns the first failure to write.
 func (p *Page) Err() error { return p.err }
@@ -77,7 +102,7 @@ func cells(texts ...string) []cell {
 func (p *Page) line(pieces ...cell) {
 	var line strings.Builder
 	for _, piece := range pieces {
-		if p.colour && piece.style != plain {
+		if p.terminal.Colour && piece.style != plain {
 			fmt.Fprintf(&line, "\x1b[%sm%s\x1b[0m", piece.style, Safe(piece.text))
 		} else {
 			line.WriteString(Safe(piece.text))
@@ -88,20 +113,33 @@ func (p *Page) line(pieces ...cell) {
 	}
 }
 
-// row writes cells in columns of the given widths. The last column takes what is left.
-func (p *Page) row(widths []int, row []cell) {
-	pieces, left := make([]cell, 0, 2*len(row)), width
-	for i, c := range row {
-		room := left
-		if i < len(widths) {
-			room = widths[i] - 1
-		}
-		c.text = shorten(c.text, room)
-		pieces = append(pieces, c, cell{text: strings.Repeat(" ", room+1-utf8.RuneCountInString(c.text))})
-		left -= room + 1
+// columnsFor returns the widths of a table's columns: wide if the page has its full width, and otherwise narrow.
+func (p *Page) columnsFor(wide, narrow []int) []int {
+	if p.textWidth() < width {
+		return narrow
 	}
-	p.line(pieces...)
+	return wide
 }
+
+// row writes cells in columns of the given widths. The last cell takes what is left, or else the end of the next line.
+func (p *Page) row(widths []int, row []cell) {
+	pieces := make([]cell, 0, 2*len(row))
+	for i, columns := range widths {
+		c := row[i]
+		c.text = shorten(c.text, columns-1)
+		pieces = append(pieces, c, spaces(columns-utf8.RuneCountInString(c.text)))
+	}
+	last := row[len(widths)]
+	last.text = shorten(last.text, p.textWidth())
+	before := p.textWidth() - utf8.RuneCountInString(last.text)
+	if before < sum(widths) {
+		p.line(pieces...)
+		pieces = []cell{spaces(before)}
+	}
+	p.line(append(pieces, last)...)
+}
+
+func spaces(count int) cell { return cell{text: strings.Repeat(" ", count)} }
 
 // shorten cuts from the middle, as generated names differ at the end.
 func shorten(text string, room int) string {
@@ -116,14 +154,21 @@ func shorten(text string, room int) string {
 // paragraph wraps text after a label, and lines the rest up under its start.
 func (p *Page) paragraph(label string, text cell) {
 	indent := strings.Repeat(" ", utf8.RuneCountInString(label))
-	room := width - len(indent)
-	for rest := []rune(Safe(text.text)); len(rest) > 0; label = indent {
-		end := breakAt(rest, room)
-		p.line(cell{label, bold}, cell{string(rest[:end]), text.style})
-		for rest = rest[end:]; len(rest) > 0 && rest[0] == ' '; {
-			rest = rest[1:]
-		}
+	for _, text := range wrap(text, p.textWidth()-len(indent)) {
+		p.line(cell{label, bold}, text)
+		label = indent
 	}
+}
+
+// wrap breaks text into lines of at most room columns.
+func wrap(text cell, room int) []cell {
+	var lines []cell
+	for rest := []rune(Safe(text.text)); len(rest) > 0; {
+		end := breakAt(rest, room)
+		lines = append(lines, cell{string(rest[:end]), text.style})
+		rest = []rune(strings.TrimLeft(string(rest[end:]), " "))
+	}
+	return lines
 }
 
 // breakAt returns how much of text fits: up to a space, else up to a slash, else all that there is room for.

@@ -42,31 +42,38 @@ func Value[T actuals.Unit](value actuals.Value[T], format func(T) string) string
 	return value.String()
 }
 
+// Setting returns a value in its unit, or "-" for one that is absent.
+func Setting(value report.Value) string { return inUnit(value, Memory) }
+
+func inUnit(value report.Value, memory func(actuals.Bytes) string) string {
+	switch {
+	case value.CPUs != "":
+		return value.CPUs
+	case !value.CPU.IsAbsent():
+		return Value(value.CPU, CPU)
+	default:
+		return Value(value.Memory, memory)
+	}
+}
+
 // Compared returns a finding's expected and actual values, with digits enough to tell them apart.
 func Compared(finding report.Finding) (expected, actual string) {
-	switch {
-	case finding.Field == report.CPUSet || finding.Field == "":
+	values := finding.Values
+	if values == (report.Comparison{}) {
+		// The finding has no values, or comes from an agent of the first release, which gives them only as text.
 		return finding.Expected, finding.Actual
-	case finding.ActualRange != nil:
-		return convert(finding.Expected, CPU), fmt.Sprintf("%d-%s", finding.ActualRange.Min, CPU(finding.ActualRange.Max))
-	case finding.Field == report.CPURequest || finding.Field == report.CPULimit:
-		return convert(finding.Expected, CPU), convert(finding.Actual, CPU)
+	}
+	if within := finding.ActualRange; within != nil {
+		return Setting(values.Expected), fmt.Sprintf("%d-%s", within.Min, CPU(within.Max))
 	}
 	for decimals := pageDecimals; ; decimals++ {
 		format := func(amount actuals.Bytes) string { return mebibytes(amount, decimals) }
-		expected, actual = convert(finding.Expected, format), convert(finding.Actual, format)
+		expected = inUnit(values.Expected, format)
+		actual = inUnit(values.Actual, format)
 		if expected != actual || decimals == byteDecimals {
 			return expected, actual
 		}
 	}
-}
-
-func convert[T actuals.Unit](quantity string, format func(T) string) string {
-	var value actuals.Value[T]
-	if err := value.UnmarshalText([]byte(quantity)); err != nil {
-		return quantity
-	}
-	return Value(value, format)
 }
 
 // Count returns a number with its noun: "1 pod", "2 pods".

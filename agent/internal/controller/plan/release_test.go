@@ -1,0 +1,236 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+)
+
+// pair is a held node whose pod comes back with 6 CPUs, and a node with 7 CPUs free.
+type pair struct {
+	*world
+	held, other   *testNode
+	web, resident *corev1.Pod
+}
+
+func newPair(t *testing.T) pair {
+	w := newWorld(t)
+	p := pair{world: w, held: w.node("held"), other: w.node("other")}
+	p.web = w.shrunk(p.held, 6000)
+	p.resident = w.pod(p.other, 1000)
+	return p
+}
+
+func repel(pod *corev1.Pod, app string) {
+	pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
+		TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}},
+	}}}}
+}
+
+func requireHost(pod *corev1.Pod, host string) {
+	term := corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{host}}}}
+	required := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}}
+	pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required}}
+}
+
+func TestANodeIsReleasedOnlyIfItsPodsFit(t *testing.T) {
+	const released Why = ""
+	const gpu = "example.com/gpu"
+	taint := func(p pair, effect corev1.TaintEffect) {
+		p.other.Spec.Taints = []corev1.Taint{{Key: "a", Effect: effect}}
+	}
+	gpus := func(p pair, count string) {
+		p.other.Status.Allocatable[gpu] = resource.MustParse(count)
+		p.web.Spec.Containers[0].Resources.Requests[gpu] = resource.MustParse("1")
+		p.resident.Spec.Containers[0].Resources.Requests[gpu] = resource.MustParse("1")
+	}
+	for name, c := range map[string]struct {
+		want Why
+		edit func(pair)
+	}{
+		"room to spare":          {released, func(pair) {}},
+		"exactly enough CPU":     {released, func(p pair) { p.pod(p.other, 1000) }},
+		"one millicore short":    {NoRoom, func(p pair) { p.pod(p.other, 1001) }},
+		"room for one of two":    {NoRoom, func(p pair) { p.shrunk(p.held, 2000) }},
+		"an unshrunk pod too":    {NoRoom, func(p pair) { p.pod(p.held, 2000) }},
+		"a DaemonSet pod too":    {released, func(p pair) { p.pod(p.held, 2000).OwnerReferences[0].Kind = "DaemonSet" }},
+		"no memory":              {NoRoom, func(p pair) { p.held.figures.Pods[0].Replacement.Memory = 15*gi + 1 }},
+		"no pod slot":            {NoRoom, func(p pair) { p.other.Status.Allocatable[corev1.ResourcePods] = resource.MustParse("1") }},
+		"a free GPU":             {released, func(p pair) { gpus(p, "2") }},
+		"no free GPU":            {NoRoom, func(p pair) { gpus(p, "1") }},
+		"uncounted on the other": {NoRoom, func(p pair) { p.other.figures.Totals.Corrected.CPU = 1001 }},
+		"a waiting pod":          {NoRoom, func(p pair) { p.pod(nil, 2000) }},
+		"a hopeless waiting pod": {released, func(p pair) { p.pod(nil, 64000) }},
+
+		"the other is empty":     {NoRoom, func(p pair) { p.resident.OwnerReferences[0].Kind = "DaemonSet" }},
+		"the other is cordoned":  {NoRoom, func(p pair) { p.other.Spec.Unschedulable = true }},
+		"the other is not ready": {NoRoom, func(p pair) { p.other.Status.Conditions = nil }},
+		"the other is stale":     {NoRoom, func(p pair) { p.other.figures.ValidUntil = start }},
+		"a taint":                {NoRoom, func(p pair) { taint(p, corev1.TaintEffectNoSchedule) }},
+		"a soft taint":           {released, func(p pair) { taint(p, corev1.TaintEffectPreferNoSchedule) }},
+		"a tolerated taint": {released, func(p pair) {
+			taint(p, corev1.TaintEffectNoExecute)
+			p.web.Spec.Tolerations = []corev1.Toleration{{Key: "a", Operator: corev1.TolerationOpExists}}
+		}},
+		"a selector that matches":        {released, func(p pair) { p.web.Spec.NodeSelector = p.other.Labels }},
+		"a selector that does not":       {NoRoom, func(p pair) { p.web.Spec.NodeSelector = p.held.Labels }},
+		"an affinity that matches":       {released, func(p pair) { requireHost(p.web, "other") }},
+		"an affinity that does not":      {NoRoom, func(p pair) { requireHost(p.web, "held") }},
+		"a resident that repels it":      {NoRoom, func(p pair) { repel(p.resident, "web") }},
+		"a resident that repels another": {released, func(p pair) { repel(p.resident, "db") }},
+		"a resident of another namespace": {released, func(p pair) {
+			repel(p.resident, "web")
+			p.resident.Namespace = "batch"
+		}},
+
+		"its own anti-affinity": {Unjudged, func(p pair) { repel(p.web, "db") }},
+		"a host port":           {Unjudged, func(p pair) { p.web.Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80}} }},
+		"another scheduler":     {Unjudged, func(p pair) { p.web.Spec.SchedulerName = "volcano" }},
+		"a resource claim":      {Unjudged, func(p pair) { p.web.Spec.ResourceClaims = make([]corev1.PodResourceClaim, 1) }},
+		"a strict spread": {Unjudged, func(p pair) {
+			p.web.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{WhenUnsatisfiable: corev1.DoNotSchedule}}
+		}},
+		"a volume claim": {Unjudged, func(p pair) {
+			p.web.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}}}}
+		}},
+
+		"expired figures":    {Stale, func(p pair) { p.held.figures.ValidUntil = start }},
+		"unreadable cgroups": {Stale, func(p pair) { p.held.figures.Unreadable = []actuals.Layer{actuals.LayerKernel} }},
+		"a later resize":     {Stale, func(p pair) { p.web.Generation++ }},
+		"an unknown size":    {Incomplete, func(p pair) { p.held.figures.ReplacementUnknown = 1 }},
+		"an omitted pod":     {Incomplete, func(p pair) { p.held.figures.Omitted = 1 }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t)
+			c.edit(p)
+			if c.want == released {
+				p.expect(0, "ReleaseGranted held")
+			} else {
+				p.expect(0)
+				p.expectKept("held", c.want, "")
+			}
+		})
+	}
+}
+
+func TestOneNodeIsReleasedAtATime(t *testing.T) {
+	w := newWorld(t)
+	a := w.node("a")
+	b := w.node("b")
+	c := w.node("c")
+	for _, n := range []*testNode{a, a, b, c, c} {
+		w.shrunk(n, 2000)
+	}
+	w.expect(0, "ReleaseGranted b")
+	w.expect(time.Minute)
+	w.expectKept("a", Waiting, "")
+
+	// While it is drained its pods take the room, and that withdraws nothing.
+	b.Spec.Taints = []corev1.Taint{{Key: karpenterTaint, Effect: corev1.TaintEffectNoSchedule}}
+	b.figures.Hold = nil
+	busy := []*corev1.Pod{w.pod(a, 7000), w.pod(c, 7000)}
+	w.expect(time.Minute)
+	for _, pod := range busy {
+		pod.Spec.Containers[0].Resources.Requests = amounts(250, gi)
+	}
+	w.expect(time.Minute)
+	w.nodes = []*testNode{a, c}
+	w.expect(time.Minute, "ReleaseGranted a")
+}
+
+func TestAGrantThatIsNotUsedExpiresAndEveryNodeGetsATurn(t *testing.T) {
+	w := newWorld(t)
+	for _, name := range []string{"a", "b", "c"} {
+		w.shrunk(w.node(name), 2000)
+	}
+	for _, name := range []string{"a", "b", "c", "a"} {
+		w.expect(time.Second, "ReleaseGranted "+name)
+		w.expect(15*time.Minute - time.Second)
+		w.expect(time.Second, "ReleaseExpired "+name)
+	}
+}
+
+func TestAGrantIsWithdrawnIfTheRoomGoes(t *testing.T) {
+	p := newPair(t)
+	p.expect(0, "ReleaseGranted held")
+	newcomer := p.pod(p.other, 2000)
+	p.expect(time.Second, "ReleaseWithdrawn held")
+	newcomer.Status.Phase = corev1.PodFailed
+	p.expect(time.Second)
+	p.expect(time.Minute, "ReleaseGranted held")
+	p.held.figures.Hold = nil
+	p.expect(time.Second, "ReleaseCleared held")
+}
+
+func TestTheNextGrantWaitsUntilTheLastNodeIsHeldAgain(t *testing.T) {
+	p := newPair(t)
+	p.shrunk(p.other, 500)
+	p.expect(0, "ReleaseGranted held")
+	p.held.figures.Hold.Released = true
+	p.expect(15*time.Minute, "ReleaseExpired held")
+	p.expect(time.Second)
+	p.held.figures.Hold.Released = false
+	p.expect(time.Second, "ReleaseGranted other")
+}
+
+type templateFunc func(Owner) (*corev1.Pod, error)
+
+func (f templateFunc) NextPod(owner Owner) (*corev1.Pod, error) { return f(owner) }
+
+func TestATemplateGivesTheSizeThatTheAgentDoesNotKnow(t *testing.T) {
+	p := newPair(t)
+	p.held.figures.ReplacementUnknown = 1
+	next := p.web.DeepCopy()
+	failure := errors.New("the webhook is down")
+	p.planner = New(usualConfig(), templateFunc(func(Owner) (*corev1.Pod, error) { return next, failure }))
+	p.expect(0)
+	p.expectKept("held", Incomplete, "the webhook is down")
+
+	failure = nil
+	next.Spec.Containers[0].Resources.Requests = amounts(7001, gi)
+	p.expect(time.Second)
+	p.expectKept("held", NoRoom, "7001m of CPU")
+	next.Spec.Containers[0].Resources.Requests = amounts(7000, gi)
+	p.expect(time.Second, "ReleaseGranted held")
+}
+
+func TestADecisionThatRunsOutOfWorkGoesOnInTheNext(t *testing.T) {
+	w := newWorld(t)
+	const nodes = 350
+	for i := range nodes {
+		w.shrunk(w.node(fmt.Sprintf("node-%03d", i)), 2000).Spec.NodeSelector = map[string]string{"nowhere": fmt.Sprint(i)}
+	}
+	w.pods[nodes-1].Spec.NodeSelector = nil
+	w.expect(0)
+	w.expectKept("node-000", NoRoom, "")
+	w.expectKept("node-349", Waiting, "")
+	w.expect(time.Second, "ReleaseGranted node-349")
+}
+
+func TestTheHoldOfASilentAgentExpires(t *testing.T) {
+	w := newWorld(t)
+	hold := func(name, value string, validFor time.Duration) *testNode {
+		n := w.node(name)
+		n.figures.ValidUntil = start.Add(validFor)
+		n.Annotations[actuals.AutoscalerHoldKey] = value
+		n.Annotations[actuals.HoldKey] = `{"until": "2026-01-02T00:00:00Z"}`
+		return n
+	}
+	hold("dead", "true", -time.Hour)
+	hold("overruled", "false", -time.Hour)
+	delete(hold("theirs", "true", -time.Hour).Annotations, actuals.HoldKey)
+	cutOff := hold("cut-off", "true", -time.Hour)
+	w.expect(0)
+	cutOff.figures.ValidUntil = start.Add(48 * time.Hour)
+	w.expect(5*time.Minute - time.Second)
+	w.expect(time.Second, "HoldExpired dead")
+	w.expect(12 * time.Hour)
+	w.expect(5*time.Minute, "HoldExpired cut-off")
+}

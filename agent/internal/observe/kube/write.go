@@ -1,0 +1,83 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	fieldManager = "actuary"
+	// acceptMetadata spares the API server from sending the whole object back after a write.
+	acceptMetadata = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+)
+
+// Resource is a kind of object that the agent writes.
+type Resource string
+
+// The resources.
+const (
+	Nodes  Resource = "nodes"
+	Pods   Resource = "pods"
+	Events Resource = "events"
+)
+
+// Annotations is a change to an object's annotations. A nil value removes its key, and other keys stay.
+type Annotations map[string]*string
+
+type metadataPatch struct {
+	Metadata struct {
+		ResourceVersion string      `json:"resourceVersion,omitempty"`
+		Annotations     Annotations `json:"annotations"`
+	} `json:"metadata"`
+}
+
+// AnnotateNode changes the Node's annotations in one patch, and returns its new resource version.
+// If ifVersion is set, the patch fails with a conflict unless the Node is still at that version.
+func (c *Client) AnnotateNode(ctx context.Context, annotations Annotations, ifVersion string) (string, error) {
+	return c.annotate(ctx, Nodes, types.NamespacedName{Name: c.node}, annotations, ifVersion)
+}
+
+// AnnotatePod is AnnotateNode for a pod.
+func (c *Client) AnnotatePod(ctx context.Context, pod types.NamespacedName, annotations Annotations, ifVersion string) (string, error) {
+	return c.annotate(ctx, Pods, pod, annotations, ifVersion)
+}
+
+// CreateEvent creates an Event.
+func (c *Client) CreateEvent(ctx context.Context, event *corev1.Event) error {
+	_, err := c.write(ctx, Events, c.rest.Post().Namespace(event.Namespace).Resource(string(Events)).Body(event))
+	return err
+}
+
+func (c *Client) annotate(ctx context.Context, resource Resource, name types.NamespacedName, annotations Annotations, ifVersion string) (string, error) {
+	var patch metadataPatch
+	patch.Metadata.ResourceVersion = ifVersion
+	patch.Metadata.Annotations = annotations
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return "", fmt.Errorf("encoding the patch: %w", err)
+	}
+	request := c.rest.Patch(types.MergePatchType).NamespaceIfScoped(name.Namespace, name.Namespace != "").Resource(string(resource)).Name(name.Name)
+	return c.write(ctx, resource, request.Body(body))
+}
+
+// write sends a request, and returns the resource version that it made.
+func (c *Client) write(ctx context.Context, resource Resource, request *rest.Request) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	result := request.Param("fieldManager", fieldManager).SetHeader("Accept", acceptMetadata).Do(ctx)
+	var written metav1.PartialObjectMetadata
+	err := result.Error()
+	if raw, _ := result.Raw(); err == nil {
+		err = json.Unmarshal(raw, &written)
+	}
+	if c.OnWrite != nil {
+		c.OnWrite(resource, err)
+	}
+	return written.ResourceVersion, c.explain(err)
+}

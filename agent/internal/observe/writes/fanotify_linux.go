@@ -1,0 +1,117 @@
+package writes
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/cgroup"
+)
+
+const (
+	// eventsPerRead bounds the files that are open at once, as each event comes with one.
+	eventsPerRead = 64
+	// The Log takes a pause after each burstEvents that come within one, so a process that writes in a loop costs little.
+	burstEvents = 500
+	pause       = 100 * time.Millisecond
+)
+
+// Watch starts to note the writes to the cgroups that are mounted at a directory. It only listens: no writer waits for it.
+func Watch(mount string) (*Log, error) {
+	var mounted unix.Statfs_t
+	if err := unix.Statfs(mount, &mounted); err != nil {
+		return nil, fmt.Errorf("%s: %w", mount, err)
+	}
+	if mounted.Type != unix.CGROUP2_SUPER_MAGIC {
+		return nil, fmt.Errorf("%s is not a mount of cgroup v2", mount)
+	}
+	fd, err := unix.FanotifyInit(unix.FAN_CLASS_NOTIF|unix.FAN_CLOEXEC|unix.FAN_NONBLOCK, unix.O_RDONLY|unix.O_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("starting fanotify, which needs CAP_SYS_ADMIN: %w", err)
+	}
+	events := os.NewFile(uintptr(fd), "fanotify")
+	// FAN_CLOSE_WRITE would also come for a write that the kernel refused, and late for a file that is kept open.
+	if err := unix.FanotifyMark(fd, unix.FAN_MARK_ADD|unix.FAN_MARK_FILESYSTEM, unix.FAN_MODIFY, unix.AT_FDCWD, mount); err != nil {
+		return nil, errors.Join(fmt.Errorf("marking %s for fanotify: %w", mount, err), events.Close())
+	}
+	log := &Log{source: events}
+	log.stopped.Go(func() { log.listen(events) })
+	return log, nil
+}
+
+func (l *Log) listen(events *os.File) {
+	buffer := make([]byte, eventsPerRead*unix.FAN_EVENT_METADATA_LEN)
+	burstStart := time.Now()
+	for count := 0; ; {
+		// Any other error is for one event, whose file is write-only or has gone with its cgroup.
+		n, err := events.Read(buffer)
+		if errors.Is(err, os.ErrClosed) {
+			return
+		}
+		l.handleAll(buffer[:n])
+		count += max(n/unix.FAN_EVENT_METADATA_LEN, 1)
+		if count >= burstEvents {
+			time.Sleep(pause - time.Since(burstStart))
+			burstStart = time.Now()
+			count = 0
+		}
+	}
+}
+
+func (l *Log) handleAll(events []byte) {
+	for len(events) > 0 {
+		var event unix.FanotifyEventMetadata
+		if _, err := binary.Decode(events, binary.NativeEndian, &event); err != nil {
+			return
+		}
+		events = events[event.Event_len:]
+		if event.Fd == unix.FAN_NOFD {
+			// The queue has overflowed, so what is noted as the last write to a file may not be.
+			l.mu.Lock()
+			l.writes = nil
+			l.mu.Unlock()
+			continue
+		}
+		l.handle(int(event.Fd), int(event.Pid))
+		_ = unix.Close(int(event.Fd))
+	}
+}
+
+func (l *Log) handle(fd, pid int) {
+	file, _ := os.Readlink(path.Join("/proc/self/fd", strconv.Itoa(fd)))
+	written, isSetting := targetOf(file)
+	if !isSetting {
+		return
+	}
+	write := Write{At: time.Now(), Writer: identify(os.DirFS("/proc"), pid), target: written}
+	if written.field == report.MemoryLimit {
+		write.MemoryLimit = readLimit(fd)
+	}
+	l.add(write)
+}
+
+// readLimit reads memory.max at once, as a limit that kills the container takes the cgroup with it.
+func readLimit(fd int) actuals.Value[actuals.Bytes] {
+	var text [32]byte
+	n, err := unix.Read(fd, text[:])
+	if err != nil {
+		return actuals.Value[actuals.Bytes]{}
+	}
+	limit, _ := cgroup.ParseBytes(strings.TrimSpace(string(text[:n])))
+	if limit.IsMax() {
+		return actuals.Unlimited[actuals.Bytes]()
+	}
+	if amount, isNumber := limit.Get(); isNumber {
+		return actuals.Of(actuals.Bytes(amount))
+	}
+	return actuals.Value[actuals.Bytes]{}
+}

@@ -1,0 +1,155 @@
+// Package history keeps what has happened to each pod in the last 24 hours, and the file that holds it.
+package history
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kube-actuary/actuary/agent/report"
+)
+
+// Retention is how long a change is kept.
+const Retention = 24 * time.Hour
+
+// History has a timeline for each pod that something has happened to. The zero History is empty.
+// It is not safe for concurrent use.
+type History struct {
+	pods map[types.UID]*timeline
+	// size is how many bytes the timelines take in the file, at most.
+	size int
+	// isUnsaved says that a change has been added since the file was read or written.
+	isUnsaved bool
+}
+
+// timeline is the history of one pod. It has at least one entry.
+type timeline struct {
+	namespace, name string
+	uid             types.UID
+	entries         []entry
+	dropped         int
+	size            int
+}
+
+// From returns the History that a report or a snapshot has.
+func From(pods []report.PodHistory) *History {
+	h := &History{}
+	for _, pod := range pods {
+		h.restore(pod)
+	}
+	return h
+}
+
+func (h *History) restore(pod report.PodHistory) {
+	for _, change := range pod.Changes {
+		change.Namespace = pod.Namespace
+		change.Pod = pod.Name
+		change.UID = pod.UID
+		h.Add(change)
+	}
+	if t := h.pods[pod.UID]; t != nil {
+		t.dropped += pod.Dropped
+	}
+	h.isUnsaved = false
+}
+
+// Add puts a change in its pod's timeline. One that concerns no pod is not kept.
+func (h *History) Add(change report.Change) {
+	if change.UID == "" {
+		return
+	}
+	t := h.timelineFor(change)
+	added := pack(change)
+	at := len(t.entries)
+	if change.Kind == report.OOMKilled {
+		// kubelet reports a kill some seconds after it, with its time to the second.
+		for at > 0 && t.entries[at-1].time().Truncate(time.Second).After(change.At) {
+			at--
+		}
+	}
+	if len(t.entries) == cap(t.entries) {
+		// append would double the capacity, and so leave up to half of the memory unused.
+		t.entries = append(make([]entry, 0, len(t.entries)+len(t.entries)/8+1), t.entries...)
+	}
+	t.entries = slices.Insert(t.entries, at, added)
+	h.grow(t, int(added.size))
+	h.isUnsaved = true
+	h.makeRoom(t, change.At)
+}
+
+func (h *History) timelineFor(change report.Change) *timeline {
+	if h.pods == nil {
+		h.pods = map[types.UID]*timeline{}
+	}
+	t := h.pods[change.UID]
+	if t == nil {
+		t = &timeline{uid: change.UID}
+		h.pods[change.UID] = t
+		h.grow(t, t.frameSize())
+	}
+	// An orphan has no name until the runtime has answered.
+	if t.name == "" {
+		nameless := t.frameSize()
+		t.namespace = change.Namespace
+		t.name = change.Pod
+		h.grow(t, t.frameSize()-nameless)
+	}
+	return t
+}
+
+func (h *History) grow(t *timeline, bytes int) {
+	t.size += bytes
+	h.size += bytes
+}
+
+// Of returns a pod's timeline, oldest first.
+func (h *History) Of(uid types.UID) []report.Change { return h.Latest(uid, math.MaxInt) }
+
+// Latest returns the end of a pod's timeline, of at most some changes.
+func (h *History) Latest(uid types.UID, most int) []report.Change {
+	t := h.pods[uid]
+	if t == nil {
+		return nil
+	}
+	changes := unpackAll(t.entries[max(len(t.entries)-most, 0):])
+	for i := range changes {
+		changes[i].Namespace = t.namespace
+		changes[i].Pod = t.name
+		changes[i].UID = uid
+	}
+	return changes
+}
+
+// UIDs returns the pods that have a timeline.
+func (h *History) UIDs() []types.UID { return slices.Sorted(maps.Keys(h.pods)) }
+
+// Released returns every timeline as a report has it, ordered by namespace, name and age.
+func (h *History) Released() []report.PodHistory {
+	var pods []report.PodHistory
+	for _, t := range h.sorted() {
+		pods = append(pods, t.released())
+	}
+	return pods
+}
+
+func (h *History) sorted() []*timeline {
+	return slices.SortedFunc(maps.Values(h.pods), func(a, b *timeline) int {
+		return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name), compareAges(a, b))
+	})
+}
+
+func (t *timeline) released() report.PodHistory {
+	return report.PodHistory{Namespace: t.namespace, Name: t.name, UID: t.uid, Dropped: t.dropped, Changes: unpackAll(t.entries)}
+}
+
+func unpackAll(entries []entry) []report.Change {
+	changes := make([]report.Change, len(entries))
+	for i := range entries {
+		changes[i] = entries[i].unpack()
+	}
+	return changes
+}

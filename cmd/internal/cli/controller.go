@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"log/slog"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kube-actuary/actuary/agent"
+)
+
+// controllerGCPercent trades CPU for memory, as nearly all of the heap is the picture of the cluster, which stays.
+const controllerGCPercent = 50
+
+func (a *app) controllerCommand() *cobra.Command {
+	options := agent.DefaultControllerOptions()
+	cmd := &cobra.Command{
+		Use:   "controller",
+		Short: "Let autoscalers remove held nodes whose pods fit elsewhere, and reserve room that the scheduler overlooks",
+		Long: `Act across nodes on what the agents publish. The chart runs it with controller.enabled=true.
+
+It releases one held node at a time, once that node's pods would fit on the others at their replacement size.
+It removes the hold against Cluster Autoscaler from a node whose agent has gone silent.
+With --placeholder-image, it binds a placeholder pod to each node where the kernel holds more than the scheduler counts.`,
+		Example: `  actuary controller --namespace actuary --dry-run`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			api, err := a.credentials.User()
+			if err != nil {
+				return err
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(controllerGCPercent)
+			}
+			options.Log = slog.New(slog.NewJSONHandler(escaping{a.stderr}, nil))
+			return agent.RunController(cmd.Context(), api, options)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&options.Namespace, "namespace", "n", os.Getenv("POD_NAMESPACE"), "the namespace of the Lease and the placeholders (default: POD_NAMESPACE)")
+	flags.DurationVar(&options.Interval, "interval", options.Interval, "the time between two decisions")
+	flags.DurationVar(&options.LeaseLasts, "lease", options.LeaseLasts, "how long other replicas wait for a leader that has died")
+	flags.BoolVar(&options.Release, "release", options.Release, "release held nodes whose pods fit on the others")
+	flags.DurationVar(&options.GrantLasts, "grant", options.GrantLasts, "how long an autoscaler has to remove a released node")
+	flags.BoolVar(&options.AskTemplates, "ask-templates", false, "find the size of replacements by creating their templates in a server-side dry run")
+	flags.DurationVar(&options.ExpireAfter, "expire-after", options.ExpireAfter, "how long to keep a hold against Cluster Autoscaler after the node's annotation has expired")
+	flags.StringVar(&options.PlaceholderImage, "placeholder-image", "", "an image of this program, for placeholder pods (default: reserve nothing)")
+	flags.StringSliceVar(&options.PullSecrets, "placeholder-pull-secrets", nil, "the Secrets that pulling that image needs")
+	flags.DurationVar(&options.PlaceholderLasts, "placeholder-lease", options.PlaceholderLasts, "how long a placeholder can outlast the controller")
+	flags.BoolVar(&options.DryRun, "dry-run", false, "change nothing, and only report each action in logs, Events and metrics")
+	flags.StringVar(&options.Listen, "listen", "", "the address for /metrics, /healthz and /readyz (default: none)")
+	return cmd
+}
+
+func (a *app) placeholderCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    "placeholder",
+		Short:  "Sleep until this placeholder pod's time is up",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE:   func(cmd *cobra.Command, _ []string) error { return agent.RunPlaceholder(cmd.Context()) },
+	}
+}

@@ -14,7 +14,7 @@ tests:
           - exp_labels: {node: a, reason: KernelMismatch, severity: critical}
             exp_annotations:
               summary: "KernelMismatch on a: a workload has a lower limit than it was promised"
-              runbook_url: docs/alerts.md#actuarycriticaldrift
+              description: "Run `kubectl actuary verify --node a` for the cause and the next step."
   - name: warnings do not page, and a deferred resize or rounding raises nothing
     interval: 1m
     input_series:
@@ -32,12 +32,95 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {node: a, reason: Orphan, severity: warning}
-            exp_annotations: {summary: "Orphan on a: the kernel and Kubernetes disagree", runbook_url: "docs/alerts.md#actuarydrift"}
+            exp_annotations:
+              summary: "Orphan on a: the kernel and Kubernetes disagree"
+              description: "Run `kubectl actuary verify --node a` for the cause and the next step."
       - alertname: ActuaryResizeStuck
         eval_time: 20m
         exp_alerts:
           - exp_labels: {node: b, reason: ResizeFailed, severity: warning}
-            exp_annotations: {summary: ResizeFailed on b for over 10 minutes, runbook_url: "docs/alerts.md#actuaryresizestuck"}
+            exp_annotations:
+              summary: ResizeFailed on b for over 10 minutes
+              description: "Run `kubectl actuary verify --node b` for the cause and the next step."
+  - name: one bad rollout is one alert, and a node keeps its own for what names no pod
+    interval: 1m
+    input_series:
+      - {series: 'actuary_findings{node="a", reason="KernelMismatch", severity="critical"}', values: 2x30}
+      - {series: 'actuary_findings{node="b", reason="KernelMismatch", severity="critical"}', values: 1x30}
+      - {series: 'actuary_findings{node="b", reason="NodeCgroupMismatch", severity="critical"}', values: 1x30}
+      - {series: 'actuary_pod_findings{node="a", namespace="shop", workload="web", workload_type="deployment", pod="web-0", reason="KernelMismatch", severity="critical"}', values: 2x30}
+      - {series: 'actuary_pod_findings{node="b", namespace="shop", workload="web", workload_type="deployment", pod="web-1", reason="KernelMismatch", severity="critical"}', values: 1x30}
+      - {series: 'actuary_findings{node="a", reason="Orphan", severity="warning"}', values: 1x30}
+      - {series: 'actuary_findings{node="a", reason="OutsidePodCgroup", severity="warning"}', values: 1x30}
+      - {series: 'actuary_pod_findings{node="a", namespace="shop", workload="web", workload_type="deployment", pod="web-0", reason="OutsidePodCgroup", severity="warning"}', values: 1x30}
+      - {series: 'actuary_resize_age_seconds{node="a", reason="ResizeFailed"}', values: 0+60x30}
+      - {series: 'actuary_resize_age_seconds{node="b", reason="ResizeFailed"}', values: 0+60x30}
+      - {series: 'actuary_pod_resize_age_seconds{node="a", namespace="shop", workload="web", workload_type="deployment", pod="web-2", reason="ResizeFailed"}', values: 0+60x30}
+      - {series: 'actuary_pod_resize_age_seconds{node="b", namespace="shop", workload="web", workload_type="deployment", pod="web-3", reason="ResizeFailed"}', values: 0+60x30}
+    alert_rule_test:
+      - alertname: ActuaryCriticalDrift
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {namespace: shop, workload: web, workload_type: deployment, reason: KernelMismatch, severity: critical}
+            exp_annotations:
+              summary: "KernelMismatch in shop/web: a workload has a lower limit than it was promised"
+              description: "Run `kubectl actuary explain deployment/web -n shop` for the cause and the next step."
+          - exp_labels: {node: b, reason: NodeCgroupMismatch, severity: critical}
+            exp_annotations:
+              summary: "NodeCgroupMismatch on b: a workload has a lower limit than it was promised"
+              description: "Run `kubectl actuary verify --node b` for the cause and the next step."
+      - alertname: ActuaryDrift
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {namespace: shop, workload: web, workload_type: deployment, reason: OutsidePodCgroup, severity: warning}
+            exp_annotations:
+              summary: "OutsidePodCgroup in shop/web: the kernel and Kubernetes disagree"
+              description: "Run `kubectl actuary explain deployment/web -n shop` for the cause and the next step."
+          - exp_labels: {node: a, reason: Orphan, severity: warning}
+            exp_annotations:
+              summary: "Orphan on a: the kernel and Kubernetes disagree"
+              description: "Run `kubectl actuary verify --node a` for the cause and the next step."
+      - alertname: ActuaryResizeStuck
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {namespace: shop, workload: web, workload_type: deployment, reason: ResizeFailed, severity: warning}
+            exp_annotations:
+              summary: ResizeFailed in shop/web for over 10 minutes
+              description: "Run `kubectl actuary explain deployment/web -n shop` for the cause and the next step."
+  - name: low coverage, but not on a node that is empty or blind
+    interval: 1m
+    input_series:
+      - {series: 'actuary_running_containers{node="low"}', values: 10x40}
+      - {series: 'actuary_checked_containers{node="low"}', values: 5x40}
+      - {series: 'actuary_state{node="low", state="Unknown"}', values: 0x40}
+      - {series: 'actuary_running_containers{node="well"}', values: 10x40}
+      - {series: 'actuary_checked_containers{node="well"}', values: 9x40}
+      - {series: 'actuary_running_containers{node="empty"}', values: 0x40}
+      - {series: 'actuary_checked_containers{node="empty"}', values: 0x40}
+      - {series: 'actuary_running_containers{node="blind"}', values: 10x40}
+      - {series: 'actuary_checked_containers{node="blind"}', values: 0x40}
+      - {series: 'actuary_state{node="blind", state="Unknown"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: ActuaryLowCoverage, eval_time: 29m}
+      - alertname: ActuaryLowCoverage
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {node: low, severity: warning}
+            exp_annotations: {summary: The agent on low checks only 50% of the running containers}
+  - name: pod conditions that cannot be written
+    interval: 1m
+    input_series:
+      - {series: 'up{job="actuary", node="refused"}', values: 1x30}
+      - {series: 'actuary_api_writes_total{node="refused", resource="pods/status", result="error"}', values: 0+1x30}
+      - {series: 'actuary_pending_pod_conditions{node="refused"}', values: 1x30}
+      - {series: 'actuary_api_writes_total{node="pod-gone", resource="pods/status", result="error"}', values: 0+1x30}
+      - {series: 'actuary_pending_pod_conditions{node="pod-gone"}', values: 0x30}
+    alert_rule_test:
+      - alertname: ActuarySilent
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {node: refused, severity: warning}
+            exp_annotations: {summary: "The agent on refused does not answer, or cannot publish"}
   - name: blind agents
     interval: 1m
     input_series:
@@ -50,9 +133,9 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {node: v1, severity: warning}
-            exp_annotations: {summary: The agent on v1 cannot read all of its node, runbook_url: "docs/alerts.md#actuaryblind"}
+            exp_annotations: {summary: The agent on v1 cannot read all of its node}
           - exp_labels: {node: stalled, severity: warning}
-            exp_annotations: {summary: The agent on stalled cannot read all of its node, runbook_url: "docs/alerts.md#actuaryblind"}
+            exp_annotations: {summary: The agent on stalled cannot read all of its node}
   - name: silent agents
     interval: 1m
     input_series:
@@ -67,9 +150,9 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {node: down, severity: warning}
-            exp_annotations: {summary: "The agent on down does not answer, or cannot publish", runbook_url: "docs/alerts.md#actuarysilent"}
+            exp_annotations: {summary: "The agent on down does not answer, or cannot publish"}
           - exp_labels: {node: refused, severity: warning}
-            exp_annotations: {summary: "The agent on refused does not answer, or cannot publish", runbook_url: "docs/alerts.md#actuarysilent"}
+            exp_annotations: {summary: "The agent on refused does not answer, or cannot publish"}
   - name: no agent at all
     interval: 1m
     input_series: []
@@ -78,7 +161,7 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {job: actuary, severity: warning}
-            exp_annotations: {summary: "The agent on every node does not answer, or cannot publish", runbook_url: "docs/alerts.md#actuarysilent"}
+            exp_annotations: {summary: "The agent on every node does not answer, or cannot publish"}
   - name: a long hold, but not in a dry run
     interval: 1m
     input_series:
@@ -90,4 +173,4 @@ tests:
         eval_time: 6h1m
         exp_alerts:
           - exp_labels: {node: a, reason: Shrunk, severity: info}
-            exp_annotations: {summary: a has been held against autoscalers for over 6 hours (Shrunk), runbook_url: "docs/alerts.md#actuarylonghold"}
+            exp_annotations: {summary: a has been held against autoscalers for over 6 hours (Shrunk)}

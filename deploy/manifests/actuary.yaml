@@ -1,13 +1,31 @@
 ---
+# Source: actuary/templates/quota.yaml
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  namespace: "actuary"
+  name: actuary
+  labels:
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+spec:
+  hard: {pods: 1G}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-node-critical]}
+
+---
 # Source: actuary/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata:
+  namespace: "actuary"
   name: actuary
-  namespace: actuary
   labels:
+    app.kubernetes.io/instance: actuary
     app.kubernetes.io/name: actuary
-
+    app.kubernetes.io/version: dev
 ---
 # Source: actuary/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -15,12 +33,14 @@ kind: ClusterRole
 metadata:
   name: actuary
   labels:
+    app.kubernetes.io/instance: actuary
     app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
-
 ---
 # Source: actuary/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -28,20 +48,24 @@ kind: ClusterRoleBinding
 metadata:
   name: actuary
   labels:
+    app.kubernetes.io/instance: actuary
     app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: actuary}
 subjects:
-  - {kind: ServiceAccount, name: actuary, namespace: actuary}
+  - {kind: ServiceAccount, name: actuary, namespace: "actuary"}
 
 ---
 # Source: actuary/templates/daemonset.yaml
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
+  namespace: "actuary"
   name: actuary
-  namespace: actuary
   labels:
+    app.kubernetes.io/instance: actuary
     app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
 spec:
   selector:
     matchLabels:
@@ -53,13 +77,14 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: actuary
         app.kubernetes.io/component: agent
+        app.kubernetes.io/instance: actuary
+        app.kubernetes.io/name: actuary
+        app.kubernetes.io/version: dev
     spec:
       serviceAccountName: actuary
-      enableServiceLinks: false
       terminationGracePeriodSeconds: 10
-      priorityClassName: system-node-critical
+      enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
       affinity:
@@ -75,6 +100,7 @@ spec:
                 operator: NotIn
                 values:
                 - virtual-kubelet
+      priorityClassName: system-node-critical
       tolerations:
       - operator: Exists
       containers:
@@ -88,6 +114,7 @@ spec:
             - --watch-cgroups=true
             - --publish=true
             - --events=true
+            - --pod-conditions=resized
             - --listen=:9464
             - --metrics-token-file=/etc/actuary-metrics/token
           # What is set here also reaches `kubectl exec ... actuary verify`.
@@ -95,8 +122,10 @@ spec:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
-            # Go would otherwise size its caches and threads by the node's CPUs.
-            - {name: GOMAXPROCS, value: "2"}
+            # Go would otherwise size its caches and threads by the node's CPUs. A second thread only spins, for a fifth more CPU.
+            - {name: GOMAXPROCS, value: "1"}
+            # The agent keeps to half of it, and a command beside it to a quarter.
+            - {name: ACTUARY_MEMORY_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}}
             - {name: ACTUARY_STATE_DIR, value: /var/lib/actuary}
           ports:
             - {name: metrics, containerPort: 9464}
@@ -127,6 +156,7 @@ spec:
             - {name: cri-0, mountPath: "/host/run/containerd", readOnly: true}
             - {name: cri-1, mountPath: "/host/run/crio", readOnly: true}
             - {name: cri-2, mountPath: "/host/run/k3s/containerd", readOnly: true}
+            - {name: cri-3, mountPath: "/host/run/k0s", readOnly: true}
             - {name: state, mountPath: /var/lib/actuary}
       volumes:
         - {name: cgroup, hostPath: {path: /sys/fs/cgroup, type: Directory}}
@@ -135,8 +165,66 @@ spec:
         - {name: cri-0, hostPath: {path: "/run/containerd", type: DirectoryOrCreate}}
         - {name: cri-1, hostPath: {path: "/run/crio", type: DirectoryOrCreate}}
         - {name: cri-2, hostPath: {path: "/run/k3s/containerd", type: DirectoryOrCreate}}
+        - {name: cri-3, hostPath: {path: "/run/k0s", type: DirectoryOrCreate}}
         - {name: state, hostPath: {path: "/var/lib/actuary", type: DirectoryOrCreate}}
 
+---
+# Source: actuary/templates/policy-condition.yaml
+# A write to pods/status can change a pod's IP, phase, readiness and labels. This leaves the agent its one condition.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: actuary-pod-condition
+  labels:
+    app.kubernetes.io/component: pod-condition
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status]}
+  matchConditions:
+    - name: the-agent
+      expression: request.userInfo.username == 'system:serviceaccount:actuary:actuary'
+  variables:
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+    # As maps, so that the rule also covers the fields that later releases of Kubernetes add.
+    - name: before
+      expression: dyn(oldObject.status)
+    - name: after
+      expression: dyn(object.status)
+    - name: ours
+      expression: object.status.?conditions.orValue([]).filter(c, c.type == 'actuary/Enforced')
+  validations:
+    - message: the agent may write only to the pods of its own node
+      reason: Forbidden
+      expression: variables.node != '' && oldObject.spec.?nodeName.orValue('') == variables.node
+    - message: the agent may not change a pod's metadata
+      reason: Forbidden
+      expression: >-
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?generateName == oldObject.metadata.?generateName
+    - message: the agent may change nothing in a pod's status but conditions
+      reason: Forbidden
+      expression: >-
+        variables.after.all(field, field == 'conditions' || (field in variables.before && variables.before[field] == variables.after[field])) &&
+        variables.before.all(field, field == 'conditions' || field in variables.after)
+    - message: the agent may change only the condition actuary/Enforced
+      reason: Forbidden
+      expression: >-
+        object.status.?conditions.orValue([]).filter(c, c.type != 'actuary/Enforced') ==
+        oldObject.status.?conditions.orValue([]).filter(c, c.type != 'actuary/Enforced')
+    - message: the agent may write its condition only once, and with at most 4096 characters of text
+      reason: Forbidden
+      expression: >-
+        size(variables.ours) <= 1 &&
+        variables.ours.all(c, size(c.?status.orValue('')) + size(c.?reason.orValue('')) + size(c.?message.orValue('')) <= 4096)
 ---
 # Source: actuary/templates/policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -144,7 +232,9 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: actuary
   labels:
+    app.kubernetes.io/instance: actuary
     app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -197,6 +287,20 @@ spec:
         variables.resource == 'events' ||
         variables.after.all(key, key in variables.keys || key in variables.before && variables.before[key] == variables.after[key]) &&
         variables.before.all(key, key in variables.keys || key in variables.after)
+---
+# Source: actuary/templates/policy-condition.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: actuary-pod-condition
+  labels:
+    app.kubernetes.io/component: pod-condition
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+spec:
+  policyName: actuary-pod-condition
+  validationActions: [Deny]
 
 ---
 # Source: actuary/templates/policy.yaml
@@ -205,7 +309,9 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: actuary
   labels:
+    app.kubernetes.io/instance: actuary
     app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
 spec:
   policyName: actuary
   validationActions: [Deny]

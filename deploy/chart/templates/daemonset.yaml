@@ -1,3 +1,4 @@
+{{- if include "actuary.enabled" . }}
 {{- if and .Values.hold.against (not .Values.publish) (not .Values.dryRun) }}
 {{- fail "A hold is a write to the API: hold.against needs publish=true, or dryRun=true." }}
 {{- end }}
@@ -26,29 +27,38 @@ spec:
     matchLabels:
       {{- include "actuary.selector" . | nindent 6 }}
   updateStrategy:
+    {{- if .Values.updateStrategy }}
+    {{- toYaml .Values.updateStrategy | nindent 4 }}
+    {{- else if .Values.hold.against }}
     type: RollingUpdate
-    {{- if .Values.hold.against }}
     # The old pod stays until the new one is Ready, which it is only once it holds.
     rollingUpdate: {maxSurge: 10%, maxUnavailable: 0}
     {{- else }}
+    type: RollingUpdate
     rollingUpdate: {maxSurge: 0, maxUnavailable: 10%}
     {{- end }}
   template:
     metadata:
       labels:
-        {{- include "actuary.selector" . | nindent 8 }}
-      {{- if or .Values.knownWriters .Values.podAnnotations }}
+        {{- include "actuary.podLabels" (list . "agent") | nindent 8 }}
+      {{- if or .Values.knownWriters .Values.podAnnotations (include "actuary.onOpenShift" .) }}
       annotations:
         actuary/known-writers: {{ toJson .Values.knownWriters | sha256sum | quote }}
+        {{- if include "actuary.onOpenShift" . }}
+        openshift.io/required-scc: {{ include "actuary.fullname" . }}
+        {{- end }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
       {{- end }}
     spec:
-      serviceAccountName: actuary
-      enableServiceLinks: false
+      serviceAccountName: {{ include "actuary.fullname" . }}
       terminationGracePeriodSeconds: 10
-      {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
+      {{- if .Values.nameWriters }}
+      hostPID: true
+      {{- end }}
+      {{- include "actuary.podSpec" . | nindent 6 }}
+      {{- range $field := list "priorityClassName" "tolerations" }}
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
@@ -63,6 +73,9 @@ spec:
             - --watch-cgroups={{ .Values.watchCgroups }}
             - --publish={{ .Values.publish }}
             - --events={{ .Values.events }}
+            {{- with include "actuary.podConditions" . }}
+            - --pod-conditions={{ . }}
+            {{- end }}
             - --listen=:{{ .Values.metrics.port }}
             - --metrics-token-file=/etc/actuary-metrics/token
             {{- with .Values.hold }}
@@ -75,19 +88,27 @@ spec:
             - --hold-lease={{ .lease }}
             {{- end }}
             {{- end }}
+            {{- if .Values.nameWriters }}
+            - --name-writers
+            {{- end }}
             {{- if .Values.reassert }}
             - --reassert
             {{- end }}
             {{- if .Values.dryRun }}
             - --dry-run
             {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
           # What is set here also reaches `kubectl exec ... actuary verify`.
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
-            # Go would otherwise size its caches and threads by the node's CPUs.
-            - {name: GOMAXPROCS, value: "2"}
+            # Go would otherwise size its caches and threads by the node's CPUs. A second thread only spins, for a fifth more CPU.
+            - {name: GOMAXPROCS, value: "1"}
+            # The agent keeps to half of it, and a command beside it to a quarter.
+            - {name: ACTUARY_MEMORY_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}}
             {{- if not .Values.cri.enabled }}
             - {name: ACTUARY_NO_CRI, value: "true"}
             {{- else if .Values.cri.socket }}
@@ -98,6 +119,9 @@ spec:
             {{- end }}
             {{- if .Values.knownWriters }}
             - {name: ACTUARY_KNOWN_WRITERS, value: /etc/actuary/known-writers.yaml}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:
             - {name: metrics, containerPort: {{ .Values.metrics.port }}}
@@ -112,17 +136,24 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
+            {{- if .Values.nameWriters }}
+            {{- $confinement := include "actuary.confinement" . | fromYaml }}
+            {{- $_ := set $confinement.capabilities "add" (list "SYS_ADMIN") }}
+            {{- toYaml $confinement | nindent 12 }}
+            # Only user 0 keeps an added capability.
+            runAsUser: 0
+            {{- else if include "actuary.needsRoot" . }}
             {{- include "actuary.confinement" . | nindent 12 }}
-            {{- if or .Values.cri.enabled .Values.stateDir }}
             # The socket and the state directory belong to root. With no capabilities, it is only their owner.
             runAsUser: 0
             {{- else }}
-            runAsUser: 65534
-            runAsGroup: 65534
-            runAsNonRoot: true
+            {{- include "actuary.nonRoot" . | nindent 12 }}
             {{- end }}
-            {{- with .Values.seLinuxOptions }}
-            seLinuxOptions: {{ toJson . }}
+            {{- if and .Values.seLinuxOptions (not (include "actuary.onOpenShift" .)) }}
+            seLinuxOptions: {{ toJson .Values.seLinuxOptions }}
+            {{- end }}
+            {{- with .Values.appArmorProfile }}
+            appArmorProfile: {{ toJson . }}
             {{- end }}
           volumeMounts:
             - {name: cgroup, mountPath: /host/sys/fs/cgroup, readOnly: true}
@@ -138,7 +169,7 @@ spec:
             {{- end }}
       volumes:
         - {name: cgroup, hostPath: {path: /sys/fs/cgroup, type: Directory}}
-        {{- if or .Values.podMonitor.enabled .Values.metrics.tokenSecret }}
+        {{- if or .Values.podMonitor.enabled .Values.metrics.tokenSecret .Values.metrics.token }}
         - {name: metrics-token, secret: {secretName: {{ include "actuary.tokenSecret" . }}}}
         {{- else }}
         - {name: metrics-token, emptyDir: {}}
@@ -153,5 +184,6 @@ spec:
         - {name: state, hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}}
         {{- end }}
         {{- if .Values.knownWriters }}
-        - {name: config, configMap: {name: actuary}}
+        - {name: config, configMap: {name: {{ include "actuary.fullname" . }}}}
         {{- end }}
+{{- end }}

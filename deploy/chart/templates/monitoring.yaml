@@ -1,19 +1,33 @@
-{{- if .Values.podMonitor.enabled }}
-{{- if not .Values.metrics.tokenSecret }}
+{{- if include "actuary.enabled" . }}
+{{- if and .Values.metrics.token .Values.metrics.tokenSecret }}
+{{- fail "Set only one of metrics.token and metrics.tokenSecret." }}
+{{- end }}
+{{- if and (or .Values.podMonitor.enabled .Values.metrics.token) (not .Values.metrics.tokenSecret) }}
+{{- $token := .Values.metrics.token | default "" | b64enc }}
+{{- if not $token }}
+{{- /* Every cluster has kube-system, so lookup finds nothing only if Helm renders without a cluster. */}}
+{{- if not (lookup "v1" "Namespace" "" "kube-system") }}
+{{- fail "podMonitor needs a token, and without a cluster (helm template, Argo CD) a generated one would change on each render. Set metrics.tokenSecret to the name of a Secret with the key `token`, or set metrics.token." }}
+{{- end }}
+{{- $installed := lookup "v1" "Secret" (include "actuary.namespace" .) (include "actuary.tokenSecret" .) }}
+{{- $token = dig "data" "token" (randAlphaNum 32 | b64enc) $installed }}
+{{- end }}
 apiVersion: v1
 kind: Secret
 metadata:
-  name: {{ include "actuary.tokenSecret" . }}
-  namespace: {{ .Release.Namespace }}
+  {{- include "actuary.componentMetadata" (list . "metrics") | nindent 2 }}
 data:
-  token: {{ dig "data" "token" (randAlphaNum 32 | b64enc) (lookup "v1" "Secret" .Release.Namespace (include "actuary.tokenSecret" .)) }}
+  token: {{ quote $token }}
 {{- end }}
+{{- if .Values.podMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  {{- include "actuary.metadata" . | nindent 2 }}
-    {{- with .Values.podMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+  name: {{ include "actuary.fullname" . }}
+  namespace: {{ include "actuary.namespace" . | quote }}
+  labels:
+    {{- include "actuary.labelsWith" (list . .Values.podMonitor.labels) | nindent 4 }}
 spec:
   selector:
     matchLabels:
@@ -35,20 +49,34 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "actuary.metadata" . | nindent 2 }}
-    {{- with .Values.prometheusRule.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+  name: {{ include "actuary.fullname" . }}
+  namespace: {{ include "actuary.namespace" . | quote }}
+  labels:
+    {{- include "actuary.labelsWith" (list . .Values.prometheusRule.labels) | nindent 4 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | replace "runbook_url: docs" (print "runbook_url: " .Values.prometheusRule.docsURL) | nindent 2 }}
+  {{- $rules := .Files.Get "files/alerts.yaml" | fromYaml }}
+  {{- /* A link that is no URL would be dead. An earlier default, which --reuse-values keeps, was "docs". */}}
+  {{- $docs := .Values.prometheusRule.docsURL | default "" | trimSuffix "/" }}
+  {{- if contains "://" $docs }}
+  {{- range $group := $rules.groups }}
+  {{- range $rule := $group.rules }}
+  {{- $_ := set $rule.annotations "runbook_url" (printf "%s/alerts.md#%s" $docs (lower $rule.alert)) }}
+  {{- end }}
+  {{- end }}
+  {{- end }}
+  {{- toYaml $rules | nindent 2 }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: actuary-dashboard
-  namespace: {{ .Release.Namespace }}
-  labels: {{ toJson .Values.dashboard.labels }}
+  name: {{ include "actuary.fullname" . }}-dashboard
+  namespace: {{ include "actuary.namespace" . | quote }}
+  labels:
+    {{- include "actuary.labelsWith" (list . .Values.dashboard.labels) | nindent 4 }}
 data:
   actuary.json: |
     {{- .Files.Get "files/dashboard.json" | nindent 4 }}
+{{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if and .Values.admissionPolicy.enabled (or .Values.publish .Values.events) }}
+{{- if and (include "actuary.enabled" .) .Values.admissionPolicy.enabled (or .Values.publish .Values.events) }}
 {{- if semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version }}
 {{- fail "The admission policy needs Kubernetes 1.30. Without it, the agent's token can patch any Node. To accept that, set admissionPolicy.enabled=false; or set publish=false and events=false." }}
 {{- end }}
@@ -14,7 +14,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events]}
   matchConditions:
     - name: the-agent
-      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:actuary'
+      expression: request.userInfo.username == 'system:serviceaccount:{{ include "actuary.namespace" . }}:{{ include "actuary.fullname" . }}'
   variables:
     - name: resource
       expression: request.resource.resource
@@ -67,6 +67,6 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   {{- include "actuary.clusterMetadata" . | nindent 2 }}
 spec:
-  policyName: actuary
+  policyName: {{ include "actuary.fullname" . }}
   validationActions: [Deny]
 {{- end }}

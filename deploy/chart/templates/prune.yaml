@@ -1,60 +1,102 @@
-{{- if and .Values.prune.enabled .Values.publish }}
+{{- if and (include "actuary.enabled" .) .Values.prune.enabled .Values.publish }}
+{{- $name := print (include "actuary.fullname" .) "-prune" }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
 # The account exists only while the Job runs, after the agents and their rights have gone.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: actuary-prune
-  namespace: {{ .Release.Namespace }}
+  {{- include "actuary.componentMetadata" (list . "prune") | nindent 2 }}
   annotations: {{ toJson $hook }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: actuary-prune
+  {{- include "actuary.componentClusterMetadata" (list . "prune") | nindent 2 }}
   annotations: {{ toJson $hook }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+---
+# The controller's placeholder pods are in this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "actuary.componentMetadata" (list . "prune") | nindent 2 }}
+  annotations: {{ toJson $hook }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "actuary.componentMetadata" (list . "prune") | nindent 2 }}
+  annotations: {{ toJson $hook }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ include "actuary.namespace" . | quote }}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: actuary-prune
+  {{- include "actuary.componentClusterMetadata" (list . "prune") | nindent 2 }}
   annotations: {{ toJson $hook }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: actuary-prune}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
-  - {kind: ServiceAccount, name: actuary-prune, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ include "actuary.namespace" . | quote }}}
+{{- if include "actuary.needsQuota" . }}
+---
+# The agents' quota has gone with them.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  {{- include "actuary.componentMetadata" (list . "prune") | nindent 2 }}
+  annotations: {{ toJson $hook }}
+spec:
+  {{- include "actuary.quotaSpec" . | nindent 2 }}
+{{- end }}
+{{- if (.Values.networkPolicy).enabled }}
+---
+# The agents' NetworkPolicy has gone with them, and the namespace may deny all other traffic.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "actuary.componentMetadata" (list . "prune") | nindent 2 }}
+  annotations: {{ toJson $hook }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "actuary.componentSelector" "prune" | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  egress:
+    {{- include "actuary.egress" . | nindent 4 }}
+{{- end }}
 ---
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: actuary-prune
-  namespace: {{ .Release.Namespace }}
+  {{- include "actuary.componentMetadata" (list . "prune") | nindent 2 }}
   annotations: {{ merge (dict "helm.sh/hook-weight" "1") $hook | toJson }}
 spec:
   backoffLimit: 2
   template:
     metadata:
-      labels: {app.kubernetes.io/name: actuary, app.kubernetes.io/component: prune}
+      labels:
+        {{- include "actuary.podLabels" (list . "prune") | nindent 8 }}
     spec:
-      serviceAccountName: actuary-prune
+      serviceAccountName: {{ $name }}
       restartPolicy: Never
-      {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "affinity" }}
-      {{- with get $.Values $field }}
-      {{- dict $field . | toYaml | nindent 6 }}
-      {{- end }}
+      {{- include "actuary.podSpec" . | nindent 6 }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ . }}
       {{- end }}
       tolerations: {{ toJson .Values.prune.tolerations }}
       containers:
         - name: prune
           {{- include "actuary.image" . | nindent 10 }}
-          args: [prune, --wait=3m]
+          args: [prune, --wait=3m, --agent-namespace={{ include "actuary.namespace" . }}]
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            {{- include "actuary.confinement" . | nindent 12 }}
-            runAsUser: 65534
-            runAsGroup: 65534
-            runAsNonRoot: true
+            {{- include "actuary.nonRoot" . | nindent 12 }}
 {{- end }}

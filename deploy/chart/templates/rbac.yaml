@@ -1,3 +1,4 @@
+{{- if include "actuary.enabled" . }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -12,6 +13,9 @@ rules:
   {{- if .Values.publish }}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   {{- end }}
+  {{- if include "actuary.podConditions" . }}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  {{- end }}
   {{- if .Values.events }}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- end }}
@@ -20,9 +24,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   {{- include "actuary.clusterMetadata" . | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: actuary}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "actuary.fullname" . }}}
 subjects:
-  - {kind: ServiceAccount, name: actuary, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "actuary.fullname" . }}, namespace: {{ include "actuary.namespace" . | quote }}}
 {{- if include "actuary.holdsPod" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -36,7 +40,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   {{- include "actuary.metadata" . | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: actuary}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "actuary.fullname" . }}}
 subjects:
-  - {kind: ServiceAccount, name: actuary, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "actuary.fullname" . }}, namespace: {{ include "actuary.namespace" . | quote }}}
+{{- end }}
 {{- end }}

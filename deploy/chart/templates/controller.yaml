@@ -1,0 +1,103 @@
+{{- if and (include "actuary.enabled" .) (.Values.controller).enabled }}
+{{- $controller := .Values.controller }}
+{{- $name := print (include "actuary.fullname" .) "-controller" }}
+{{- if not .Values.publish }}
+{{- fail "The controller reads what the agents publish: controller.enabled needs publish=true." }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "actuary.componentMetadata" (list . "controller") | nindent 2 }}
+spec:
+  replicas: {{ dig "replicas" 1 $controller }}
+  selector:
+    matchLabels:
+      {{- include "actuary.componentSelector" "controller" | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "actuary.podLabels" (list . "controller") | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      terminationGracePeriodSeconds: 10
+      {{- include "actuary.podSpec" . | nindent 6 }}
+      {{- with $controller.priorityClassName }}
+      priorityClassName: {{ . }}
+      {{- end }}
+      {{- with $controller.tolerations }}
+      tolerations: {{ toJson . }}
+      {{- end }}
+      containers:
+        - name: controller
+          {{- include "actuary.image" . | nindent 10 }}
+          args:
+            - controller
+            - --listen=:{{ .Values.metrics.port }}
+            - --release={{ dig "release" true $controller }}
+            - --grant={{ $controller.grant | default "15m" }}
+            {{- if $controller.askTemplates }}
+            - --ask-templates
+            {{- end }}
+            {{- if dig "reserve" true $controller }}
+            - {{ print "--placeholder-image=" (include "actuary.image" . | fromYaml).image | quote }}
+            {{- range (include "actuary.podSpec" . | fromYaml).imagePullSecrets }}
+            - --placeholder-pull-secrets={{ .name }}
+            {{- end }}
+            {{- end }}
+            {{- if include "actuary.controllerDryRun" . }}
+            - --dry-run
+            {{- end }}
+            {{- range $controller.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: GOMAXPROCS, value: "2"}
+          ports:
+            - {name: metrics, containerPort: {{ .Values.metrics.port }}}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 60
+            timeoutSeconds: 20
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 10
+          resources:
+            {{- $default := dict "requests" (dict "cpu" "20m" "memory" "64Mi") "limits" (dict "memory" "512Mi") }}
+            {{- $controller.resources | default $default | toYaml | nindent 12 }}
+          securityContext:
+            {{- include "actuary.nonRoot" . | nindent 12 }}
+{{- if .Values.podMonitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: {{ $name }}
+  namespace: {{ include "actuary.namespace" . | quote }}
+  labels:
+    {{- include "actuary.labelsWith" (list . .Values.podMonitor.labels) | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "actuary.componentSelector" "controller" | nindent 6 }}
+  podMetricsEndpoints:
+    - port: metrics
+      interval: {{ .Values.podMonitor.interval }}
+      relabelings:
+        - {targetLabel: job, replacement: actuary-controller}
+{{- end }}
+{{- end }}
+
+{{/* Not empty if the controller only announces what it would do. */}}
+{{- define "actuary.controllerDryRun" -}}
+{{- if or .Values.dryRun .Values.controller.dryRun }}true{{ end }}
+{{- end }}
+
+{{/* Not empty if the controller makes placeholders. */}}
+{{- define "actuary.makesPlaceholders" -}}
+{{- if and (dig "reserve" true .Values.controller) (not (include "actuary.controllerDryRun" .)) }}true{{ end }}
+{{- end }}

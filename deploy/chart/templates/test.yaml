@@ -1,0 +1,81 @@
+{{- if include "actuary.enabled" . }}
+{{- $name := print (include "actuary.fullname" .) "-test" }}
+{{- $namespace := include "actuary.namespace" . }}
+{{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
+# The account exists only while `helm test` runs.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "actuary.componentMetadata" (list . "test") | nindent 2 }}
+  annotations: {{ toJson $hook }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "actuary.componentClusterMetadata" (list . "test") | nindent 2 }}
+  annotations: {{ toJson $hook }}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "actuary.componentClusterMetadata" (list . "test") | nindent 2 }}
+  annotations: {{ toJson $hook }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "actuary.componentMetadata" (list . "test") | nindent 2 }}
+  annotations: {{ toJson $hook }}
+rules:
+  - {apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ include "actuary.fullname" . }}], verbs: [get]}
+  - {apiGroups: [""], resources: [pods, events], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "actuary.componentMetadata" (list . "test") | nindent 2 }}
+  annotations: {{ toJson $hook }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $namespace }}}
+---
+# It has no priority class and no selector of the agent's, so that it still runs where those keep the agents from starting.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote $namespace }}
+  labels:
+    {{- include "actuary.podLabels" (list . "test") | nindent 4 }}
+  annotations:
+    helm.sh/hook: test
+    helm.sh/hook-weight: "1"
+    # The pod stays until the next test, as `helm test --logs` reads its log after it has ended.
+    helm.sh/hook-delete-policy: before-hook-creation
+    helm.sh/hook-output-log-policy: hook-failed
+spec:
+  serviceAccountName: {{ $name }}
+  restartPolicy: Never
+  {{- omit (include "actuary.podSpec" . | fromYaml) "nodeSelector" "affinity" | toYaml | nindent 2 }}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: {{ toJson .Values.prune.tolerations }}
+  containers:
+    - name: test
+      {{- include "actuary.image" . | nindent 6 }}
+      args:
+        - health
+        - --agent-namespace={{ $namespace }}
+        - --daemonset={{ include "actuary.fullname" . }}
+        - --publish={{ .Values.publish }}
+        - --wait={{ (.Values.test).wait | default "2m" }}
+      resources:
+        {{- toYaml .Values.resources | nindent 8 }}
+      securityContext:
+        {{- include "actuary.nonRoot" . | nindent 8 }}
+{{- end }}

@@ -1,21 +1,32 @@
-# `make help` lists the targets. Tools are built from the pins in test/tools, and kept outside the checkout.
+# `make help` lists the targets. Pinned tools are fetched or built on first use, and kept outside the checkout.
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+# Go compiles a package once for each set of flags, so every target uses this one. `make lint` runs vet.
+# No target keeps debug information, so none is made.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath -vet=off -gcflags=all=-dwarf=false $(shell go env GOFLAGS)
+# The race detector needs cgo, so RACE=1 compiles everything a second time.
+GO_TEST := $(if $(RACE),CGO_ENABLED=1 go test -race,go test)
+
+# The tag v1.2.3 gives 1.2.3. With no tag it is 0.0.0-gCOMMIT, as a chart's version must be a semantic one.
+VERSION ?= $(shell (git describe --tags --match 'v[0-9]*' --always --dirty 2>/dev/null || echo dev) | sed -E 's/^v//; s/^[0-9a-f]{7,}(-dirty)?$$/0.0.0-g&/')
+LAST_RELEASE := e0575cf
 IMAGE ?= actuary:dev
 PROFILE ?= default
 RUN ?= .
 FUZZ_TIME ?= 1m
-PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
+PODS ?= 100000
+SEED ?= 1
+SHARD ?= 2h
 ARCH := $(shell go env GOARCH)
 BUILDER ?= $(shell for tool in docker podman buildah; do $$tool info >/dev/null 2>&1 && echo $$tool && break; done)
 # kind runs on the host's Docker where that has cgroup v2, and otherwise inside the emulated machine.
 KIND ?= $(if $(filter 2,$(shell docker info --format '{{.CgroupVersion}}' 2>/dev/null)),stock,emulated)
 
 # grpcnotrace drops a debug page whose templates keep the linker from removing unused methods: 5 MB.
-BUILD := CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -ldflags '-s -w -X github.com/kube-actuary/actuary/cmd/internal/cli.release=$(VERSION)'
+BUILD = go build -tags grpcnotrace -ldflags '-s -w -X github.com/kube-actuary/actuary/cmd/internal/cli.release=$(VERSION)'
 TOOL := go -C test run ./cmd/tool
 E2E = bin/e2e.test -test.v -test.timeout=3h $(E2E_FLAGS)
 
@@ -41,14 +52,21 @@ lint: ## Run golangci-lint and go vet, on the tests too, and actionlint
 	"$$($(TOOL) actionlint)" .github/workflows/*
 
 .PHONY: test
-test: lint ## Lint, then run the unit and integration tests with the race detector; needs no root
-	go test -race ./...
-	$(TOOL) etcd kube-apiserver helm >/dev/null
-	go -C test test -race -count=1 -timeout=20m ./...
+test: ## Run the tests that need only Go; RACE=1 adds the race detector
+	$(GO_TEST) ./...
+
+.PHONY: test-api
+test-api: ## Test the agent and the chart against a real API server; RUN narrows it, RACE=1 as above
+	$(TOOL) etcd kube-apiserver kube-controller-manager helm >/dev/null
+	cd test; $(GO_TEST) -count=1 -timeout=20m -run '$(RUN)' ./...
 
 .PHONY: test-alerts
 test-alerts: ## Unit-test the alert rules with Debian's promtool
 	"$$($(TOOL) promtool)" test rules deploy/alerts_test.yaml
+
+.PHONY: differential
+differential: ## Compare with kubelet's own code of each release, on PODS random pods from SEED
+	GOGC=400 go -C test test ./differential -v -count=1 -timeout=3h -run '/$(RUN)' -generate=$(PODS) -seed=$(SEED)
 
 .PHONY: fuzz
 fuzz: ## Fuzz each parser for FUZZ_TIME
@@ -73,12 +91,7 @@ bin/%/actuary: FORCE
 	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) $(BUILD) -o $(@D)/ ./cmd/actuary
 FORCE:
 
-.PHONY: dist
-dist: $(PLATFORMS:%=bin/%/actuary) ## Build archives, the chart and checksums in dist
-	rm -rf dist && mkdir dist
-	for platform in $(PLATFORMS); do tar -czf dist/actuary-$(VERSION)-$$platform.tar.gz LICENSE README.md -C bin/$$platform $$(ls bin/$$platform); done
-	"$$($(TOOL) helm)" package deploy/chart --app-version $(VERSION) --destination dist
-	cd dist && sha256sum actuary-* >SHA256SUMS
+include deploy/release.mk
 
 .PHONY: testnode
 testnode:
@@ -92,12 +105,20 @@ node-down: testnode ## Stop it
 
 .PHONY: e2e-suite
 e2e-suite: override IMAGE := actuary:dev
-e2e-suite: build image-archive testnode
+e2e-suite: build image-archive testnode $(if $(filter smoke,$(MAKECMDGOALS)),,bin/released/actuary.tar)
 	for name in workload nriplugin; do \
 		(cd test; $(BUILD) -o ../bin/ ./cmd/$$name; go run ./cmd/image save ../bin/$$name.tar actuary.test/$$name:1 ../bin/$$name); \
 	done
 	$(TOOL) kubectl helm $(if $(filter smoke,$(MAKECMDGOALS)),,kind prometheus) >/dev/null
 	go -C test test -c -tags e2e -o ../bin/e2e.test ./e2e
+
+# The chart and the image of the last release, for the upgrade test.
+bin/released/actuary.tar: override VERSION = $(LAST_RELEASE)
+bin/released/actuary.tar:
+	rm -rf $(@D) && mkdir -p $(@D)/source && git archive $(LAST_RELEASE) | tar -x -C $(@D)/source
+	cd $(@D)/source && $(BUILD) -buildvcs=false -o ../actuary ./cmd/actuary
+	mv $(@D)/source/deploy/chart $(@D) && rm -r $(@D)/source
+	go -C test run ./cmd/image save ../$@ actuary:released ../$(@D)/actuary
 
 .PHONY: smoke e2e
 smoke: e2e-suite ## Catch a failed resize on the emulated node, as root
@@ -116,20 +137,33 @@ e2e-matrix: e2e-suite ## Run the scenarios that depend on the node, on each kind
 		bin/testnode -profile $$profile run $(E2E) -test.run="^Test($$scenarios)$$" </dev/null; \
 	done
 
+.PHONY: e2e-upstream
+e2e-upstream: e2e-suite ## Run Kubernetes' own resize specs on the emulated node for SHARD; run it again to resume
+	go -C test/tools/resizespecs build -o ../../../bin/ .
+	$(TOOL) busybox >/dev/null
+	bin/testnode -profile crun run $(E2E) -test.timeout=0 -test.run='^TestUpstream$$' -upstream=artifacts/upstream -upstream-shard=$(SHARD)
+
 .PHONY: e2e-karpenter
-e2e-karpenter: build ## Test holds against the real Karpenter, as root
+e2e-karpenter: build ## Test holds and the controller against the real Karpenter, as root
 	$(TOOL) etcd kube-apiserver kube-controller-manager kube-scheduler helm karpenter >/dev/null
 	go -C test/tools/karpenter mod download sigs.k8s.io/karpenter
 	go -C test test -c -tags e2e -o ../bin/karpenter.test ./karpenter
-	unshare --net sh -c 'ip link set lo up && bin/karpenter.test -test.v -test.timeout=30m -test.parallel=2'
+	unshare --net sh -c 'ip link set lo up && bin/karpenter.test -test.v -test.timeout=1h -test.parallel=2 -test.run="$(RUN)"'
+
+.PHONY: e2e-vpa
+e2e-vpa: build ## Test the size of replacements against the real VPA, as root
+	$(TOOL) etcd kube-apiserver kube-controller-manager vpa-admission-controller vpa-updater >/dev/null
+	go -C test/tools/vpa mod download k8s.io/autoscaler/vertical-pod-autoscaler
+	go -C test test -c -tags e2e -o ../bin/vpa.test ./vpa
+	unshare --net sh -c 'ip link set lo up && bin/vpa.test -test.v -test.timeout=30m -test.parallel=6 -test.run="$(RUN)"'
 
 .PHONY: soak
 soak: ## Look for leaks in 20 minutes of churn and faults
 	go -C test test ./integration -v -timeout=1h -run '^TestSoak$$' -soak=20m
 
 .PHONY: bench bench-node
-bench: ## Measure the agent against a real API server, for an hour; RUN narrows it
-	go -C test test ./integration -v -timeout=2h -run '^$$' -bench '$(RUN)' -benchtime=1x
-bench-node: build testnode ## Measure it beside cAdvisor on the emulated node's cgroups, as root
-	CGO_ENABLED=0 go -C test/cadvisor test -c -trimpath -o ../../bin/cadvisor.test
-	bin/testnode run test/cadvisor/run.sh
+bench: ## Measure the agent against a real API server, for about three hours; RUN narrows it
+	SIMULATED_NODES_DIR=/dev/shm go -C test test ./integration -v -timeout=5h -run '^$$' -bench '$(RUN)' -benchtime=1x
+bench-node: build testnode ## Measure it beside cAdvisor, and under its memory limit, on the emulated node, as root
+	go -C test/cadvisor test -c -o ../../bin/cadvisor.test
+	bin/testnode run test/cadvisor/run.sh -test.bench='$(RUN)'

@@ -2,10 +2,12 @@ package cadvisor
 
 import (
 	"flag"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"syscall"
 	"testing"
@@ -40,19 +42,28 @@ func must(b *testing.B, err error) {
 	}
 }
 
-// BenchmarkBesideCAdvisor makes one measurement of each kind, and so is run with -benchtime=1x.
-func BenchmarkBesideCAdvisor(b *testing.B) {
+// connect returns a client with all rights and no rate limit.
+func connect(b *testing.B) kubernetes.Interface {
 	if _, err := os.Stat("/opt/payload"); err != nil || *program == "" {
 		b.Skip("it makes cgroups, so it runs only on the emulated node")
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", *kubeconfig)
 	must(b, err)
 	config.QPS = -1
-	client := kubernetes.NewForConfigOrDie(config)
+	return kubernetes.NewForConfigOrDie(config)
+}
+
+// BenchmarkBesideCAdvisor makes one measurement of each kind, and so is run with -benchtime=1x.
+func BenchmarkBesideCAdvisor(b *testing.B) {
+	client := connect(b)
 	node, err := fakenode.Attach(b.Context(), client, "bench")
 	must(b, err)
 	node.Kernel = realKernel
 	must(b, node.Register(b.Context()))
+	// The agent would report that the real cgroups have fewer CPUs than the simulated Node.
+	allocatable := fmt.Appendf(nil, `{"status": {"allocatable": {"cpu": "%d"}}}`, runtime.NumCPU())
+	_, err = client.CoreV1().Nodes().PatchStatus(b.Context(), node.Name, allocatable)
+	must(b, err)
 	pods, err := node.Fill(b.Context(), metav1.NamespaceDefault, fakenode.FullNode)
 	must(b, err)
 
@@ -106,29 +117,54 @@ func (machine) GetMachineInfo() (*model.MachineInfo, error) {
 }
 func (machine) GetVersionInfo() (*model.VersionInfo, error) { return &model.VersionInfo{}, nil }
 
-// listCgroups returns the cgroups of the pods, and the files in them that Actuary reads.
-func listCgroups(b *testing.B) (dirs, files []string) {
+// listCgroups returns the cgroups of the pods.
+func listCgroups(b *testing.B) (dirs []string) {
 	must(b, filepath.WalkDir(mount+"/kubepods", func(dir string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
 			dirs = append(dirs, dir)
-			for _, name := range []string{
-				"cpu.weight", "cpu.max", "cpu.max.burst", "cpuset.cpus", "memory.max", "memory.high", "memory.low", "memory.min", "memory.swap.max", "cgroup.events",
-			} {
-				files = append(files, dir+"/"+name)
-			}
 		}
 		return err
 	}))
-	return dirs, files
+	return dirs
+}
+
+// recorder notes each file that is read through it.
+type recorder struct {
+	fs.FS
+	files []string
+}
+
+func (r *recorder) ReadFile(name string) ([]byte, error) {
+	content, err := fs.ReadFile(r.FS, name)
+	if err == nil {
+		r.files = append(r.files, filepath.Join(mount, name))
+	}
+	return content, err
+}
+
+// filesRead returns the files that one of Actuary's readings takes, so that the bare loop has the same.
+func filesRead(b *testing.B, isOurs func(uid string) bool) []string {
+	files := &recorder{FS: os.DirFS(mount)}
+	hierarchy := cgroup.OpenFS(files)
+	// The first reading also searches for kubepods.
+	for range 2 {
+		files.files = nil
+		_, err := hierarchy.Read(isOurs)
+		must(b, err)
+	}
+	return files.files
 }
 
 // compareReads takes turns between three ways to read every cgroup, and reports the medians.
 func compareReads(b *testing.B, pods []*corev1.Pod) {
-	dirs, files := listCgroups(b)
-	hierarchy, buffer := cgroup.Open(mount), make([]byte, 128)
+	isOurs := func(uid string) bool { return uid == string(pods[0].UID) }
+	dirs := listCgroups(b)
+	files := filesRead(b, isOurs)
+	hierarchy := cgroup.Open(mount)
+	buffer := make([]byte, 128)
 	ways := []func(){
 		func() {
-			tree, err := hierarchy.Read(func(uid string) bool { return uid == string(pods[0].UID) })
+			tree, err := hierarchy.Read(isOurs)
 			if must(b, err); len(tree.Pods) != len(pods) {
 				b.Fatalf("read %d pods", len(tree.Pods))
 			}
@@ -162,7 +198,7 @@ func compareReads(b *testing.B, pods []*corev1.Pod) {
 		}
 	}
 	median := func(way int) float64 { return slices.Sorted(slices.Values(times[way]))[rounds/2].Seconds() }
-	b.Logf("%d cgroups: %.0f ms, the bare loop %.0f ms, GetSpec %.0f ms", len(dirs), 1000*median(0), 1000*median(1), 1000*median(2))
+	b.Logf("%d cgroups, %d files: %.0f ms, the bare loop %.0f ms, GetSpec %.0f ms", len(dirs), len(files), 1000*median(0), 1000*median(1), 1000*median(2))
 	b.ReportMetric(median(0)/median(1), "read/bare")
 	b.ReportMetric(median(0)/median(2), "read/GetSpec")
 }

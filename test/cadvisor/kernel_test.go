@@ -19,6 +19,9 @@ func realKernel(dir string, settings fakenode.Settings) error {
 	dir = mount + below
 	_, statErr := os.Stat(dir)
 	err := makeCgroup(dir)
+	if strings.HasPrefix(filepath.Base(dir), "pod") {
+		err = errors.Join(err, forbidHugePages(dir))
+	}
 	for name, content := range settings {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(content), 0))
 	}
@@ -35,6 +38,15 @@ func realKernel(dir string, settings fakenode.Settings) error {
 	return errors.Join(sleep.Start(), sleep.Process.Release())
 }
 
+// forbidHugePages does what kubelet does for a pod that asks for none.
+func forbidHugePages(dir string) error {
+	files, err := filepath.Glob(filepath.Join(dir, "hugetlb.*B.max"))
+	for _, file := range files {
+		err = errors.Join(err, os.WriteFile(file, []byte("0"), 0))
+	}
+	return err
+}
+
 func makeCgroup(dir string) error {
 	if _, err := os.Stat(dir); err == nil {
 		return nil
@@ -43,5 +55,5 @@ func makeCgroup(dir string) error {
 	if err := makeCgroup(parent); err != nil {
 		return err
 	}
-	return errors.Join(os.WriteFile(filepath.Join(parent, "cgroup.subtree_control"), []byte("+cpuset +cpu +io +memory +pids"), 0), os.Mkdir(dir, 0o755))
+	return errors.Join(os.WriteFile(filepath.Join(parent, "cgroup.subtree_control"), []byte("+cpuset +cpu +hugetlb +io +memory +pids"), 0), os.Mkdir(dir, 0o755))
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the benchmark on the emulated node, with kubelet and the runtime stopped. `make bench-node` calls it.
-# With -test.short it measures only the reading of cgroups.
+# Its arguments go to the test program. With -test.short, only the reading of cgroups is measured beside cAdvisor.
 set -euo pipefail
 tar -c -C bin actuary cadvisor.test -C "$TESTNODE_DIR" admin.conf | ssh -F "$TESTNODE_DIR/ssh_config" node-1 '
 	tar -x && systemctl stop kubelet containerd &&
-	./cadvisor.test -test.v -test.bench . -test.benchtime=1x -actuary ./actuary -admin admin.conf' "$@"
+	./cadvisor.test -test.v -test.benchtime=1x -actuary ./actuary -admin admin.conf' "$@"

@@ -81,7 +81,8 @@ func (c *churn) removeExited() {
 }
 
 func (c *churn) step() {
-	slot, kind := c.random.IntN(len(c.names)), c.random.IntN(10)
+	slot := c.random.IntN(len(c.names))
+	kind := c.random.IntN(10)
 	name := c.names[slot]
 	// Requests are sometimes more than is free, which kubelet defers.
 	size := fixture.Size(fmt.Sprintf("%dm/%dm %dMi/%dk", 1+c.random.IntN(280), 300+c.random.IntN(700), 8+c.random.IntN(32), 50_000+c.random.IntN(200_000)))

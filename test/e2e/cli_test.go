@@ -5,8 +5,6 @@ package e2e
 import (
 	"context"
 	"errors"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -64,7 +62,7 @@ func TestCLI(t *testing.T) {
 		"explain edited":            "[64Mi]",
 		"explain -n default edited": "Drift: default/edited",
 	} {
-		if out := asPlugin(s, strings.Fields(command)...); !strings.Contains(out, want) {
+		if out := s.userWith(cluster.Kubeconfig()).kubectl(strings.Fields("actuary " + command)...).text; !strings.Contains(out, want) {
 			t.Errorf("kubectl actuary %s does not say %q:\n%s", command, want, out)
 		}
 	}
@@ -103,16 +101,4 @@ func underDebug(s *scenario) (out string) {
 		return nil
 	})
 	return s.kubectl("logs", name)
-}
-
-// asPlugin runs the program through the real kubectl, as from a laptop.
-func asPlugin(s *scenario, args ...string) string {
-	s.Helper()
-	dir := s.TempDir()
-	program, err := filepath.Abs(filepath.Join(*built, "actuary"))
-	s.must(errors.Join(err, os.Symlink(program, filepath.Join(dir, "kubectl-actuary"))))
-	cmd := exec.CommandContext(s.ctx, cluster.programs["kubectl"], append([]string{"actuary"}, append(args, "--kubeconfig", cluster.Kubeconfig())...)...)
-	cmd.Env = []string{"PATH=" + dir}
-	out, _ := cmd.CombinedOutput()
-	return string(out)
 }

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/report"
@@ -37,7 +38,7 @@ func faults() []fault {
 			s.resize(name, larger)
 			s.awaitSettled(name)
 			return func() { mend(); s.resize(name, "60m/800m 64Mi/200Mi") }
-		}, []string{"app KernelMismatch cpu.limit 900m 500m", "app KernelMismatch memory.limit 256Mi 128Mi", "app KernelMismatch cpu.request 100m"}, "did not make"},
+		}, []string{"app KernelMismatch cpu.limit 900m 500m", "app KernelMismatch memory.limit 256Mi 128Mi", "app KernelMismatch cpu.request 100m"}, "The runtime never applied the resize"},
 
 		{fixture.Pod("update-fails", usual), func(s *scenario, name string) func() {
 			mend := s.breakUpdates(name, failUpdates)
@@ -84,7 +85,7 @@ func faults() []fault {
 		{fixture.Pod("runtime-edited", usual), func(s *scenario, name string) func() {
 			s.sh("crictl update --cpu-share 1540 --cpu-quota 25000 " + s.containerID(name))
 			return func() { s.resize(name, "60m/400m 32Mi/128Mi") }
-		}, []string{"app RuntimeMismatch cpu.request 50m 1504m", "app RuntimeMismatch cpu.limit 500m 250m"}, "NRI plugin"},
+		}, []string{"app RuntimeMismatch cpu.request 50m 1504m", "app RuntimeMismatch cpu.limit 500m 250m"}, "changed it through the runtime"},
 	}
 }
 
@@ -157,12 +158,15 @@ func assertFault(s *scenario, f fault, live *report.Report) {
 	}
 }
 
-// TestTooBig asks for more than the node has. 1.34 marks that Infeasible, and 1.37 refuses it at admission.
+// TestTooBig asks for more than the node has. kubelet marks that Infeasible, unless the API server is 1.37's,
+// which refuses it.
 func TestTooBig(t *testing.T) {
 	s := begin(t)
 	s.start(fixture.Pod("too-big", usual))
-	err := s.tryResize("too-big", appPatch("640/640 32Mi/128Mi"))
-	if !isOldKubelet() {
+	server, err := cluster.client.ServerVersion()
+	s.must(err)
+	err = s.tryResize("too-big", appPatch("640/640 32Mi/128Mi"))
+	if version.MustParseGeneric(server.GitVersion).Minor() >= 37 {
 		if err == nil {
 			t.Fatal("the API server admitted 640 CPUs")
 		}
@@ -178,7 +182,8 @@ func TestTooBig(t *testing.T) {
 	s.awaitState(actuals.OK)
 }
 
-// TestCrashLoop raises the limit of a container that is waiting to be restarted. kubelet 1.34 forgets the pod's cgroup.
+// TestCrashLoop raises the limit of a container that is waiting to be restarted. Up to 1.36 kubelet forgets
+// the pod's cgroup.
 func TestCrashLoop(t *testing.T) {
 	s := begin(t)
 	s.create(fixture.Pod("oom-loop", "50m/1 16Mi/32Mi", fixture.Args("-hold-mib=100")))
@@ -197,7 +202,9 @@ func TestCrashLoop(t *testing.T) {
 	}
 	published := s.awaitAnnotation("PodCgroupMismatch", func(a *actuals.Actuals) bool { return a.Counts[actuals.PodCgroupMismatch] == 1 })
 	pod := s.sh("cat /sys/fs/cgroup/kubepods.slice/*/*" + strings.ReplaceAll(string(s.pod("oom-loop").UID), "-", "_") + ".slice/memory.max")
-	if got, want := published.Pods[0].Actual.Limits.Memory, actuals.FromQuantity[actuals.Bytes](resource.MustParse(strings.TrimSpace(pod))); got != actuals.Of(want) {
+	got := published.Pods[0].Actual.Limits.Memory
+	want := actuals.FromQuantity[actuals.Bytes](resource.MustParse(strings.TrimSpace(pod)))
+	if got != actuals.Of(want) {
 		t.Errorf("published a limit of %s, but the kernel has %s", got, want)
 	}
 	assertFindings(t, s.verify(), []string{"oom-loop  PodCgroupMismatch memory.limit 256Mi 32Mi"})

@@ -4,11 +4,13 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,13 +18,18 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/test/internal/fixture"
+	"github.com/kube-actuary/actuary/test/internal/image"
 	"github.com/kube-actuary/actuary/test/internal/process"
 )
 
 func (s *scenario) helm(args ...string) {
 	s.Helper()
+	s.must(s.tryHelm(args...))
+}
+
+func (s *scenario) tryHelm(args ...string) error {
 	common := []string{"--kubeconfig", cluster.Kubeconfig(), "--namespace", agentNamespace, "--wait", "--timeout", patience.String()}
-	s.must(process.Run(s.ctx, cluster.programs["helm"], append(args, common...)...))
+	return process.Run(s.ctx, cluster.programs["helm"], append(args, common...)...)
 }
 
 func (s *scenario) agentPods() []corev1.Pod {
@@ -32,13 +39,22 @@ func (s *scenario) agentPods() []corev1.Pod {
 	return list.Items
 }
 
+// removePlainManifests makes room for the chart. The manifests come back when the test ends.
+func (s *scenario) removePlainManifests() {
+	s.Helper()
+	s.kubectl("delete", "--cascade=foreground", "--filename", filepath.Join(cluster.checkout, "deploy", "manifests", "actuary.yaml"))
+	s.Cleanup(func() {
+		s.helm("uninstall", "actuary", "--ignore-not-found")
+		s.kubectl("delete", "pods", "--namespace", agentNamespace, "--selector", "app.kubernetes.io/component=test")
+		s.must(cluster.install(s.ctx))
+	})
+}
+
 // TestHelm installs the chart in place of the plain manifests, upgrades it in mid-hold, and uninstalls it.
-// It puts the plain manifests back.
 func TestHelm(t *testing.T) {
 	s := begin(t)
 	chart := filepath.Join(cluster.checkout, "deploy", "chart")
-	s.kubectl("delete", "--cascade=foreground", "--filename", filepath.Join(cluster.checkout, "deploy", "manifests", "actuary.yaml"))
-	t.Cleanup(func() { s.must(cluster.install(s.ctx)) })
+	s.removePlainManifests()
 	s.kubectl("create", "secret", "generic", "--namespace", agentNamespace, "scraper", "--from-literal", "token="+scrapeToken)
 	s.helm("install", "actuary", chart, "--set", "metrics.tokenSecret=scraper,hold.against={karpenter,cluster-autoscaler},hold.cpu=100m")
 
@@ -75,10 +91,74 @@ func TestHelm(t *testing.T) {
 	}
 }
 
+// TestUpgradeFromTheLastRelease upgrades that release's own chart and program, while they hold the node.
+func TestUpgradeFromTheLastRelease(t *testing.T) {
+	s := begin(t)
+	released := filepath.Join(*built, "released")
+	s.must(cluster.LoadImage(s.ctx, filepath.Join(released, "actuary.tar")))
+	s.removePlainManifests()
+	s.helm("install", "actuary", filepath.Join(released, "chart"), "--set", "image.tag=released,hold.against={karpenter,cluster-autoscaler},hold.cpu=100m")
+	s.resize(s.startReplicaSet(), "50m/500m 32Mi/128Mi")
+	s.await("the holds", func(context.Context) error { return s.held() })
+	since := s.heldSince()
+
+	upgraded := make(chan error, 1)
+	go func() {
+		upgraded <- s.tryHelm("upgrade", "actuary", filepath.Join(cluster.checkout, "deploy", "chart"), "--reuse-values", "--set", "image.tag=dev")
+	}()
+	s.await("the old agent to go", func(context.Context) error {
+		s.must(s.held())
+		if agents := s.agentPods(); len(agents) != 1 || agents[0].Spec.Containers[0].Image != image.Agent {
+			return fmt.Errorf("%d agents", len(agents))
+		}
+		return nil
+	})
+	s.must(<-upgraded)
+	s.must(s.held())
+	if now := s.heldSince(); !now.Equal(since) {
+		t.Errorf("the hold began at %s, and the new agent says %s", since, now)
+	}
+	s.assertNoAlarm(actuals.Shrunk)
+}
+
+// heldSince returns when the hold on the Node began.
+func (s *scenario) heldSince() time.Time {
+	s.Helper()
+	node, err := cluster.client.CoreV1().Nodes().Get(s.ctx, cluster.node.Name, metav1.GetOptions{})
+	s.must(err)
+	var hold struct{ Since time.Time }
+	s.must(json.Unmarshal([]byte(node.Annotations[actuals.HoldKey]), &hold))
+	if hold.Since.IsZero() {
+		s.Fatalf("the hold %s has no start", node.Annotations[actuals.HoldKey])
+	}
+	return hold.Since
+}
+
+// TestHelmTestNamesTheCause installs an agent that looks for the runtime in the wrong place.
+func TestHelmTestNamesTheCause(t *testing.T) {
+	s := begin(t)
+	s.removePlainManifests()
+	common := []string{"--kubeconfig", cluster.Kubeconfig(), "--namespace", agentNamespace, "--timeout", patience.String()}
+	install := []string{"install", "actuary", filepath.Join(cluster.checkout, "deploy", "chart"), "--set", "cri.socket=/run/containerd/wrong.sock,test.wait=30s"}
+	s.must(process.Run(s.ctx, cluster.programs["helm"], append(install, common...)...))
+	s.await("helm test to name the socket", func(ctx context.Context) error {
+		err := process.Run(ctx, cluster.programs["helm"], append([]string{"test", "actuary"}, common...)...)
+		if err == nil {
+			s.Fatal("helm test passes")
+		}
+		if !strings.Contains(err.Error(), "wrong.sock") {
+			return err
+		}
+		s.Log(err)
+		return nil
+	})
+}
+
 // startReplicaSet returns the name of a running pod of 300m that has a controller.
 func (s *scenario) startReplicaSet() string {
 	s.Helper()
-	template, sets := fixture.Pod("web", "300m/500m 32Mi/128Mi"), cluster.client.AppsV1().ReplicaSets(metav1.NamespaceDefault)
+	template := fixture.Pod("web", "300m/500m 32Mi/128Mi")
+	sets := cluster.client.AppsV1().ReplicaSets(metav1.NamespaceDefault)
 	_, err := sets.Create(s.ctx, &appsv1.ReplicaSet{ObjectMeta: template.ObjectMeta, Spec: appsv1.ReplicaSetSpec{
 		Selector: &metav1.LabelSelector{MatchLabels: template.Labels},
 		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: template.Labels}, Spec: template.Spec},

@@ -24,7 +24,8 @@ func TestSuspendedJob(t *testing.T) {
 	s := begin(t)
 	idle := s.assertHealthy().Totals.Corrected
 	template := fixture.Pod("train", "300m/1 128Mi/256Mi", fixture.Args("-ignore-term"))
-	template.Spec.RestartPolicy, template.Spec.TerminationGracePeriodSeconds = corev1.RestartPolicyNever, new(int64(75))
+	template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	template.Spec.TerminationGracePeriodSeconds = new(int64(75))
 	jobs := cluster.client.BatchV1().Jobs(metav1.NamespaceDefault)
 	_, err := jobs.Create(s.ctx, &batchv1.Job{ObjectMeta: template.ObjectMeta, Spec: batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: template.Spec}}}, metav1.CreateOptions{})
 	s.must(err)

@@ -63,7 +63,7 @@ func (s *scenario) assertMatchesKernel(result *report.Report) {
 		for _, container := range pod.Containers {
 			dir := strings.TrimSuffix(files.dirOf(container.ID), "/container")
 			// A container that crash-loops may have gone since.
-			if !container.Checked || dir == "" && container.Restarts > 0 {
+			if !container.Checked || (dir == "" && container.Restarts > 0) {
 				continue
 			}
 			if want := files.effective(container.ID); container.Actual.Limits != want {

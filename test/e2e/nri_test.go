@@ -21,18 +21,7 @@ func TestNRI(t *testing.T) {
 		t.Skip("a pod of 1500m needs a node with two CPUs, such as the static-cpu profile")
 	}
 	s := begin(t)
-	s.must(cluster.LoadImage(s.ctx, filepath.Join(*built, "nriplugin.tar")))
-	s.start(fixture.Pod("plugin", "", func(spec *corev1.PodSpec) {
-		spec.Containers[0].Image = "actuary.test/nriplugin:1"
-		spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "nri", MountPath: "/var/run/nri"}}
-		spec.Volumes = []corev1.Volume{{Name: "nri", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/run/nri"}}}}
-	}))
-	s.await("the plugin to register", func(ctx context.Context) error {
-		if log, err := cluster.kubectl(ctx, "logs", "plugin"); !strings.Contains(log, "registered") {
-			return errors.Join(err, errors.New(log))
-		}
-		return nil
-	})
+	s.startNRIPlugin()
 	assertRounded := func(when string) {
 		published := s.awaitAnnotation("RuntimeMismatch "+when, func(a *actuals.Actuals) bool { return a.Counts[actuals.RuntimeMismatch] == 1 })
 		if got := published.Pods[0].Containers[0].Actual.Requests.CPU.String(); got != "1504m" {
@@ -52,4 +41,21 @@ func TestNRI(t *testing.T) {
 	s.resize("rounded", "1500m/")
 	s.awaitSettled("rounded")
 	assertRounded("on update")
+}
+
+// startNRIPlugin runs test/cmd/nriplugin in a pod.
+func (s *scenario) startNRIPlugin() {
+	s.Helper()
+	s.must(cluster.LoadImage(s.ctx, filepath.Join(*built, "nriplugin.tar")))
+	s.start(fixture.Pod("plugin", "", func(spec *corev1.PodSpec) {
+		spec.Containers[0].Image = "actuary.test/nriplugin:1"
+		spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "nri", MountPath: "/var/run/nri"}}
+		spec.Volumes = []corev1.Volume{{Name: "nri", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/run/nri"}}}}
+	}))
+	s.await("the plugin to register", func(ctx context.Context) error {
+		if log, err := cluster.kubectl(ctx, "logs", "plugin"); !strings.Contains(log, "registered") {
+			return errors.Join(err, errors.New(log))
+		}
+		return nil
+	})
 }

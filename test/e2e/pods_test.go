@@ -67,7 +67,7 @@ func settled(pod *corev1.Pod) error {
 	if status.Phase == corev1.PodSucceeded {
 		return nil
 	}
-	if status.Phase != corev1.PodRunning || status.ObservedGeneration != 0 && status.ObservedGeneration < pod.Generation {
+	if status.Phase != corev1.PodRunning || (status.ObservedGeneration != 0 && status.ObservedGeneration < pod.Generation) {
 		return fmt.Errorf("it is %s at generation %d of %d: %s", status.Phase, status.ObservedGeneration, pod.Generation, status.Message)
 	}
 	for _, condition := range status.Conditions {
@@ -99,7 +99,8 @@ func appPatch(size fixture.Size) string {
 func (s *scenario) resize(name string, size fixture.Size) {
 	s.Helper()
 	if podsHaveSwap() {
-		now, next := s.pod(name).Spec.Containers[0].Resources, size.Requirements()
+		now := s.pod(name).Spec.Containers[0].Resources
+		next := size.Requirements()
 		if changesMemory(now.Requests, next.Requests) || changesMemory(now.Limits, next.Limits) {
 			s.Skip("kubelet refuses to resize the memory of a container with swap in place")
 		}

@@ -34,7 +34,8 @@ func (s *scenario) startPrometheus() prometheus {
 	s.must(err)
 	ports, err := controlplane.FreePorts(s.ctx, 2)
 	s.must(err)
-	dir, p := s.TempDir(), prometheus{scenario: s, address: "127.0.0.1:" + ports[0]}
+	dir := s.TempDir()
+	p := prometheus{scenario: s, address: "127.0.0.1:" + ports[0]}
 	s.must(tools.WriteFiles(dir, map[string]string{"prometheus.yml": fmt.Sprintf(`
 global: {scrape_interval: 10s, evaluation_interval: 5s}
 rule_files: [%q]
@@ -86,7 +87,7 @@ func (p prometheus) assertDashboard() {
 	}
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			p.awaitSeries(strings.ReplaceAll(target.Expr, "$node", cluster.node.Name))
+			p.awaitSeries(strings.NewReplacer("$node", cluster.node.Name, "$namespace", "default").Replace(target.Expr))
 		}
 	}
 }

@@ -33,7 +33,9 @@ func TestRestarts(t *testing.T) {
 		s.must(cluster.awaitAgent(s.ctx))
 
 		live := s.assertHealthy()
-		if got, want := s.kernel().effective(s.containerID("resizing")).Memory, actuals.Bytes(160+32*i)<<20; got != actuals.Of(want) {
+		got := s.kernel().effective(s.containerID("resizing")).Memory
+		want := actuals.Bytes(160+32*i) << 20
+		if got != actuals.Of(want) {
 			t.Fatalf("after %q the kernel has %s, want %s", restart, got, want)
 		}
 		if i == 2 {

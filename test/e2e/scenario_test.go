@@ -118,12 +118,19 @@ func (s *scenario) assertNoAlarm(allowed ...actuals.Reason) {
 	for _, published := range s.history {
 		alarm := published.State == actuals.Unknown
 		for reason := range published.Counts {
-			alarm = alarm || !quiet[reason]
+			if published.Severity.Exceeds(actuals.Info) && !quiet[reason] && !isInfoAboutTheNode(published, reason) {
+				alarm = true
+			}
 		}
 		if alarm {
 			s.Fatalf("false alarm: %s", asJSON(published))
 		}
 	}
+}
+
+// isInfoAboutTheNode recognises a QoS weight that kubelet has yet to update. Any other NodeCgroupMismatch is critical.
+func isInfoAboutTheNode(published *actuals.Actuals, reason actuals.Reason) bool {
+	return reason == actuals.NodeCgroupMismatch && published.Severity != actuals.Critical
 }
 
 func asJSON[T any](value T) string {

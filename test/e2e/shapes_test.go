@@ -11,8 +11,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/report"
@@ -41,28 +43,26 @@ func shapes() []shape {
 		{pod: fixture.Pod("one-unlimited", "10m/300m 16Mi/64Mi", func(s *corev1.PodSpec) {
 			s.Containers = append(s.Containers, fixture.Container("log", "/ 8Mi/"))
 		})},
-		{fixture.Pod("guaranteed", "200m/200m 64Mi/64Mi"), appPatch("100m/100m 48Mi/48Mi")},
+		// Up to 1.36 the sidecar's limits keep this pod capped, although the init container after it has none.
+		{pod: fixture.Pod("mesh", "10m/300m 16Mi/64Mi", func(s *corev1.PodSpec) {
+			s.InitContainers = []corev1.Container{sidecar, fixture.Container("setup", "", "-exit")}
+		})},
+		{fixture.Pod("guaranteed", "200m/200m 64Mi/64Mi", restartToShrink), appPatch("100m/100m 48Mi/48Mi")},
 		{fixture.Pod("grown", "10m/300m 16Mi/64Mi", restartIfSwapped), appPatch("33m/417m 30M/100M")},
-		{fixture.Pod("shrunk", "140m/500m 64Mi/128Mi"), appPatch("130m/255m 32Mi/96Mi")},
+		{fixture.Pod("shrunk", "140m/500m 64Mi/128Mi", restartToShrink), appPatch("130m/255m 32Mi/96Mi")},
 		{fixture.Pod("floors", "10m/300m 16Mi/32Mi"), appPatch("1m/5m 16Mi/32Mi")},
 		{fixture.Pod("restart-to-resize", "10m/300m 32Mi/64Mi", fixture.RestartToResize), appPatch("10m/300m 48Mi/96Mi")},
 		{
 			fixture.Pod("sidecar", "20m/300m 16Mi/64Mi", func(s *corev1.PodSpec) { s.InitContainers = []corev1.Container{sidecar} }),
-			`{"spec":{"initContainers":[{"name":"proxy","resources":{"limits":{"cpu":"125m"}}}],"containers":[{"name":"app","resources":{"limits":{"cpu":"215m"}}}]}}`,
+			`{"spec":{"initContainers":[{"name":"proxy","resources":{"limits":{"cpu":"125m"}}}],"containers":[{"name":"app","resources":{"requests":{"cpu":"25m"},"limits":{"cpu":"215m"}}}]}}`,
 		},
-		{pod: fixture.Pod("pod-level", "", func(s *corev1.PodSpec) {
-			s.Resources = new(fixture.Size("30m/600m 64Mi/128Mi").Requirements())
-			s.Containers = append(s.Containers, fixture.Container("log", "10m/300m"))
-		})},
-	}
-	if !isOldKubelet() {
-		all[len(all)-1].resize = fmt.Sprintf(`{"spec":{"resources":%s}}`, asJSON(fixture.Size("60m/700m 96Mi/160Mi").Requirements()))
+		podLevelShape(),
 	}
 	if cluster.node.Status.Allocatable.Cpu().MilliValue() >= 1900 {
 		all = append(all, shape{pod: fixture.Pod("whole-cpu", "1/1 64Mi/64Mi")})
 	}
 	// These profiles change only how a size reaches the kernel, which a few pods show.
-	if slices.Contains([]string{"static-cpu", "crun-qos-swap", "cgroupfs-period", "no-quota"}, os.Getenv("TESTNODE_PROFILE")) {
+	if slices.Contains([]string{"static-cpu", "memory-qos", "crun-qos-swap", "cgroupfs-period", "no-quota"}, os.Getenv("TESTNODE_PROFILE")) {
 		all = slices.DeleteFunc(all, func(s shape) bool {
 			return !slices.Contains([]string{"grown", "floors", "pod-level", "whole-cpu"}, s.pod.Name)
 		})
@@ -77,8 +77,43 @@ func restartIfSwapped(spec *corev1.PodSpec) {
 	}
 }
 
-func isOldKubelet() bool {
-	return strings.HasPrefix(cluster.node.Status.NodeInfo.KubeletVersion, "v1.34.")
+// restartToShrink is needed because 1.33 refuses to lower a memory limit in place.
+func restartToShrink(spec *corev1.PodSpec) {
+	if kubeletMinor() < 34 {
+		fixture.RestartToResize(spec)
+	}
+}
+
+// podLevelShape has resources on the pod itself. 1.33 drops them, and they can be resized from 1.36.
+func podLevelShape() shape {
+	pod := fixture.Pod("pod-level", "", func(s *corev1.PodSpec) {
+		s.Resources = new(fixture.Size("30m/600m 64Mi/128Mi").Requirements())
+		s.Containers = append(s.Containers, fixture.Container("log", "10m/300m"))
+	})
+	if kubeletMinor() < 36 {
+		return shape{pod: pod}
+	}
+	return shape{pod, fmt.Sprintf(`{"spec":{"resources":%s}}`, asJSON(fixture.Size("60m/700m 96Mi/160Mi").Requirements()))}
+}
+
+// kubeletMinor is 34 for Kubernetes 1.34.
+func kubeletMinor() uint {
+	return version.MustParseGeneric(cluster.node.Status.NodeInfo.KubeletVersion).Minor()
+}
+
+// isOldKubelet reports whether kubelet forgets the pod's cgroup when a container is resized while it is down.
+func isOldKubelet() bool { return kubeletMinor() < 37 }
+
+// awaitNewRequests is for 1.33, which has no observedGeneration: a pod looks settled until kubelet sees its resize.
+func (s *scenario) awaitNewRequests(name string) {
+	s.Helper()
+	s.awaitPod(name, "to show its new requests", func(pod *corev1.Pod) error {
+		app := slices.IndexFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.Name == "app" })
+		if allocated := pod.Status.ContainerStatuses[app].AllocatedResources; !equality.Semantic.DeepEqual(allocated, pod.Spec.Containers[0].Resources.Requests) {
+			return fmt.Errorf("it is allocated %s", asJSON(allocated))
+		}
+		return nil
+	})
 }
 
 // TestShapes runs a pod of each shape on a healthy node, and resizes those that can be.
@@ -106,6 +141,9 @@ func TestShapes(t *testing.T) {
 		}
 	}
 	for _, shape := range shapes() {
+		if kubeletMinor() < 34 {
+			s.awaitNewRequests(shape.pod.Name)
+		}
 		s.awaitSettled(shape.pod.Name)
 	}
 	s.awaitSettled("static-" + cluster.node.Name)
@@ -126,7 +164,8 @@ func (s *scenario) addEphemeral(name string) {
 	s.Helper()
 	pod := s.pod(name)
 	debugger := corev1.EphemeralContainerCommon(fixture.Container("debugger", ""))
-	debugger.Resources, pod.ResourceVersion = corev1.ResourceRequirements{}, ""
+	debugger.Resources = corev1.ResourceRequirements{}
+	pod.ResourceVersion = ""
 	pod.Spec.EphemeralContainers = []corev1.EphemeralContainer{{EphemeralContainerCommon: debugger}}
 	_, err := pods().UpdateEphemeralContainers(s.ctx, name, pod, metav1.UpdateOptions{})
 	s.must(err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"syscall"
@@ -61,6 +62,19 @@ func TestAQuietNodeCostsTwoWatchesAndOneWrite(t *testing.T) {
 	}
 }
 
+func TestWatchesAreNotCompressed(t *testing.T) {
+	w := newWorld(t)
+	w.proxy.set(func(request *http.Request) int {
+		if request.URL.Query().Has("watch") && strings.Contains(request.Header.Get("Accept-Encoding"), "gzip") {
+			t.Errorf("%s accepts gzip", request.URL)
+		}
+		return 0
+	})
+	w.run("web", usual)
+	w.startAgent()
+	w.awaitState(actuals.OK)
+}
+
 func TestALaggingWatchRaisesNoAlarm(t *testing.T) {
 	w := newWorld(t)
 	web := w.run("web", usual)
@@ -78,7 +92,10 @@ func TestALaggingWatchRaisesNoAlarm(t *testing.T) {
 		return nil
 	})
 	w.awaitPasses(3)
-	if reads := w.proxy.seen("GET /api/v1/namespaces/"); strings.Contains(agent.Log(), "WARN") || len(reads) != 2 {
+	if log := agent.Log(); strings.Contains(log, `"severity":"warning"`) || strings.Contains(log, `"severity":"critical"`) {
+		t.Error("the agent raised an alarm")
+	}
+	if reads := w.proxy.seen("GET /api/v1/namespaces/"); len(reads) != 2 {
 		t.Errorf("reads: %v", reads)
 	}
 }
@@ -157,7 +174,7 @@ func TestAValueThatFlapsMakesNoStormOfWrites(t *testing.T) {
 	w := newWorld(t)
 	web := w.run("web", usual)
 	agent := w.startAgent()
-	for _, state := range []actuals.State{actuals.OK, actuals.Drift, actuals.OK, actuals.Drift} {
+	for _, state := range []actuals.State{actuals.OK, actuals.Drift, actuals.OK, actuals.Drift, actuals.OK, actuals.Drift} {
 		w.must(w.node.SetMemory(web, map[actuals.State]int64{actuals.OK: 128 * mi, actuals.Drift: 32 * mi}[state]))
 		w.awaitState(state)
 	}
@@ -170,7 +187,7 @@ func TestAValueThatFlapsMakesNoStormOfWrites(t *testing.T) {
 	if more := len(w.proxy.seen("PATCH")) - writes; more > 1 {
 		t.Errorf("twelve more turns made %d writes", more)
 	}
-	w.awaitEvents(w.node.Name, "web", "KernelMismatch", "KernelMismatchEnded", "KernelMismatch")
+	w.awaitEvents(w.node.Name, "web", "KernelMismatch", "KernelMismatchEnded", "KernelMismatch", "KernelMismatchEnded", "KernelMismatch")
 }
 
 func TestControlCharactersDoNotReachTheLog(t *testing.T) {

@@ -2,16 +2,17 @@ package integration
 
 import (
 	"flag"
+	"fmt"
+	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/test/internal/fakenode"
@@ -20,7 +21,7 @@ import (
 
 // Each benchmark makes one measurement, and so is run with -benchtime=1x. docs/performance.md has the results.
 
-var span = flag.Duration("span", 10*time.Minute, "how long BenchmarkIdle and BenchmarkChurn measure")
+var span = flag.Duration("span", 10*time.Minute, "how long the benchmarks of CPU and of requests measure")
 
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
@@ -28,14 +29,137 @@ func percentile(samples []time.Duration, p int) float64 {
 	return milliseconds(slices.Sorted(slices.Values(samples))[(len(samples)*p+99)/100-1])
 }
 
+// measured is an agent on a full node. Those that mostly wait are measured side by side.
+type measured struct {
+	*fullNode
+	name  string
+	agent *process.Daemon
+}
+
+func startMeasured(b *testing.B, name string, args ...string) measured {
+	n := newFullNode(b, fakenode.FullNode)
+	return measured{fullNode: n, name: name, agent: n.startAsShipped(args...)}
+}
+
+// startDrifting is startMeasured for a node with a mismatch on every pod.
+func startDrifting(b *testing.B) measured {
+	m := startMeasured(b, "mismatch")
+	m.setWrongMemory(m.pods...)
+	m.awaitState(actuals.Drift)
+	return m
+}
+
+// reportUsage reports the CPU that each agent uses while a function runs, and its writes to the API.
+func reportUsage(b *testing.B, agents []measured, while func()) {
+	if len(agents) == 0 {
+		while()
+		return
+	}
+	m := agents[0]
+	writesBefore := m.writes()
+	b.ReportMetric(m.agent.PID().Millicores(func() { reportUsage(b, agents[1:], while) }), m.name+"-millicores")
+	b.ReportMetric(float64(m.writes()-writesBefore), m.name+"-writes")
+	b.ReportMetric(m.agent.PID().MiB("VmRSS"), m.name+"-MiB")
+}
+
+// calmAfter outlasts the two minutes in which changes to the Node are gathered, and the paced Events of a fault on every pod.
+const calmAfter = 210 * time.Second
+
+func eachSecond(period time.Duration, do func()) {
+	ticks := time.Tick(time.Second)
+	for end := time.Now().Add(period); time.Now().Before(end); <-ticks {
+		do()
+	}
+}
+
 // BenchmarkIdle's span takes in two passes over all pods, and one new reading of each runtime record.
 func BenchmarkIdle(b *testing.B) {
-	n := newFullNode(b, fakenode.FullNode)
-	agent := n.startAsShipped()
-	time.Sleep(30 * time.Second)
-	before := len(n.proxy.seen("")) - len(n.proxy.seen("GET"))
-	b.ReportMetric(agent.PID().Millicores(func() { time.Sleep(*span) }), "millicores")
-	b.ReportMetric(float64(len(n.proxy.seen(""))-len(n.proxy.seen("GET"))-before), "writes")
+	writers := filepath.Join(b.TempDir(), "writers.yaml")
+	if err := os.WriteFile(writers, []byte("[{name: tuner, fields: [memory.limit]}]"), 0o600); err != nil {
+		b.Fatal(err)
+	}
+	healthy := startMeasured(b, "healthy")
+	drifting := startDrifting(b)
+	known := startMeasured(b, "known-writer", "--known-writers", writers)
+	known.setWrongMemory(known.pods...)
+	shrunk := startMeasured(b, "shrunk")
+	for _, pod := range shrunk.pods {
+		_, err := shrunk.node.Resize(b.Context(), pod, "50m/500m 32Mi/128Mi")
+		shrunk.must(err)
+	}
+	time.Sleep(calmAfter)
+	drifting.awaitOnEveryPod(actuals.KernelMismatch)
+	known.awaitOnEveryPod(actuals.KernelMismatch)
+	known.awaitState(actuals.OK)
+	shrunk.awaitOnEveryPod(actuals.Shrunk)
+	reportUsage(b, []measured{healthy, drifting, known, shrunk}, func() { time.Sleep(*span) })
+}
+
+// BenchmarkLabels changes a label of one pod each second.
+func BenchmarkLabels(b *testing.B) {
+	healthy := startMeasured(b, "healthy")
+	drifting := startDrifting(b)
+	time.Sleep(calmAfter)
+	reportUsage(b, []measured{healthy, drifting}, func() {
+		eachSecond(*span, func() {
+			healthy.relabel()
+			drifting.relabel()
+		})
+	})
+}
+
+// BenchmarkNodeWrites has a mismatch on every pod, and replaces one more such pod every 10 s, as a CronJob would.
+func BenchmarkNodeWrites(b *testing.B) {
+	m := startDrifting(b)
+	m.awaitOnEveryPod(actuals.KernelMismatch)
+	before := len(m.proxy.seen("PATCH /api/v1/nodes"))
+	start := time.Now()
+	for i := 0; time.Since(start) < *span; i++ {
+		job, err := m.node.Run(b.Context(), fakenode.TypicalPod(m.node.Name, fmt.Sprint("job-", i), i))
+		m.must(err)
+		m.setWrongMemory(job)
+		time.Sleep(7 * time.Second)
+		m.must(m.node.Remove(b.Context(), job))
+		time.Sleep(3 * time.Second)
+	}
+	b.ReportMetric(float64(len(m.proxy.seen("PATCH /api/v1/nodes"))-before), "writes")
+	b.ReportMetric(time.Since(start).Seconds(), "seconds")
+}
+
+// BenchmarkFailingReads has six suspects and a pod update each second, while the watches work and every other read fails.
+func BenchmarkFailingReads(b *testing.B) {
+	const backingOff = 2 * time.Minute
+	statuses := []int{http.StatusTooManyRequests, http.StatusInternalServerError}
+	var agents []measured
+	for _, status := range statuses {
+		agents = append(agents, startMeasured(b, fmt.Sprint(status)))
+	}
+	reads := make([]atomic.Int64, len(agents))
+	for i, m := range agents {
+		m.proxy.set(func(request *http.Request) int {
+			if request.Method != http.MethodGet || request.URL.Query().Has("watch") {
+				return 0
+			}
+			reads[i].Add(1)
+			return statuses[i]
+		})
+		m.setWrongMemory(m.pods[:6]...)
+	}
+	updatePods := func() {
+		for _, m := range agents {
+			m.relabel()
+		}
+	}
+	eachSecond(backingOff, updatePods)
+	for i, m := range agents {
+		b.ReportMetric(float64(reads[i].Swap(0)), m.name+"-reads-in-2-minutes")
+	}
+	reportUsage(b, agents, func() { eachSecond(*span, updatePods) })
+	for i, m := range agents {
+		b.ReportMetric(float64(reads[i].Load())/span.Minutes(), m.name+"-later-reads/minute")
+		m.proxy.set(nil)
+		m.awaitState(actuals.Drift)
+	}
 }
 
 func BenchmarkChurn(b *testing.B) {
@@ -50,51 +174,6 @@ func BenchmarkChurn(b *testing.B) {
 	}
 }
 
-// BenchmarkLatency times a wrong value from its write to the event on a watch of the Node. Only a burst of three
-// writes may go at once, so each agent gets two faults after its first write.
-func BenchmarkLatency(b *testing.B) {
-	const agents = 100
-	n := newFullNode(b, fakenode.FullNode)
-	time.Sleep(time.Minute)
-	watch, err := plane.Client.CoreV1().Nodes().Watch(b.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + n.node.Name})
-	n.must(err)
-	defer watch.Stop()
-	awaitMismatches := func(count int) {
-		for deadline := time.After(patience); ; {
-			select {
-			case <-deadline:
-				b.Fatalf("the annotation never had %d mismatches", count)
-			case event := <-watch.ResultChan():
-				node, _ := event.Object.(*corev1.Node)
-				if published, err := actuals.Read(node, time.Now()); err == nil && published.Counts[actuals.KernelMismatch] == count {
-					return
-				}
-			}
-		}
-	}
-	var samples []time.Duration
-	for range agents {
-		agent := n.startAgent("--interval=10s", "--events=false")
-		awaitMismatches(0)
-		slots := n.random.Perm(len(n.pods))[:2]
-		for i, slot := range slots {
-			time.Sleep(time.Duration(n.random.IntN(500)) * time.Millisecond)
-			start := time.Now()
-			n.must(n.node.SetMemory(n.pods[slot], 32*mi))
-			awaitMismatches(i + 1)
-			samples = append(samples, time.Since(start))
-		}
-		agent.Signal(syscall.SIGTERM)
-		for _, slot := range slots {
-			_, err := n.node.Actuate(b.Context(), n.pods[slot])
-			n.must(err)
-		}
-	}
-	b.ReportMetric(percentile(samples, 50), "p50-ms")
-	b.ReportMetric(percentile(samples, 99), "p99-ms")
-	b.ReportMetric(percentile(samples, 100), "max-ms")
-}
-
 // BenchmarkScale takes turns between a full node and one with ten times the pods, so that both meet the same noise.
 func BenchmarkScale(b *testing.B) {
 	const changes, rounds = 200, 30
@@ -106,7 +185,8 @@ func BenchmarkScale(b *testing.B) {
 	}
 
 	var cpu, passes [2][]time.Duration
-	small, large := nodes[0].startAsShipped(), nodes[1].startAsShipped()
+	small := nodes[0].startAsShipped()
+	large := nodes[1].startAsShipped()
 	time.Sleep(5 * time.Second)
 	for range changes {
 		for i, agent := range []*process.Daemon{small, large} {

@@ -43,18 +43,34 @@ func TestChartModes(t *testing.T) {
 		"--set cri.socket=/run/k0s/containerd.sock":               {has: `"/host/run/k0s/containerd.sock"`, lacks: `/run/crio`},
 		"--set admissionPolicy.enabled=false --kube-version 1.29": {lacks: `Admission`},
 		"--set hold.against={karpenter}":                          {has: `(?s)kind: Role\b.*maxSurge: 10%, maxUnavailable: 0`},
-		"--set hold.against={karpenter},dryRun=true":              {has: `--dry-run`, lacks: `kind: Role\b`},
-		"--set image.repository=r/a,imagePullSecrets[0].name=key": {has: `(?s)name: key.*"r/a:dev".*name: key.*"r/a:dev"`},
+		"--no-hooks --set hold.against={karpenter},dryRun=true":   {has: `--dry-run`, lacks: `kind: Role\b`},
+		"--set image.repository=r/a,imagePullSecrets[0].name=key": {has: `(?s)"key".*"r/a:dev".*"key".*"r/a:dev"`},
 		"--show-only templates/prune.yaml":                        {has: `(?s)fargate.*CriticalAddonsOnly`},
 		"--set prune.tolerations[0].key=dedicated":                {has: `(?s)kind: Job.*dedicated`, lacks: `CriticalAddonsOnly`},
-		"--set knownWriters[0].name=nri,knownWriters[0].fields={cpuset},podMonitor.enabled=true,dashboard.enabled=true," +
+
+		"--set nameWriters=true,openshift.enabled=true": {has: `(?s)hostPID: true.*--name-writers.*add:\s+- SYS_ADMIN\s+drop:\s+- ALL.*allowHostPID: true`},
+
+		"--set priorityClassName=": {lacks: `ResourceQuota|priorityClassName`},
+		"--set controller.enabled=true,controller.priorityClassName=system-cluster-critical":      {has: `\[system-node-critical, system-cluster-critical\]`},
+		"--set appArmorProfile.type=Unconfined":                                                   {has: `appArmorProfile: {"type":"Unconfined"}`},
+		"--namespace kube-system":                                                                 {lacks: `ResourceQuota`},
+		"--set seLinuxOptions.type=spc_t":                                                         {has: `seLinuxOptions: {"type":"spc_t"}`, lacks: `SecurityContextConstraints`},
+		"--api-versions security.openshift.io/v1":                                                 {has: `(?s)required-scc: actuary.*uid: 0.*"spc_t"`},
+		"--api-versions security.openshift.io/v1 --set openshift.enabled=false":                   {lacks: `openshift`},
+		"--set openshift.enabled=true,cri.enabled=false,stateDir=":                                {has: `MustRunAsRange`, lacks: `spc_t|runAsUser: \d`},
+		"--set updateStrategy.type=OnDelete":                                                      {has: `type: OnDelete`, lacks: `maxUnavailable`},
+		"--set extraArgs={--one},extraEnv[0].name=TWO":                                            {has: `(?s)- "--one".*- name: TWO`},
+		"--set nameOverride=short":                                                                {has: `serviceAccountName: short\n`},
+		"--set global.imageRegistry=a.example,image.repository=b.example/actuary":                 {has: `"b.example/actuary:dev"`, lacks: `a.example`},
+		"--set networkPolicy.enabled=true,networkPolicy.metricsFrom[0].ipBlock.cidr=192.0.2.0/24": {has: `(?s)port: 9464.*192.0.2.0/24.*port: 6443`},
+		"--set knownWriters[0].name=nri,knownWriters[0].fields={cpuset},podMonitor.enabled=true,metrics.token=t,dashboard.enabled=true," +
 			"prometheusRule.enabled=true,prometheusRule.docsURL=https://x": {has: `(?s)PodMonitor.*runbook_url: https://x/alerts.md#`},
 	} {
 		text, err := render(t.Context(), strings.Fields(args)...)
 		if err == nil {
 			_, err = manifests.Parse(text)
 		}
-		if err != nil || !regexp.MustCompile(c.has).MatchString(text) || c.lacks != "" && regexp.MustCompile(c.lacks).MatchString(text) {
+		if err != nil || !regexp.MustCompile(c.has).MatchString(text) || (c.lacks != "" && regexp.MustCompile(c.lacks).MatchString(text)) {
 			t.Errorf("%s: error %v; want %q and not %q in:\n%s", args, err, c.has, c.lacks, text)
 		}
 	}
@@ -64,6 +80,9 @@ func TestTheChartRefusesWhatCannotWork(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string]string{
 		"--kube-version 1.29.0":                        "set admissionPolicy.enabled=false",
+		"--set podMonitor.enabled=true":                "Set metrics.tokenSecret",
+		"--set metrics.token=a,metrics.tokenSecret=b":  "only one of",
+		"--set image.digest=0123":                      "image/digest",
 		"--set pubish=false":                           "pubish",
 		"--set hold.against={karpentr}":                "hold/against",
 		"--set hold.against={karpenter},publish=false": "needs publish=true",
@@ -77,15 +96,19 @@ func TestTheChartRefusesWhatCannotWork(t *testing.T) {
 
 func TestEachAlertHasItsSectionInTheDocs(t *testing.T) {
 	t.Parallel()
-	rules, _ := os.ReadFile(filepath.Join(checkout, "deploy", "chart", "files", "alerts.yaml"))
+	rules, err := render(t.Context(), "--set", "prometheusRule.enabled=true,prometheusRule.docsURL=https://example.com/docs/")
+	unlinked, unlinkedErr := render(t.Context(), "--set", "prometheusRule.enabled=true")
+	if err != nil || unlinkedErr != nil || strings.Contains(unlinked, "runbook_url") {
+		t.Fatalf("errors %v and %v; want no runbook link without docsURL in:\n%s", err, unlinkedErr, unlinked)
+	}
 	docs, _ := os.ReadFile(filepath.Join(checkout, "docs", "alerts.md"))
-	alerts := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(string(rules), -1)
+	alerts := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(rules, -1)
 	for _, alert := range alerts {
-		if !strings.Contains(string(docs), "\n## "+alert[1]+"\n") || !strings.Contains(string(rules), "alerts.md#"+strings.ToLower(alert[1])+"\n") {
+		if !strings.Contains(string(docs), "\n## "+alert[1]+"\n") || !strings.Contains(rules, "https://example.com/docs/alerts.md#"+strings.ToLower(alert[1])+"\n") {
 			t.Errorf("%s has no section, or no link to it", alert[1])
 		}
 	}
-	if paging := strings.Count(string(rules), "{severity: critical}"); len(alerts) == 0 || paging != 1 {
+	if paging := strings.Count(rules, "severity: critical\n"); len(alerts) == 0 || paging != 1 {
 		t.Errorf("%d of %d alerts page", paging, len(alerts))
 	}
 }

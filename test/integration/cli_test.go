@@ -1,7 +1,9 @@
 package integration
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,9 +15,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/test/internal/controlplane"
+	"github.com/kube-actuary/actuary/test/internal/manifests"
 	"github.com/kube-actuary/actuary/test/internal/process"
 )
 
@@ -83,21 +88,80 @@ func TestWithoutPermission(t *testing.T) {
 
 func TestNodes(t *testing.T) {
 	w := newWorld(t)
-	w.patchNode(fmt.Sprintf(`{"metadata": {"labels": {"test": %q}}}`, w.node.Name))
-	nodes := []string{"nodes", "--kubeconfig", plane.Kubeconfig, "--context", "test", "-l", "test=" + w.node.Name}
-	publish := func(text string) {
-		w.patchNode(fmt.Sprintf(`{"metadata": {"annotations": {"actuary/actuals": %q}}}`, text))
+	windows := w.neighbour()
+	held := w.neighbour()
+	for node, system := range map[*world]string{w: "linux", windows: "windows", held: "linux"} {
+		node.patchNode(fmt.Sprintf(`{"metadata": {"labels": {"test": %q, "kubernetes.io/os": %q}}}`, w.node.Name, system))
 	}
-	w.expect(0, "Unknown - - - - - no annotation", nodes...)
-	publish(`{"version": 1, "state": "OK", "observedAt": "2020-01-01T00:00:00Z", "validUntil": "2020-01-01T00:25:00Z"}`)
-	w.expect(0, "Unknown .* expired .* ago", nodes...)
-	publish(`{"version": 9}`)
-	w.expect(0, `"state": "Unknown", "problem": "unknown version 9`, append(nodes, "-o", "json")...)
+	nodes := func(args ...string) []string {
+		return append([]string{"nodes", "--kubeconfig", plane.Kubeconfig, "--context", "test", "-l", "test=" + w.node.Name}, args...)
+	}
+	held.publish(`{"version": 1, "state": "OK", "validUntil": "2999-01-01T00:00:00Z", "coverage": {"running": 4, "checked": 3},
+		"totals": {"scheduler": {"cpu": "1"}, "corrected": {"cpu": "2"}, "replacement": {"cpu": "12500m", "memory": "64Gi"}},
+		"hold": {"against": ["karpenter"], "reason": "Shrunk", "pods": [{"namespace": "shop", "name": "web"}], "omitted": 2,
+			"since": "2020-01-01T10:00:00Z", "until": "2020-01-02T10:00:00Z"}}`)
+	w.expect(0, `Unknown - - - - - no annotation.* OK - 3/4 1000m/0Mi 2000m/0Mi 12.5/64Gi node-\d+ Excluded .*`+
+		`Shrunk 2020-01-01T10:00Z 2020-01-02T10:00Z against karpenter, for shop/web, 2 more 3 nodes: 1 Unknown, 1 OK, 1 excluded; 1 held`, nodes()...)
+	w.expect(2, "", nodes("--exit-code")...)
+	w.publish(`{"version": 1, "state": "OK", "observedAt": "2020-01-01T00:00:00Z", "validUntil": "2020-01-01T00:25:00Z"}`)
+	w.expect(0, "Unknown .* expired .* ago", nodes()...)
+	w.publish(`{"version": 9}`)
+	w.expect(0, `^\[ { "name": "node-\d+", "state": "Unknown", "problem": "unknown version 9[^{]*} \]$`, nodes("-o", "json", "--state", "unknown")...)
+	w.publish(`{"version": 1, "state": "OK", "validUntil": "2999-01-01T00:00:00Z"}`)
+	w.expect(0, "2 OK, 1 excluded", nodes("--exit-code")...)
 
-	w.must(w.node.SetMemory(w.run("web", usual), 32*mi))
+	web := w.run("web", usual)
+	w.must(w.node.SetMemory(web, 32*mi))
 	w.startAgent()
 	w.awaitState("Drift")
-	w.expect(0, `Drift \d+s 110m 110m 96Mi 96Mi critical KernelMismatch node-\d+/web$`, nodes...)
-	w.expect(2, "no agent runs on node", "explain", "--remote", "--kubeconfig", plane.Kubeconfig, "-n", w.node.Name, "web")
+	w.expect(1, `FINDING node-\d+ Drift \d+s \S+ 110m/96Mi 110m/96Mi 110m/96Mi critical KernelMismatch node-\d+/web 3 nodes`, nodes("--state=Drift", "--exit-code")...)
+
+	// With the right to read Nodes, a fault shows although the agent writes no pod conditions.
+	admin := []string{"--kubeconfig", plane.Kubeconfig, "-n", w.node.Name}
+	w.expect(0, `/web Drift KernelMismatch .* critical: `, append(admin, "pods")...)
+	w.expect(1, "no agent runs on node.* Drift: ", append(admin, "explain", "--remote", "web")...)
+	w.expect(2, "no agent runs on node "+w.node.Name, append(admin, "verify", "--remote", "--pod", "web")...)
+	w.expect(2, "no agent runs on node "+w.node.Name, append(admin, "reassert", "--remote", "web")...)
 	w.expect(2, `pod default/web: .* not found`, "explain", "--remote", "--kubeconfig", plane.Kubeconfig, "web")
+}
+
+func (w *world) publish(annotation string) {
+	w.Helper()
+	w.patchNode(fmt.Sprintf(`{"metadata": {"annotations": {"actuary/actuals": %q}}}`, annotation))
+}
+
+// TestPruneRemovesConditionsGrantsAndPlaceholders touches every pod, so it runs before the tests that run in parallel.
+func TestPruneRemovesConditionsGrantsAndPlaceholders(t *testing.T) {
+	w := newSerialWorld(t)
+	isPlaceholder := func(pod *corev1.Pod) { pod.Labels[actuals.PlaceholderLabel] = "true" }
+	web := w.run("web", usual, isPlaceholder)
+	w.setCondition(web, corev1.PodCondition{Type: "example.com/Theirs", Status: corev1.ConditionTrue})
+	w.setCondition(web, corev1.PodCondition{Type: actuals.EnforcedCondition, Status: corev1.ConditionTrue})
+	placeholder := w.run("placeholder", usual, isPlaceholder, func(pod *corev1.Pod) { pod.Namespace = agentNamespace })
+	controller := w.run("controller", usual, func(pod *corev1.Pod) {
+		pod.Labels = map[string]string{"app.kubernetes.io/name": "actuary", "app.kubernetes.io/component": "controller"}
+	})
+	w.patchNode(`{"metadata": {"annotations": {"actuary/release": "{}"}}}`)
+
+	// The command runs with the rights of the chart's hook. The Job itself does nothing, as no controller runs here.
+	hook, err := render(t.Context(), "--show-only", "templates/prune.yaml")
+	w.must(errors.Join(err, manifests.Apply(t.Context(), plane.Admin, hook)))
+	prune := []string{"prune", "--kubeconfig", w.kubeconfigOf(agentNamespace, "actuary-prune")}
+	w.await("the hook's rights", func(context.Context) error {
+		if out, _ := w.cli(prune...); !strings.Contains(out, "agents still exist") {
+			return errors.New(out)
+		}
+		return nil
+	})
+	w.expect(0, "would prune .* 1 pod condition and 1 placeholder", append(prune, "--dry-run")...)
+	w.must(w.node.Remove(t.Context(), controller))
+	w.expect(0, "pruned .* 1 pod condition and 1 placeholder", prune...)
+
+	if web = w.current(web); len(web.Status.Conditions) != 1 || web.Status.Conditions[0].Type != "example.com/Theirs" || web.DeletionTimestamp != nil {
+		t.Errorf("want only the foreign condition, on a pod that stays: %s", asJSON(web))
+	}
+	if w.current(placeholder).DeletionTimestamp == nil || len(w.object().Annotations) > 0 {
+		t.Errorf("the placeholder or the grant is left: %v", w.object().Annotations)
+	}
+	w.must(w.node.Remove(t.Context(), placeholder))
 }

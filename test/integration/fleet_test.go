@@ -113,7 +113,8 @@ func (f *fleet) restart(m *member) {
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return counter{next, f} })
 	options := agent.DefaultOptions()
 	// One user may have only 128 inotify instances, so these agents poll.
-	options.WatchCgroups, options.Log = false, slog.New(slog.DiscardHandler)
+	options.WatchCgroups = false
+	options.Log = slog.New(slog.DiscardHandler)
 	node := agent.Node{Name: m.node.Name, HostRoot: m.node.Root, API: func() (*rest.Config, error) { return config, nil }}
 	ctx, cancel := context.WithCancel(f.Context())
 	var running sync.WaitGroup
@@ -150,7 +151,8 @@ func (f *fleet) phase(name string, run func()) {
 	take := func() (writes []time.Time, events, reads, sent, stored int64) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		writes, f.writes = f.writes, nil
+		writes = f.writes
+		f.writes = nil
 		return writes, f.events.Swap(0), f.reads.Swap(0), f.sent.Swap(0), f.stored.Swap(0)
 	}
 	take()
@@ -158,7 +160,8 @@ func (f *fleet) phase(name string, run func()) {
 	run()
 	seconds := time.Since(start).Seconds()
 	writes, events, reads, sent, stored := take()
-	perSecond, perMinute := make([]int, int(seconds)+2), make([]int, int(seconds)/60+1)
+	perSecond := make([]int, int(seconds)+2)
+	perMinute := make([]int, int(seconds)/60+1)
 	for _, at := range writes {
 		perSecond[at.Sub(start)/time.Second]++
 		perMinute[min(int(at.Sub(start)/time.Minute), len(perMinute)-1)]++

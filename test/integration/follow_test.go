@@ -19,7 +19,8 @@ func TestOnlyThePodThatChangedIsReadAgain(t *testing.T) {
 	w.startAgent(w.listen()...)
 	before := w.awaitState(actuals.OK)
 	w.awaitPasses(3)
-	calls, opened := w.node.Runtime.Calls(), w.inotify(w.node.PodDir(pods[0]), syscall.IN_OPEN)
+	calls := w.node.Runtime.Calls()
+	opened := w.inotify(w.node.PodDir(pods[0]), syscall.IN_OPEN)
 
 	w.must(w.node.SetMemory(web, 32*mi))
 	published := w.awaitState(actuals.Drift)
@@ -65,7 +66,8 @@ func TestNoCgroupFileIsOpenedForWriting(t *testing.T) {
 	web := w.run("web", usual)
 	w.must(w.node.SetMemory(web, 32*mi))
 	dir := filepath.Join(w.node.PodDir(web), fakenode.ContainerID(web, 0))
-	read, written := w.inotify(dir, syscall.IN_CLOSE_NOWRITE), w.inotify(dir, syscall.IN_CLOSE_WRITE|syscall.IN_CREATE)
+	read := w.inotify(dir, syscall.IN_CLOSE_NOWRITE)
+	written := w.inotify(dir, syscall.IN_CLOSE_WRITE|syscall.IN_CREATE)
 	w.startAgent()
 	w.awaitState(actuals.Drift)
 	if w.awaitPasses(2); !read() || written() || w.node.Runtime.Calls()["UpdateContainerResources"] > 0 {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/test/internal/controlplane"
 	"github.com/kube-actuary/actuary/test/internal/process"
 )
 
@@ -85,11 +87,98 @@ func TestAShrunkPodHoldsItsNodeAcrossARestart(t *testing.T) {
 	w.must(w.node.Remove(t.Context(), web))
 	w.awaitHeld(false)
 	w.awaitEvents(agentNamespace, w.self.Name, "HoldStarted", "HoldReleased")
+	w.awaitEvents(web.Namespace, web.Name, "HoldsNode")
+}
+
+func (w *world) awaitPublishedHold(what string, accept func(*actuals.Hold) bool) (published *actuals.Actuals) {
+	w.Helper()
+	w.await(what, func(context.Context) error {
+		if published = w.awaitState(actuals.OK); published.Hold == nil || !accept(published.Hold) {
+			return errors.New(asJSON(published))
+		}
+		return nil
+	})
+	return published
+}
+
+func TestTheAnnotationHasTheHoldAndCoversTheShrunkPod(t *testing.T) {
+	w := newWorld(t)
+	_, web := w.shrinkUnder(holdBoth)
+	published := w.awaitPublishedHold("the hold", func(*actuals.Hold) bool { return true })
+	want := &actuals.Hold{
+		Against: []actuals.Autoscaler{actuals.Karpenter, actuals.ClusterAutoscaler}, Reason: actuals.Shrunk, Extra: actuals.Amounts{CPU: 5800},
+		Pods: []actuals.PodName{{Namespace: web.Namespace, Name: "web"}}, Since: published.Hold.Since, Until: published.Hold.Since.Add(24 * time.Hour),
+	}
+	if asJSON(published.Hold) != asJSON(want) || published.Coverage != (actuals.Coverage{Running: 2, Checked: 2}) {
+		t.Errorf("published %s", asJSON(published))
+	}
+	node := w.object()
+	t.Log(node.Annotations[actuals.ActualsKey])
+	if figures, err := actuals.For(node, web, time.Now()); err != nil || !figures.Fresh || figures.Replacement.CPU != 6000 {
+		t.Errorf("the figures are %+v and %v", figures, err)
+	}
+	web, err := w.node.Ask(t.Context(), web, "100m/8 64Mi/128Mi")
+	w.must(err)
+	if figures, _ := actuals.For(node, web, time.Now()); figures.Fresh {
+		t.Error("figures from before a resize are fresh")
+	}
+}
+
+func TestTwoAgentsOfAnUpgradeDoNotFightOverTheHold(t *testing.T) {
+	for name, c := range map[string]struct{ old, next, before, after string }{
+		"dropping it": {holdBoth, "--hold=karpenter", "true", ""},
+		"adding it":   {"--hold=karpenter", holdBoth, "", "true"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			stateDir := "--state-dir=" + t.TempDir()
+			oldPod := w.becomeDaemonSetPod("a")
+			old, _ := w.shrinkUnder(c.old, stateDir)
+			w.awaitPublishedHold("the old agent's hold", func(*actuals.Hold) bool { return true })
+			w.awaitHolds(true, c.before)
+			w.becomeDaemonSetPod("b")
+			w.startAgent(w.listen(c.next, stateDir)...)
+			w.awaitPage("/readyz", "200 ok")
+			w.awaitHolds(true, c.before)
+			for range 5 {
+				w.awaitPasses(2)
+				if _, key := w.holds(); key != c.before {
+					t.Fatalf("while both agents run, the key has changed to %q", key)
+				}
+			}
+			old.Signal(syscall.SIGTERM)
+			w.must(w.node.Remove(t.Context(), oldPod))
+			w.awaitHolds(true, c.after)
+		})
+	}
+}
+
+// becomeDaemonSetPod runs a new pod of the agent's DaemonSet, which the agents that start from now on take as their own.
+func (w *world) becomeDaemonSetPod(suffix string) *corev1.Pod {
+	w.Helper()
+	w.self = w.run(w.node.Name+"-"+suffix, usual, func(pod *corev1.Pod) {
+		pod.Namespace = agentNamespace
+		pod.Spec.ServiceAccountName = "actuary"
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "actuary", UID: "actuary", Controller: new(true)}}
+	})
+	w.must(os.WriteFile(w.kubeconfig, []byte(controlplane.Kubeconfig(w.proxy.config(), w.token())), 0o600))
+	return w.self
+}
+
+func (w *world) awaitHolds(karpenter bool, autoscaler string) {
+	w.Helper()
+	w.await("the holds", func(context.Context) error {
+		if lease, key := w.holds(); (lease != "") != karpenter || key != autoscaler {
+			return fmt.Errorf("they are %q and %q", lease, key)
+		}
+		return nil
+	})
 }
 
 func TestAHoldEndsAtTheLongest(t *testing.T) {
 	w := newWorld(t)
-	w.shrinkUnder(holdBoth, "--hold-max", "8s")
+	w.shrinkUnder(holdBoth, "--hold-max", "20s")
+	w.awaitHeld(true)
 	w.awaitEvents(agentNamespace, w.self.Name, "HoldStarted", "HoldExpired")
 	w.awaitHeld(false)
 }
@@ -135,18 +224,22 @@ func TestASizeThatWasNotSeenIsNotGuessed(t *testing.T) {
 func TestPrune(t *testing.T) {
 	w := newSerialWorld(t)
 	other := w.neighbour()
+	prune := []string{"prune", "--kubeconfig", plane.Kubeconfig}
+	// Earlier tests leave their nodes' annotations behind.
+	w.expect(0, "pruned", prune...)
 	const disabled = `"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"`
 	w.patchNode(`{"metadata": {"annotations": {"actuary/state": "OK", "actuary/hold": "{}", "theirs": "1", ` + disabled + `}}}`)
 	other.patchNode(`{"metadata": {"annotations": {"actuary/actuals": "{}", ` + disabled + `}}}`)
 	agent := w.run("agent", usual, func(pod *corev1.Pod) {
 		pod.Labels = map[string]string{"app.kubernetes.io/name": "actuary", "app.kubernetes.io/component": "agent"}
 	})
-	prune := []string{"prune", "--kubeconfig", plane.Kubeconfig}
 	w.expect(2, "agents still exist", prune...)
 	w.expect(0, "would prune 2 nodes", append(prune, "--dry-run")...)
 	w.must(w.node.Remove(t.Context(), agent))
 	w.expect(0, "pruned 2 nodes", prune...)
-	if left, theirs := w.object().Annotations, other.object().Annotations; len(left) != 1 || left["theirs"] != "1" || len(theirs) != 1 || theirs[actuals.AutoscalerHoldKey] != "true" {
+	left := w.object().Annotations
+	theirs := other.object().Annotations
+	if len(left) != 1 || left["theirs"] != "1" || len(theirs) != 1 || theirs[actuals.AutoscalerHoldKey] != "true" {
 		t.Errorf("left %v and %v", left, theirs)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -24,7 +26,7 @@ const agentNamespace = "actuary"
 var (
 	plane    controlplane.ControlPlane
 	checkout string
-	// program is built with the race detector, unless it is to be measured.
+	// program is built with the race detector if the tests are.
 	program string
 	// schema is what each annotation is checked against.
 	schema *jsonschema.Schema
@@ -57,10 +59,10 @@ func run(m *testing.M) error {
 		return err
 	}
 	program = filepath.Join(dir, "actuary")
-	if flag.Lookup("test.bench").Value.String() != "" || *soak > 0 {
-		err = tools.Build(ctx, "cmd/actuary", program)
-	} else {
+	if hasRaceDetector() {
 		err = process.Run(ctx, "go", "-C", checkout, "build", "-race", "-o", program, "./cmd/actuary")
+	} else {
+		err = tools.Build(ctx, "cmd/actuary", program)
 	}
 	if err != nil {
 		return err
@@ -74,6 +76,11 @@ func run(m *testing.M) error {
 	}
 	m.Run()
 	return nil
+}
+
+func hasRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // install applies the chart with holds turned on, as that has the most rights for the policy to confine.

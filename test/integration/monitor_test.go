@@ -82,7 +82,7 @@ func TestMetrics(t *testing.T) {
 	series := func(page string) int { return strings.Count(page, "\nactuary_") }
 	idle := w.awaitPage("/metrics", `actuary_state{state="OK"} 1`)
 	w.run("rounded", "100m/500m 64Mi/100M")
-	web := w.run("web", usual)
+	web := w.run("web", usual, ownedBy("ReplicaSet", "shop-abc", "1"))
 	if page := w.awaitPage("/metrics", "actuary_checked_containers 3"); series(page) != series(idle) {
 		t.Errorf("two healthy pods made %d series of %d", series(page), series(idle))
 	}
@@ -91,8 +91,11 @@ func TestMetrics(t *testing.T) {
 	w.must(err)
 	w.awaitPage("/metrics", "actuary_resize_enforcement_seconds_count 1")
 	w.must(w.node.SetMemory(web, 32*mi))
-	page := w.awaitPage("/metrics", `actuary_actual_memory_bytes{container="app",field="memory.limit",namespace="`+w.node.Name+`",pod="web"} 3.3554432e+07`)
-	for _, want := range []string{`actuary_findings{reason="KernelMismatch",severity="critical"} 1`, `actuary_requests_cpu_cores{total="corrected"} 0.31`} {
+	// A scrape gathers the node's series first, so those of the pods are from the same report or a later one.
+	page := w.awaitPage("/metrics", `actuary_findings{reason="KernelMismatch",severity="critical"} 1`)
+	actual := `actuary_actual_memory_bytes{container="app",field="memory.limit",namespace="` + w.node.Name + `",pod="web"} 3.3554432e+07`
+	routable := `actuary_pod_findings{namespace="` + w.node.Name + `",pod="web",reason="KernelMismatch",severity="critical",workload="shop",workload_type="deployment"} 1`
+	for _, want := range []string{routable, actual, `actuary_requests_cpu_cores{total="corrected"} 0.31`} {
 		if !strings.Contains(page, want) || strings.Contains(page, secret) {
 			t.Errorf("want %s in:\n%s", want, page)
 		}
@@ -100,7 +103,9 @@ func TestMetrics(t *testing.T) {
 	if problems, err := promlint.New(strings.NewReader(strings.TrimPrefix(page, "200 "))).Lint(); err != nil || len(problems) > 0 {
 		t.Errorf("promlint: %v %v", problems, err)
 	}
-	if public, wrong := w.get("/metrics", ""), w.get("/metrics", "guess"); !strings.Contains(public, "KernelMismatch") || strings.Contains(public, "web") || wrong[:3] != "401" {
+	public := w.get("/metrics", "")
+	wrong := w.get("/metrics", "guess")
+	if !strings.Contains(public, "KernelMismatch") || strings.Contains(public, "web") || wrong[:3] != "401" {
 		t.Errorf("with no token:\n%s\nwith a wrong one: %s", public, wrong)
 	}
 
@@ -146,14 +151,17 @@ func TestWithNoWritesAndNoSocket(t *testing.T) {
 	w.startAgent(w.listen("--publish=false", "--events=false", "--no-cri")...)
 	w.awaitPage("/metrics", `actuary_state{state="Drift"} 1`)
 	w.awaitPage("/readyz", "200 ok")
-	if reads, all := w.proxy.seen("GET"), w.proxy.seen(""); len(reads) != len(all) || len(w.node.Runtime.Calls()) > 0 {
+	reads := w.proxy.seen("GET")
+	all := w.proxy.seen("")
+	if len(reads) != len(all) || len(w.node.Runtime.Calls()) > 0 {
 		t.Errorf("requests %q, CRI calls %v", all, w.node.Runtime.Calls())
 	}
 }
 
 func TestAKnownWritersChangeIsInfoAndStillPublished(t *testing.T) {
 	w := newWorld(t)
-	web, file := w.run("web", usual), filepath.Join(t.TempDir(), "writers.yaml")
+	web := w.run("web", usual)
+	file := filepath.Join(t.TempDir(), "writers.yaml")
 	w.must(errors.Join(w.node.SetMemory(web, 32*mi), os.WriteFile(file, []byte("[{name: koordinator, fields: [memory.limit], selector: app=web}]"), 0o600)))
 	w.startAgent("--known-writers", file)
 	published := w.awaitState(actuals.OK)

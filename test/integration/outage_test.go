@@ -26,6 +26,9 @@ func TestABriefOutageWritesNothingAndMakesNoFinding(t *testing.T) {
 			agent := w.startAgent()
 			w.awaitState(actuals.OK)
 
+			writes := func() int { return len(w.proxy.seen("PATCH")) + len(w.proxy.seen("POST")) }
+			writesBefore := writes()
+
 			w.proxy.inject(func(*http.Request) int { return status })
 			w.awaitLog(agent, "cannot read the API")
 			w.run("unseen", usual)
@@ -34,6 +37,9 @@ func TestABriefOutageWritesNothingAndMakesNoFinding(t *testing.T) {
 			w.awaitPasses(3)
 			w.proxy.inject(nil)
 			w.awaitLog(agent, "the API can be read again")
+			if tried := writes() - writesBefore; tried > 0 {
+				t.Errorf("it tried %d writes in the outage", tried)
+			}
 
 			w.must(w.node.SetMemory(web, 32*mi))
 			if published := w.awaitState(actuals.Drift); len(published.Counts) != 1 || published.Counts[actuals.KernelMismatch] != 1 {
@@ -87,7 +93,9 @@ func TestASlowAPIServerConfirmsNothing(t *testing.T) {
 
 func TestTheTokenRotates(t *testing.T) {
 	w := newWorld(t)
-	web, file, old := w.run("web", usual), filepath.Join(t.TempDir(), "token"), w.token()
+	web := w.run("web", usual)
+	file := filepath.Join(t.TempDir(), "token")
+	old := w.token()
 	w.must(os.WriteFile(file, []byte(old), 0o600))
 	kubeconfig := strings.Replace(controlplane.Kubeconfig(w.proxy.config(), "x"), "token: x", "tokenFile: "+file, 1)
 	w.must(os.WriteFile(w.kubeconfig, []byte(kubeconfig), 0o600))

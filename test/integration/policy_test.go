@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
 )
 
 func (w *world) agentClient() *kubernetes.Clientset {
@@ -24,7 +26,8 @@ func TestThePolicyConfinesTheAgent(t *testing.T) {
 	w := newWorld(t)
 	other := w.neighbour()
 	w.patchNode(`{"metadata": {"annotations": {"theirs": "1", "cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}}}`)
-	core, dryRun := w.agentClient().CoreV1(), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+	core := w.agentClient().CoreV1()
+	dryRun := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
 	node := func(name, patch string) error {
 		_, err := core.Nodes().Patch(t.Context(), name, types.MergePatchType, []byte(patch), dryRun)
 		return err
@@ -67,6 +70,51 @@ func TestThePolicyConfinesTheAgent(t *testing.T) {
 		"another key on its own pod":      pod(w.self.Name, annotations(state)),
 		"its own image":                   pod(w.self.Name, `{"spec": {"containers": [{"name": "app", "image": "other"}]}}`),
 		"an Event in another node's name": event(other.node.Name),
+	} {
+		if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "the agent may") {
+			t.Errorf("%s: got %v, want the policy to refuse it", what, err)
+		}
+	}
+}
+
+func TestThePolicyConfinesTheAgentToOnePodCondition(t *testing.T) {
+	w := newWorld(t)
+	web := w.run("web", usual)
+	elsewhere := w.neighbour().run("web", usual)
+	w.setCondition(web, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue})
+	w.setCondition(web, corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue})
+	core := w.agentClient().CoreV1()
+	try := func(pod *corev1.Pod, patch string) error {
+		dryRun := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+		_, err := core.Pods(pod.Namespace).Patch(t.Context(), pod.Name, types.StrategicMergePatchType, []byte(patch), dryRun, "status")
+		return err
+	}
+	conditions := func(list string) string { return `{"status": {"conditions": [` + list + `]}}` }
+	const ours = `{"type": "actuary/Enforced", "status": "False", "reason": "KernelMismatch", "observedGeneration": 1}`
+	w.await("the policy to take effect", func(context.Context) error {
+		if try(elsewhere, conditions(ours)) == nil {
+			return errors.New("another node's pod can be patched")
+		}
+		return nil
+	})
+
+	w.must(errors.Join(try(web, conditions(ours)), try(w.self, conditions(ours))))
+	w.setCondition(web, corev1.PodCondition{Type: actuals.EnforcedCondition, Status: corev1.ConditionTrue})
+	w.must(errors.Join(try(web, conditions(ours)), try(web, conditions(`{"type": "actuary/Enforced", "$patch": "delete"}`))))
+	for what, err := range map[string]error{
+		"another node's pod":         try(elsewhere, conditions(ours)),
+		"the IP":                     try(web, `{"status": {"podIP": "192.0.2.1", "podIPs": [{"ip": "192.0.2.1"}]}}`),
+		"the phase":                  try(web, `{"status": {"phase": "Failed"}}`),
+		"removing the start time":    try(web, `{"status": {"startTime": null}}`),
+		"a container's status":       try(web, `{"status": {"containerStatuses": [{"name": "app", "ready": true}]}}`),
+		"a label":                    try(web, `{"metadata": {"labels": {"a": "b"}}}`),
+		"removing a label":           try(web, `{"metadata": {"labels": null}}`),
+		"an annotation":              try(web, `{"metadata": {"annotations": {"a": "b"}}}`),
+		"a finalizer":                try(web, `{"metadata": {"finalizers": ["example.com/a"]}}`),
+		"changing another condition": try(web, conditions(`{"type": "Ready", "status": "False"}`)),
+		"removing another condition": try(web, conditions(`{"type": "Ready", "$patch": "delete"}`)),
+		"adding one beside its own":  try(web, conditions(ours+`, {"type": "example.com/Gate", "status": "True"}`)),
+		"a huge message":             try(web, conditions(`{"type": "actuary/Enforced", "message": "`+strings.Repeat("x", 5000)+`"}`)),
 	} {
 		if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "the agent may") {
 			t.Errorf("%s: got %v, want the policy to refuse it", what, err)

@@ -45,7 +45,9 @@ func newProxy(t testing.TB) *proxy {
 	}
 	p := &proxy{}
 	forward := httputil.NewSingleHostReverseProxy(target)
-	forward.Transport, forward.FlushInterval, forward.ErrorLog = transport, -1, log.New(io.Discard, "", 0)
+	forward.Transport = transport
+	forward.FlushInterval = -1
+	forward.ErrorLog = log.New(io.Discard, "", 0)
 	forward.ModifyResponse = func(response *http.Response) error {
 		if isPodWatch(response.Request) {
 			response.Body = laggingBody{response.Body, p}

@@ -33,7 +33,8 @@ func TestSoak(t *testing.T) {
 			return func() { n.must(n.node.Runtime.Start(t.Context())) }
 		},
 		func() func() {
-			victim, orphan := n.run("victim", usual), n.run("orphan", usual)
+			victim := n.run("victim", usual)
+			orphan := n.run("orphan", usual)
 			n.must(n.node.SetMemory(victim, 32*mi))
 			n.must(n.node.ForceDelete(t.Context(), orphan))
 			return func() { n.must(n.node.Remove(t.Context(), victim)); n.must(n.node.Kill(orphan)) }
@@ -59,7 +60,8 @@ func TestSoak(t *testing.T) {
 	// A leak raises the floor. The slack is for the collector's cycle, and for a probe that is in flight.
 	for name, slack := range map[string]float64{"anonymous MiB": 1, "descriptors": 1, "watches": 0, "goroutines": 2} {
 		values := stock[name]
-		early, late := slices.Min(values[len(values)/4:len(values)/2]), slices.Min(values[len(values)*3/4:])
+		early := slices.Min(values[len(values)/4 : len(values)/2])
+		late := slices.Min(values[len(values)*3/4:])
 		if t.Logf("%s: %.1f in the second quarter, and %.1f in the last: %.1f", name, early, late, values); late > early+slack || early == 0 {
 			t.Errorf("%s grew", name)
 		}

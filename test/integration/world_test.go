@@ -51,6 +51,8 @@ type world struct {
 	host net.IP
 	// address is where the agent listens, if it does.
 	address string
+	// env is added to the environment of each command.
+	env []string
 }
 
 func newWorld(t *testing.T) *world {
@@ -77,7 +79,8 @@ func newSerialWorld(t testing.TB) *world {
 	t.Cleanup(w.node.Stop)
 
 	self := fixture.Pod(name, "10m/100m 32Mi/64Mi")
-	self.Namespace, self.Spec.ServiceAccountName = agentNamespace, "actuary"
+	self.Namespace = agentNamespace
+	self.Spec.ServiceAccountName = "actuary"
 	w.self, err = w.node.Run(t.Context(), self)
 	w.must(err)
 	w.must(os.WriteFile(w.kubeconfig, []byte(controlplane.Kubeconfig(w.proxy.config(), w.token())), 0o600))
@@ -103,7 +106,8 @@ func (w *world) must(err error) {
 func (w *world) run(name string, size fixture.Size, edits ...func(*corev1.Pod)) *corev1.Pod {
 	w.Helper()
 	pod := fixture.Pod(name, size, fixture.Args(secret))
-	pod.Namespace, pod.Annotations = w.node.Name, map[string]string{"example.com/token": secret}
+	pod.Namespace = w.node.Name
+	pod.Annotations = map[string]string{"example.com/token": secret}
 	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "PASSWORD", Value: secret}}
 	for _, edit := range edits {
 		edit(pod)
@@ -119,6 +123,7 @@ func (w *world) command(args ...string) *exec.Cmd {
 		"GORACE=atexit_sleep_ms=0 halt_on_error=1", "KUBECONFIG=" + w.kubeconfig,
 		"NODE_NAME=" + w.node.Name, "POD_NAME=" + w.self.Name, "POD_NAMESPACE=" + agentNamespace,
 	}
+	cmd.Env = append(cmd.Env, w.env...)
 	return cmd
 }
 

@@ -17,11 +17,15 @@ spec:
         - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
         - {key: kubernetes.io/os, operator: In, values: [linux]}
         - {key: kubernetes.io/arch, operator: In, values: [amd64]}
+        {{- with .InstanceType }}
+        - {key: node.kubernetes.io/instance-type, operator: In, values: [{{ . }}]}
+        {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web, namespace: default}
 spec:
+  replicas: {{ .Replicas }}
   selector: {matchLabels: {app: web}}
   template:
     metadata: {labels: {app: web}}
@@ -30,5 +34,5 @@ spec:
         - name: app
           image: actuary.test/workload:1
           resources:
-            requests: {cpu: "6", memory: 64Mi}
+            requests: {cpu: "{{ .CPU }}", memory: 64Mi}
             limits: {cpu: "8", memory: 128Mi}

@@ -3,45 +3,20 @@
 package karpenter
 
 import (
-	"context"
-	_ "embed"
-	"errors"
-	"flag"
-	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kube-actuary/actuary/test/internal/controlplane"
+	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/test/internal/fakenode"
-	"github.com/kube-actuary/actuary/test/internal/manifests"
-	"github.com/kube-actuary/actuary/test/internal/process"
-	"github.com/kube-actuary/actuary/test/internal/tools"
+	"github.com/kube-actuary/actuary/test/internal/fixture"
 )
 
-const (
-	agentNamespace = "actuary"
-	// window is how long each run is watched, from the first shrink.
-	window   = 3 * time.Minute
-	patience = 5 * time.Minute
-)
-
-var program = flag.String("actuary", "bin/actuary", "the program to run as the agent")
-
-//go:embed cluster.yaml
-var clusterYAML string
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+// eightCPUs has 16Gi, and room for three pods of 2 CPUs.
+const eightCPUs = "c-8x-amd64-linux"
 
 func TestWithoutAHoldTheNodeIsReplacedAgainAndAgain(t *testing.T) {
 	k := watch(t)
@@ -66,81 +41,93 @@ func TestAHoldStopsThatUntilTheAgentDies(t *testing.T) {
 // watch runs a cluster with one pod that is shrunk each time it starts.
 func watch(t *testing.T, agentArgs ...string) *kubelets {
 	t.Helper()
-	t.Parallel()
-	k := &kubelets{
-		plane: &controlplane.ControlPlane{}, dir: t.TempDir(), agentArgs: agentArgs, nodes: map[string]*fakenode.Node{}, agents: map[string]*process.Daemon{},
-		shrunkAt: map[string]time.Time{}, disrupted: map[string]bool{}, holdDelays: map[string]time.Duration{},
-	}
-	t.Cleanup(func() {
-		k.killAgents()
-		k.plane.Stop()
-		for _, node := range k.nodes {
-			node.Stop()
-		}
-	})
-	karpenter := start(t, k)
-	if shrunk, err := k.runUntil(t.Context(), patience, func() bool { return len(k.shrunkAt) > 0 }); !shrunk {
-		t.Fatalf("the pod never ran; %v\n%s", err, karpenter.Log())
-	}
-	_, _ = k.runUntil(t.Context(), window, func() bool { return false })
-	must(t, karpenter.Alive())
+	k := newCluster(t, workload{Replicas: 1, CPU: 6000, ShrinkTo: "200m/8 64Mi/128Mi"}, agentArgs...)
+	k.await(t, "the shrink", func() bool { return len(k.shrunkAt) > 0 })
+	k.runFor(t, window)
 	t.Logf("in %s, Karpenter disrupted the shrunk pod's node %d times and made %d nodes", window, len(k.disrupted), len(k.nodes))
 	return k
 }
 
-func start(t *testing.T, k *kubelets) *process.Daemon {
+// fleet runs twelve pods of 2 CPUs on four nodes, until they have been shrunk to 250m.
+func fleet(t *testing.T, agentArgs ...string) *kubelets {
 	t.Helper()
-	if links, err := net.Interfaces(); err != nil || len(links) == 0 || hasAddress(links[1:]) {
-		t.Fatal("Karpenter would listen on this machine's interfaces: use `make e2e-karpenter`")
-	}
-	ctx := t.Context()
-	programs, err := tools.AllGo(ctx, "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "karpenter", "helm")
-	must(t, err)
-	must(t, k.plane.Start(ctx, controlplane.Options{Dir: k.dir, Programs: programs}))
-	must(t, k.plane.StartControllers(ctx, "--node-monitor-grace-period=1h"))
-	must(t, install(ctx, k.plane, programs["helm"]))
-
-	ports, err := controlplane.FreePorts(ctx, 2)
-	must(t, err)
-	cmd := exec.CommandContext(ctx, programs["karpenter"])
-	cmd.Env = []string{
-		"KUBECONFIG=" + k.plane.Kubeconfig, "SYSTEM_NAMESPACE=kube-system", "DISABLE_LEADER_ELECTION=true", "METRICS_PORT=" + ports[0], "HEALTH_PROBE_PORT=" + ports[1],
-	}
-	karpenter, err := process.Start(cmd, filepath.Join(k.dir, "karpenter.log"))
-	must(t, err)
-	t.Cleanup(karpenter.Stop)
-	return karpenter
+	k := newCluster(t, workload{Replicas: 12, CPU: 2000, ShrinkTo: "250m/8 64Mi/128Mi", InstanceType: eightCPUs}, agentArgs...)
+	k.await(t, "a shrink on four nodes", func() bool { return len(k.shrunkAt) == 4 })
+	return k
 }
 
-func hasAddress(links []net.Interface) bool {
-	for _, link := range links {
-		if addresses, _ := link.Addrs(); len(addresses) > 0 {
-			return true
-		}
+func TestWithoutAHoldTheFleetLoops(t *testing.T) {
+	k := fleet(t)
+	k.runFor(t, window)
+	t.Logf("after %s: %s", window, k.summary())
+	if k.evictions() <= 8 || len(k.nodes) == 4 {
+		t.Error("the loop does not show, so the run with the controller proves nothing")
 	}
-	return false
 }
 
-// install applies Karpenter's CRDs, the chart with its policy, and the workload.
-func install(ctx context.Context, plane *controlplane.ControlPlane, helm string) error {
-	source, sourceErr := tools.Source(ctx, "karpenter", "sigs.k8s.io/karpenter")
-	checkout, err := tools.Checkout()
-	if err := errors.Join(sourceErr, err); err != nil {
-		return err
+func TestReleaseByFitStopsTheLoopAndKeepsTheSaving(t *testing.T) {
+	k := fleet(t, "--hold=karpenter")
+	k.runFor(t, 90*time.Second)
+	t.Logf("with holds alone: %s", k.summary())
+	if k.evictions() != 0 || len(k.present) != 4 {
+		t.Fatal("without the controller, the holds must keep all four nodes")
 	}
-	// The fake kubelet needs a CPU limit on every container.
-	text, err := process.Pipe(ctx, nil, helm, "template", filepath.Join(checkout, "deploy/chart"), "--namespace", agentNamespace, "--no-hooks",
-		"--kube-version", tools.KubernetesVersion, "--set", "hold.against={karpenter},resources.limits.cpu=1")
-	for _, dir := range []string{"kwok/charts/crds", "kwok/apis/crds"} {
-		files, _ := filepath.Glob(filepath.Join(source, dir, "*.yaml"))
-		for _, file := range files {
-			crd, readErr := os.ReadFile(file)
-			text, err = text+"\n---\n"+string(crd), errors.Join(err, readErr)
+	k.startController(t)
+	started := time.Now()
+	k.await(t, "two nodes", func() bool { return len(k.present) <= 2 })
+	t.Logf("two nodes are left after %s", time.Since(started).Round(time.Second))
+	k.runFor(t, 2*time.Minute)
+	t.Logf("two minutes later: %s", k.summary())
+	if len(k.present) > 2 || len(k.nodes) != 4 || k.evictions() > 8 || k.running() != 12 {
+		t.Error("want at most 2 nodes, 4 made, at most 8 evictions and 12 pods running")
+	}
+}
+
+func TestAPodThatFitsOnlyBesideAnOrphanGoesToAnotherNode(t *testing.T) {
+	const large fixture.Size = "100m/1 10Gi/10Gi"
+	k := newCluster(t, workload{Replicas: 1, CPU: 100, InstanceType: eightCPUs})
+	k.await(t, "the first node", func() bool { return k.running() == 1 })
+	node := k.nodes[k.present[0].Name]
+	orphan, err := node.Run(t.Context(), fixture.Pod("orphan", large))
+	must(t, err)
+	must(t, node.ForceDelete(t.Context(), orphan))
+	k.await(t, "the orphan to be published", func() bool {
+		figures, err := actuals.Read(&k.present[0], time.Now())
+		return err == nil && figures.Counts[actuals.Orphan] == 1
+	})
+	if k.schedule(t, "control", large) != node {
+		t.Fatal("without the controller the pod avoids the orphan too, so this proves nothing")
+	}
+
+	k.startController(t)
+	k.await(t, "a placeholder", func() bool {
+		return slices.ContainsFunc(k.pods, func(pod corev1.Pod) bool { return pod.Labels[actuals.PlaceholderLabel] != "" })
+	})
+	if k.schedule(t, "large", large) == node {
+		t.Fatal("the pod was bound beside the orphan")
+	}
+
+	must(t, k.plane.Client.AppsV1().Deployments(metav1.NamespaceDefault).Delete(t.Context(), "web", metav1.DeleteOptions{}))
+	k.await(t, "Karpenter to remove the node, as only the placeholder is left", func() bool {
+		return !slices.ContainsFunc(k.present, func(other corev1.Node) bool { return other.Name == node.Name })
+	})
+}
+
+// schedule returns the node that the scheduler binds a new pod to. It then deletes the pod.
+func (k *kubelets) schedule(t *testing.T, name string, size fixture.Size) (node *fakenode.Node) {
+	t.Helper()
+	pods := k.plane.Client.CoreV1().Pods(metav1.NamespaceDefault)
+	_, err := pods.Create(t.Context(), fixture.Pod(name, size), metav1.CreateOptions{})
+	must(t, err)
+	find := func() int { return slices.IndexFunc(k.pods, func(pod corev1.Pod) bool { return pod.Name == name }) }
+	k.await(t, name+" to be bound", func() bool {
+		if i := find(); i >= 0 {
+			node = k.nodes[k.pods[i].Spec.NodeName]
 		}
-	}
-	_, createErr := plane.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: agentNamespace}}, metav1.CreateOptions{})
-	if err := errors.Join(err, createErr, manifests.Apply(ctx, plane.Admin, text)); err != nil {
-		return err
-	}
-	return plane.WaitFor(ctx, "the CRDs", func(ctx context.Context) error { return manifests.Apply(ctx, plane.Admin, clusterYAML) })
+		return node != nil
+	})
+	t.Logf("%s was bound to %s", name, node.Name)
+	must(t, pods.Delete(t.Context(), name, metav1.DeleteOptions{}))
+	k.await(t, name+" to go", func() bool { return find() < 0 })
+	return node
 }

@@ -14,7 +14,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/test/internal/controlplane"
 	"github.com/kube-actuary/actuary/test/internal/fakenode"
 	"github.com/kube-actuary/actuary/test/internal/fixture"
@@ -28,13 +30,20 @@ const (
 
 // kubelets plays the kubelet of each node that Karpenter makes, and a start-up booster.
 type kubelets struct {
-	plane *controlplane.ControlPlane
-	dir   string
+	plane     *controlplane.ControlPlane
+	dir       string
+	load      workload
+	karpenter *process.Daemon
 	// agentArgs is the flags of the real agent that is started for each pod of the DaemonSet.
 	agentArgs []string
 
-	nodes  map[string]*fakenode.Node
-	agents map[string]*process.Daemon
+	// present and pods are from the last step.
+	present []corev1.Node
+	pods    []corev1.Pod
+	// nodes has all that were ever made, and webPods likewise.
+	nodes   map[string]*fakenode.Node
+	webPods map[types.UID]bool
+	agents  map[string]*process.Daemon
 	// shrunkAt has the nodes on which the pod was shrunk, and disrupted those of them that Karpenter then tainted.
 	shrunkAt  map[string]time.Time
 	disrupted map[string]bool
@@ -50,16 +59,51 @@ func (k *kubelets) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	k.present = nodes.Items
 	for i := range nodes.Items {
 		err = errors.Join(err, k.stepNode(ctx, &nodes.Items[i]))
 	}
 	pods, listErr := core.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	if listErr != nil {
+		return listErr
+	}
+	k.pods = pods.Items
 	for i := range pods.Items {
+		if isWeb(&pods.Items[i]) {
+			k.webPods[pods.Items[i].UID] = true
+		}
 		if node := k.nodes[pods.Items[i].Spec.NodeName]; node != nil {
 			err = errors.Join(err, k.stepPod(ctx, node, &pods.Items[i]))
 		}
 	}
-	return errors.Join(err, listErr)
+	return err
+}
+
+func isWeb(pod *corev1.Pod) bool { return pod.Labels["app"] == "web" }
+
+// evictions counts the pods of the workload that had to be replaced.
+func (k *kubelets) evictions() int { return len(k.webPods) - k.load.Replicas }
+
+func (k *kubelets) running() (count int) {
+	for i := range k.pods {
+		if pod := &k.pods[i]; isWeb(pod) && pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil {
+			count++
+		}
+	}
+	return count
+}
+
+func (k *kubelets) summary() string {
+	return fmt.Sprintf("%d evictions, %d nodes made, %d nodes left, %d pods running", k.evictions(), len(k.nodes), len(k.present), k.running())
+}
+
+// isDueToShrink waits for the node's agent too, as a size at creation that no agent saw is not known.
+func (k *kubelets) isDueToShrink(pod *corev1.Pod) bool {
+	published := slices.ContainsFunc(k.present, func(node corev1.Node) bool {
+		return node.Name == pod.Spec.NodeName && node.Annotations[actuals.StateKey] != ""
+	})
+	boosted := isWeb(pod) && k.load.ShrinkTo != "" && pod.Generation == 1
+	return boosted && published && time.Since(pod.Status.StartTime.Time) > boostLasts
 }
 
 func (k *kubelets) stepNode(ctx context.Context, node *corev1.Node) (err error) {
@@ -78,7 +122,7 @@ func (k *kubelets) stepNode(ctx context.Context, node *corev1.Node) (err error) 
 }
 
 func (k *kubelets) stepPod(ctx context.Context, node *fakenode.Node, pod *corev1.Pod) (err error) {
-	isAgent := pod.Namespace == agentNamespace
+	isAgent := pod.Labels["app.kubernetes.io/component"] == "agent"
 	switch {
 	case pod.DeletionTimestamp != nil || pod.Name == "nudge":
 		return node.Remove(ctx, pod)
@@ -90,9 +134,9 @@ func (k *kubelets) stepPod(ctx context.Context, node *fakenode.Node, pod *corev1
 		if _, timed := k.holdDelays[node.Name]; !timed && pod.Annotations["karpenter.sh/do-not-disrupt"] != "" {
 			k.holdDelays[node.Name] = time.Since(k.shrunkAt[node.Name])
 		}
-	case pod.Generation == 1 && time.Since(pod.Status.StartTime.Time) > boostLasts:
+	case k.isDueToShrink(pod):
 		k.shrunkAt[node.Name] = time.Now()
-		_, err = node.Resize(ctx, pod, "200m/8 64Mi/128Mi")
+		_, err = node.Resize(ctx, pod, k.load.ShrinkTo)
 	// Karpenter remembers "nothing to do" for five minutes, and a pod that comes and goes makes it look again.
 	case time.Since(k.nudgedAt) > nudgeEvery:
 		k.nudgedAt = time.Now()

@@ -87,7 +87,8 @@ func (c cluster) create(ctx context.Context) error {
 
 func (c cluster) run(ctx context.Context, name string, args ...string) error {
 	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	cmd.Env = append(os.Environ(), "KIND_CLUSTER_NAME="+c.name, "KUBECONFIG="+c.kubeconfig)
 	return cmd.Run()
 }

@@ -1,4 +1,5 @@
 // Command nriplugin is an NRI plugin that rounds 1536 CPU shares up to 1540, at creation and on update.
+// It also gives a pod named starved 32Mi of memory at each start, whatever that asks for.
 package main
 
 import (
@@ -12,6 +13,8 @@ import (
 const (
 	askedShares   = 1536
 	roundedShares = 1540
+	starvedPod    = "starved"
+	starvedMemory = 32 << 20
 )
 
 type rounder struct{}
@@ -28,10 +31,13 @@ func (rounder) Synchronize(context.Context, []*api.PodSandbox, []*api.Container)
 	return nil, nil
 }
 
-func (rounder) CreateContainer(_ context.Context, _ *api.PodSandbox, container *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
+func (rounder) CreateContainer(_ context.Context, pod *api.PodSandbox, container *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
 	adjustment := &api.ContainerAdjustment{}
 	if container.GetLinux().GetResources().GetCpu().GetShares().GetValue() == askedShares {
 		adjustment.SetLinuxCPUShares(roundedShares)
+	}
+	if pod.GetName() == starvedPod {
+		adjustment.SetLinuxMemoryLimit(starvedMemory)
 	}
 	return adjustment, nil, nil
 }

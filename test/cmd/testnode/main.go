@@ -61,7 +61,9 @@ func run(ctx context.Context, profile string, args []string) error {
 	if err != nil {
 		return err
 	}
-	switch command, rest := args[0], args[1:]; {
+	command := args[0]
+	rest := args[1:]
+	switch {
 	case command == "up":
 		return s.up(ctx, detached)
 	case command == "down":

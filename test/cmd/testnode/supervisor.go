@@ -159,7 +159,9 @@ func (s *supervisor) exec(ctx context.Context, args []string) error {
 		path = filepath.Dir(program) + ":" + path
 	}
 	cmd := exec.CommandContext(ctx, "nsenter", append([]string{"--net", "--target", strconv.Itoa(pid), "--"}, args...)...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	cmd.Env = append(os.Environ(), "PATH="+path, "KUBECONFIG="+s.file("admin.conf"), "TESTNODE_DIR="+s.dir, "TESTNODE_PROFILE="+s.profile)
 	return cmd.Run()
 }

@@ -17,6 +17,9 @@ func main() {
 		if strings.HasPrefix(name, "prom") {
 			find = tools.Prometheus
 		}
+		if name == "busybox" {
+			find = func(ctx context.Context, _ string) (string, error) { return tools.BusyBox(ctx) }
+		}
 		path, err := find(context.Background(), name)
 		if err != nil {
 			log.Fatal(err)

@@ -46,6 +46,8 @@ type Options struct {
 	Address string
 	// Programs has etcd and kube-apiserver, and for StartControllers kube-controller-manager and kube-scheduler.
 	Programs tools.Paths
+	// ServerArgs is added to the flags of the API server.
+	ServerArgs []string
 }
 
 // ControlPlane is a running control plane.
@@ -73,7 +75,8 @@ func (c *ControlPlane) Start(ctx context.Context, options Options) error {
 	if err := c.writeCredentials(ports[0]); err != nil {
 		return err
 	}
-	etcdURL, peerURL := "http://"+net.JoinHostPort(loopback, ports[1]), "http://"+net.JoinHostPort(loopback, ports[2])
+	etcdURL := "http://" + net.JoinHostPort(loopback, ports[1])
+	peerURL := "http://" + net.JoinHostPort(loopback, ports[2])
 	if err := c.start(ctx, "etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--log-level=warn",
 		"--listen-client-urls="+etcdURL, "--advertise-client-urls="+etcdURL, "--listen-peer-urls="+peerURL); err != nil {
 		return err
@@ -88,7 +91,7 @@ func (c *ControlPlane) Start(ctx context.Context, options Options) error {
 	if c.options.Address == loopback {
 		args = append(args, "--endpoint-reconciler-type=none")
 	}
-	if err := c.start(ctx, "kube-apiserver", args...); err != nil {
+	if err := c.start(ctx, "kube-apiserver", append(args, c.options.ServerArgs...)...); err != nil {
 		return err
 	}
 	return c.WaitFor(ctx, "the API server", func(ctx context.Context) error {
@@ -98,12 +101,20 @@ func (c *ControlPlane) Start(ctx context.Context, options Options) error {
 
 // StartControllers starts kube-controller-manager and kube-scheduler.
 func (c *ControlPlane) StartControllers(ctx context.Context, managerArgs ...string) error {
-	common := []string{"--kubeconfig=" + c.Kubeconfig, "--leader-elect=false", "--secure-port=0"}
-	if err := c.start(ctx, "kube-scheduler", common...); err != nil {
+	if err := c.start(ctx, "kube-scheduler", c.controllerArgs()...); err != nil {
 		return err
 	}
-	common = append(common, "--service-account-private-key-file=sa.key", "--root-ca-file=api.crt")
-	return c.start(ctx, "kube-controller-manager", append(common, managerArgs...)...)
+	return c.StartManager(ctx, managerArgs...)
+}
+
+// StartManager starts kube-controller-manager alone.
+func (c *ControlPlane) StartManager(ctx context.Context, args ...string) error {
+	own := append(c.controllerArgs(), "--service-account-private-key-file=sa.key", "--root-ca-file=api.crt")
+	return c.start(ctx, "kube-controller-manager", append(own, args...)...)
+}
+
+func (c *ControlPlane) controllerArgs() []string {
+	return []string{"--kubeconfig=" + c.Kubeconfig, "--leader-elect=false", "--secure-port=0"}
 }
 
 // WaitFor waits for a condition, and gives up at once if a program of the control plane ends.
@@ -156,7 +167,8 @@ func (c *ControlPlane) writeCredentials(port string) error {
 	if err != nil {
 		return err
 	}
-	c.NodeToken, c.Kubeconfig = rand.Text(), filepath.Join(c.options.Dir, "admin.conf")
+	c.NodeToken = rand.Text()
+	c.Kubeconfig = filepath.Join(c.options.Dir, "admin.conf")
 	c.Admin = &rest.Config{
 		Host: "https://" + net.JoinHostPort(c.options.Address, port), BearerToken: rand.Text(),
 		TLSClientConfig: rest.TLSClientConfig{CAData: certificate}, QPS: -1, WarningHandler: rest.NoWarnings{},

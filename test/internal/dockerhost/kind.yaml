@@ -29,7 +29,7 @@ kubeadmConfigPatches:
       extraArgs:
         - {name: leader-elect, value: "false"}
         - name: controllers
-          value: csrapproving,csrsigning,daemonset,job,garbagecollector,namespace,nodelifecycle,root-ca-cert-publisher,serviceaccount
+          value: csrapproving,csrsigning,daemonset,job,garbagecollector,namespace,nodelifecycle,resourcequota,root-ca-cert-publisher,serviceaccount
         - {name: node-monitor-grace-period, value: 10m}
     scheduler:
       extraArgs:

@@ -41,7 +41,8 @@ func assembleNodeImage(ctx context.Context, ctr string) (string, error) {
 	}
 	dir, err := tools.Cached("kind-node", append([]string{assembleScript}, settings...), func(dir string) error {
 		assemble := exec.CommandContext(ctx, "bash", "-c", assembleScript)
-		assemble.Dir, assemble.Env = dir, append(os.Environ(), settings...)
+		assemble.Dir = dir
+		assemble.Env = append(os.Environ(), settings...)
 		_, err := process.Output(assemble)
 		return err
 	})

@@ -38,27 +38,48 @@ type Node struct {
 
 // Prepare builds and installs what a node needs. It uses the network only for what is not in the cache.
 func Prepare(ctx context.Context, profile Profile, dir string) (*Node, error) {
-	n := &Node{profile: profile, dir: dir}
+	disk, err := prepareDisk(ctx, profile)
+	if err != nil {
+		return nil, err
+	}
+	programs, err := preparePrograms(ctx, profile)
+	if err != nil {
+		return nil, err
+	}
+	return &Node{profile: profile, dir: dir, disk: disk, programs: programs}, nil
+}
+
+func prepareDisk(ctx context.Context, profile Profile) (machine.Disk, error) {
 	release := tools.Trixie
 	if profile.CgroupV1 {
 		release = tools.Bookworm
 	}
-	var err error
-	if n.disk, err = machine.PrepareDisk(ctx, "node", release, "runc", "crun", "containerd", "containernetworking-plugins"); err != nil {
+	return machine.PrepareDisk(ctx, "node", release, "runc", "crun", "containerd", "containernetworking-plugins")
+}
+
+func preparePrograms(ctx context.Context, profile Profile) (tools.Paths, error) {
+	programs, err := tools.AllGo(ctx, "etcd", "containerd", "containerd-shim-runc-v2", "ctr", "crictl", "runc")
+	if err != nil {
 		return nil, err
 	}
-	n.programs, err = tools.AllGo(ctx, "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet",
-		"containerd", "containerd-shim-runc-v2", "ctr", "crictl", "runc")
-	if err != nil || !profile.OldKubernetes {
-		return n, err
-	}
-	bin, err := tools.Conda(ctx, "kubernetes-old", "kubernetes-server=1.34.3", "kubernetes-node=1.34.3")
-	for name := range n.programs {
-		if strings.HasPrefix(name, "kube") {
-			n.programs[name] = filepath.Join(bin, name)
+	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet"} {
+		if programs[name], err = kubernetesProgram(ctx, profile, name); err != nil {
+			return nil, err
 		}
 	}
-	return n, err
+	return programs, nil
+}
+
+func kubernetesProgram(ctx context.Context, profile Profile, name string) (string, error) {
+	switch version := profile.CondaKubernetes; {
+	case version != "":
+		bin, err := tools.Conda(ctx, "kubernetes-old", "kubernetes-server="+version, "kubernetes-node="+version)
+		return filepath.Join(bin, name), err
+	case name == "kubelet" && profile.KubeletTool != "":
+		return tools.Go(ctx, profile.KubeletTool)
+	default:
+		return tools.Go(ctx, name)
+	}
 }
 
 // Start starts the cluster in the caller's network namespace, and waits until pods can be created.

@@ -10,8 +10,10 @@ type Profile struct {
 	Name string
 	// Scenarios is a pattern for the tests that the matrix runs on it. The default is Shapes.
 	Scenarios string
-	// OldKubernetes is 1.34.3, which has the crash-loop bug.
-	OldKubernetes bool
+	// CondaKubernetes is a release that conda-forge has, for kubelet and the control plane.
+	CondaKubernetes string
+	// KubeletTool names a pinned kubelet of another release than the control plane's.
+	KubeletTool string
 	// OldContainerd is Debian's 1.7.
 	OldContainerd bool
 	// OCIRuntime is the path of Debian's runc 1.1 or crun.
@@ -20,20 +22,30 @@ type Profile struct {
 	CgroupV1   bool
 	Swap       bool
 	CPUs       int
+	// HugePages is how many pages of 2 MiB the node has.
+	HugePages int
 	// Kubelet is more lines of KubeletConfiguration.
 	Kubelet string
 }
 
+const (
+	debianRunc = "/usr/sbin/runc"
+	debianCrun = "/usr/bin/crun"
+
+	memoryQoS = "featureGates: {MemoryQoS: true}\nmemoryReservationPolicy: TieredReservation\nmemoryThrottlingFactor: 0.9"
+)
+
 // Profiles returns the matrix of nodes. The first is the default.
 func Profiles() []Profile {
 	return []Profile{
-		{Name: "default", Scenarios: "Shapes|CrashLoop|TooBig|Faults"},
-		{Name: "old", Scenarios: "Shapes|CrashLoop|TooBig", OldKubernetes: true, OldContainerd: true, OCIRuntime: "/usr/sbin/runc"},
+		{Name: "default", Scenarios: "Shapes|CrashLoop|TooBig|Faults|OddButHealthy|HardToSee"},
+		{Name: "old", Scenarios: "Shapes|CrashLoop|TooBig|PodRulesBefore137", CondaKubernetes: "1.34.3", OldContainerd: true, OCIRuntime: debianRunc},
+		{Name: "kubernetes-1.33", Scenarios: "Shapes|CrashLoop|TooBig", CondaKubernetes: "1.33.4"},
+		{Name: "kubelet-1.36", Scenarios: "Shapes|CrashLoop|TooBig", KubeletTool: "kubelet-1.36"},
 		{Name: "static-cpu", Scenarios: "Shapes|NRI", CPUs: 2, Kubelet: "cpuManagerPolicy: static\nkubeReserved: {cpu: 100m}"},
-		{
-			Name: "crun-qos-swap", OCIRuntime: "/usr/bin/crun", Swap: true,
-			Kubelet: "featureGates: {MemoryQoS: true}\nmemoryReservationPolicy: TieredReservation\nmemoryThrottlingFactor: 0.9\nmemorySwap: {swapBehavior: LimitedSwap}",
-		},
+		{Name: "memory-qos", Scenarios: "Shapes|StaleSettings", HugePages: 32, Kubelet: memoryQoS},
+		{Name: "crun", Scenarios: "Shapes|Faults", OCIRuntime: debianCrun},
+		{Name: "crun-qos-swap", OCIRuntime: debianCrun, Swap: true, Kubelet: memoryQoS + "\nmemorySwap: {swapBehavior: LimitedSwap}"},
 		{Name: "no-quota", Kubelet: "cpuCFSQuota: false"},
 		{Name: "cgroupfs-period", Cgroupfs: true, Kubelet: "featureGates: {CustomCPUCFSQuotaPeriod: true}\ncpuCFSQuotaPeriod: 30ms"},
 		{Name: "cgroup-v1", Scenarios: "CgroupV1", CgroupV1: true, Cgroupfs: true, Kubelet: "failCgroupV1: false"},

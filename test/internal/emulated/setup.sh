@@ -47,7 +47,7 @@ authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 failSwapOn: false
 imageGCHighThresholdPercent: 100
-{{if not .OldKubernetes}}crashLoopBackOff: {maxContainerRestartPeriod: 30s}{{end}}
+{{if not .CondaKubernetes}}crashLoopBackOff: {maxContainerRestartPeriod: 30s}{{end}}
 {{.Kubelet}}
 END
 
@@ -69,6 +69,10 @@ END
 
 {{if .Swap -}}
 fallocate --length 512M /swap && chmod 600 /swap && mkswap /swap && swapon /swap
+{{end -}}
+
+{{if .HugePages -}}
+echo {{.HugePages}} >/proc/sys/vm/nr_hugepages
 {{end -}}
 
 # There is no kube-proxy, and these rules are all that in-cluster configuration needs of one.

@@ -23,7 +23,8 @@ func TypicalPod(namespace, name string, slot int) *corev1.Pod {
 		size = "100m/500m 64Mi/200M"
 	}
 	pod := fixture.Pod(name, size)
-	pod.Namespace, pod.Spec.Tolerations = namespace, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	pod.Namespace = namespace
+	pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "example.com/v1", Kind: "ReplicaSet", Name: "web", UID: "web", Controller: new(true)}}
 	pod.Annotations = map[string]string{"example.com/config": strings.Repeat("x", 2<<10)}
 	for _, key := range []string{"name", "instance", "version", "component", "part-of", "managed-by"} {
@@ -39,6 +40,16 @@ func TypicalPod(namespace, name string, slot int) *corev1.Pod {
 		for j := range 30 {
 			c.Env = append(c.Env, corev1.EnvVar{Name: fmt.Sprint("SERVICE_SETTING_", j), Value: strings.Repeat("v", 40)})
 		}
+	}
+	return pod
+}
+
+// LargePod is TypicalPod with so many environment variables that it has about 400 KB, with its managedFields.
+func LargePod(namespace, name string, slot int) *corev1.Pod {
+	pod := TypicalPod(namespace, name, slot)
+	app := &pod.Spec.Containers[0]
+	for i := range 1400 {
+		app.Env = append(app.Env, corev1.EnvVar{Name: fmt.Sprint("LARGE_SETTING_", i), Value: strings.Repeat("v", 190)})
 	}
 	return pod
 }

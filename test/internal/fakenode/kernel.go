@@ -21,9 +21,17 @@ func settingsOf(r *runtimeapi.LinuxContainerResources) Settings {
 	page := int64(os.Getpagesize())
 	return Settings{
 		"cpu.weight": fmt.Sprint(1 + (r.GetCpuShares()-2)*9999/262142),
-		"cpu.max":    fmt.Sprint(r.GetCpuQuota(), " 100000"),
-		"memory.max": fmt.Sprint(r.GetMemoryLimitInBytes() / page * page),
+		"cpu.max":    limitText(r.GetCpuQuota()) + " 100000",
+		"memory.max": limitText(r.GetMemoryLimitInBytes() / page * page),
 	}
+}
+
+// limitText is a limit as a cgroup file has it. To the runtime, zero is no limit.
+func limitText(limit int64) string {
+	if limit == 0 {
+		return "max"
+	}
+	return fmt.Sprint(limit)
 }
 
 // memoryStat is as long as Linux 6.12's.

@@ -35,10 +35,13 @@ type Node struct {
 	client kubernetes.Interface
 }
 
+// filesVariable can name the directory for the nodes' files. The benchmarks keep them in memory, as real cgroups are.
+const filesVariable = "SIMULATED_NODES_DIR"
+
 // Attach makes the cgroups and starts the runtime of the named node.
 func Attach(ctx context.Context, client kubernetes.Interface, name string) (*Node, error) {
 	// A socket's path may have only 107 bytes, which rules out a test's own directory.
-	root, err := os.MkdirTemp("", "node")
+	root, err := os.MkdirTemp(os.Getenv(filesVariable), "node")
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +101,8 @@ func (n *Node) Resize(ctx context.Context, pod *corev1.Pod, size fixture.Size) (
 // Ask changes only the spec of a pod's first container.
 func (n *Node) Ask(ctx context.Context, pod *corev1.Pod, size fixture.Size) (*corev1.Pod, error) {
 	pod = pod.DeepCopy()
-	pod.ResourceVersion, pod.Spec.Containers[0].Resources = "", size.Requirements()
+	pod.ResourceVersion = ""
+	pod.Spec.Containers[0].Resources = size.Requirements()
 	return n.client.CoreV1().Pods(pod.Namespace).UpdateResize(ctx, pod.Name, pod, metav1.UpdateOptions{})
 }
 
@@ -107,7 +111,9 @@ func (n *Node) Actuate(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error
 	var sum runtimeapi.LinuxContainerResources
 	var request int64
 	time.Sleep(n.Lag)
-	pod.Status.Phase, pod.Status.ObservedGeneration, pod.Status.ContainerStatuses = corev1.PodRunning, pod.Generation, nil
+	pod.Status.Phase = corev1.PodRunning
+	pod.Status.ObservedGeneration = pod.Generation
+	pod.Status.ContainerStatuses = nil
 	pod.Status.StartTime = cmp.Or(pod.Status.StartTime, new(metav1.Now()))
 	for i, container := range pod.Spec.Containers {
 		asked := container.Resources
@@ -115,7 +121,9 @@ func (n *Node) Actuate(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error
 			CpuShares: shares(asked.Requests.Cpu().MilliValue()), CpuPeriod: 100_000,
 			CpuQuota: asked.Limits.Cpu().MilliValue() * 100, MemoryLimitInBytes: asked.Limits.Memory().Value(),
 		}
-		request, sum.CpuQuota, sum.MemoryLimitInBytes = request+asked.Requests.Cpu().MilliValue(), sum.GetCpuQuota()+record.GetCpuQuota(), sum.GetMemoryLimitInBytes()+record.GetMemoryLimitInBytes()
+		request += asked.Requests.Cpu().MilliValue()
+		sum.CpuQuota = sum.GetCpuQuota() + record.GetCpuQuota()
+		sum.MemoryLimitInBytes = sum.GetMemoryLimitInBytes() + record.GetMemoryLimitInBytes()
 		dir := filepath.Join(n.PodDir(pod), ContainerID(pod, i))
 		if err := n.Kernel(dir, settingsOf(record)); err != nil {
 			return nil, err
@@ -135,6 +143,19 @@ func (n *Node) Actuate(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error
 	time.Sleep(n.Lag)
 	pod.ResourceVersion = ""
 	return n.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+}
+
+// Finish has a pod succeed. Its cgroups go, and the runtime keeps its exited containers.
+func (n *Node) Finish(ctx context.Context, pod *corev1.Pod) error {
+	n.Runtime.exit(pod)
+	pod = pod.DeepCopy()
+	pod.ResourceVersion = ""
+	pod.Status.Phase = corev1.PodSucceeded
+	for i := range pod.Status.ContainerStatuses {
+		pod.Status.ContainerStatuses[i].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Completed", FinishedAt: metav1.Now()}}
+	}
+	_, err := n.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	return errors.Join(err, os.RemoveAll(n.PodDir(pod)))
 }
 
 // Remove ends a pod's processes, and deletes it.

@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -33,13 +34,15 @@ type Runtime struct {
 	calls      map[string]int
 	stalled    string
 	lacking    string
+	delay      time.Duration
 }
 
 type container struct {
-	pod    *corev1.Pod
-	spec   corev1.Container
-	dir    string
-	record *runtimeapi.LinuxContainerResources
+	pod       *corev1.Pod
+	spec      corev1.Container
+	dir       string
+	record    *runtimeapi.LinuxContainerResources
+	hasExited bool
 }
 
 func newRuntime(socket string) *Runtime {
@@ -79,6 +82,13 @@ func (r *Runtime) Lack(rpc string) {
 	r.lacking = rpc
 }
 
+// Delay has each later call take that long.
+func (r *Runtime) Delay(delay time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.delay = delay
+}
+
 // Move has the next Start listen on another socket.
 func (r *Runtime) Move(socket string) { r.socket = socket }
 
@@ -93,6 +103,11 @@ func (r *Runtime) Calls() map[string]int {
 func (r *Runtime) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	r.mu.Lock()
 	r.calls[path.Base(info.FullMethod)]++
+	delay := r.delay
+	r.mu.Unlock()
+	time.Sleep(delay)
+
+	r.mu.Lock()
 	if asked, ok := request.(*runtimeapi.ContainerStatusRequest); ok && asked.GetContainerId() == r.stalled {
 		r.mu.Unlock()
 		<-ctx.Done()
@@ -117,6 +132,30 @@ func (r *Runtime) remove(pod *corev1.Pod) {
 	maps.DeleteFunc(r.containers, func(_ string, c container) bool { return c.pod.UID == pod.UID })
 }
 
+func (r *Runtime) exit(pod *corev1.Pod) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := range pod.Spec.Containers {
+		c := r.containers[ContainerID(pod, i)]
+		c.hasExited = true
+		r.containers[ContainerID(pod, i)] = c
+	}
+}
+
+func (c container) state() runtimeapi.ContainerState {
+	if c.hasExited {
+		return runtimeapi.ContainerState_CONTAINER_EXITED
+	}
+	return runtimeapi.ContainerState_CONTAINER_RUNNING
+}
+
+func (c container) sandboxState() runtimeapi.PodSandboxState {
+	if c.hasExited {
+		return runtimeapi.PodSandboxState_SANDBOX_NOTREADY
+	}
+	return runtimeapi.PodSandboxState_SANDBOX_READY
+}
+
 func (c container) labels() map[string]string {
 	return map[string]string{labelPodUID: string(c.pod.UID), "io.kubernetes.pod.namespace": c.pod.Namespace, "io.kubernetes.pod.name": c.pod.Name}
 }
@@ -137,7 +176,7 @@ func (r *Runtime) ListPodSandbox(_ context.Context, request *runtimeapi.ListPodS
 	for id, c := range r.containers {
 		if c.matches(request.GetFilter().GetLabelSelector()) && id == ContainerID(c.pod, 0) {
 			response.Items = append(response.Items, &runtimeapi.PodSandbox{
-				Id: string(c.pod.UID), Annotations: map[string]string{"kubernetes.io/config.source": "api"},
+				Id: string(c.pod.UID), State: c.sandboxState(), Annotations: map[string]string{"kubernetes.io/config.source": "api"},
 				Metadata: &runtimeapi.PodSandboxMetadata{Uid: string(c.pod.UID), Namespace: c.pod.Namespace, Name: c.pod.Name},
 			})
 		}
@@ -156,7 +195,7 @@ func (r *Runtime) ListContainers(_ context.Context, request *runtimeapi.ListCont
 			continue
 		}
 		response.Containers = append(response.Containers, &runtimeapi.Container{
-			Id: id, Labels: c.labels(), Metadata: &runtimeapi.ContainerMetadata{Name: c.spec.Name}, State: runtimeapi.ContainerState_CONTAINER_RUNNING,
+			Id: id, Labels: c.labels(), Metadata: &runtimeapi.ContainerMetadata{Name: c.spec.Name}, State: c.state(),
 		})
 	}
 	return response, nil
@@ -171,6 +210,6 @@ func (r *Runtime) ContainerStatus(_ context.Context, request *runtimeapi.Contain
 	info, err := json.Marshal(map[string]corev1.Container{"config": c.spec})
 	return &runtimeapi.ContainerStatusResponse{Info: map[string]string{"info": string(info)}, Status: &runtimeapi.ContainerStatus{
 		Id: request.GetContainerId(), Labels: c.labels(), Metadata: &runtimeapi.ContainerMetadata{Name: c.spec.Name},
-		State: runtimeapi.ContainerState_CONTAINER_RUNNING, Resources: &runtimeapi.ContainerResources{Linux: c.record},
+		State: c.state(), Resources: &runtimeapi.ContainerResources{Linux: c.record},
 	}}, err
 }

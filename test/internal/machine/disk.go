@@ -59,7 +59,8 @@ func PrepareDisk(ctx context.Context, name string, release tools.Release, packag
 }
 
 func makeDisk(ctx context.Context, tree, dir string) error {
-	root, key := filepath.Join(dir, "root"), filepath.Join(dir, "id")
+	root := filepath.Join(dir, "root")
+	key := filepath.Join(dir, "id")
 	defer os.RemoveAll(root)
 	if err := process.Run(ctx, "cp", "--archive", tree, root); err != nil {
 		return err

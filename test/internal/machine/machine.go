@@ -77,7 +77,7 @@ func Boot(ctx context.Context, options Options) (*Machine, error) {
 	}
 	err := tools.WriteFiles(options.Dir, map[string]string{"ssh_config": fmt.Sprintf(
 		"HostName %s\nUser root\nIdentityFile %q\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null\nLogLevel ERROR\nBatchMode yes\n"+
-			"ConnectTimeout 30\nControlMaster auto\nControlPath %q\nControlPersist 60\n",
+			"ConnectTimeout 30\nServerAliveInterval 60\nControlMaster auto\nControlPath %q\nControlPersist 60\n",
 		GuestIP, options.Disk.file("id"), filepath.Join(options.Dir, "ssh"))})
 	if err != nil {
 		return nil, err

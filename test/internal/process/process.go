@@ -18,7 +18,8 @@ import (
 // Output runs a command to its end. The error of one that fails has what it printed.
 func Output(cmd *exec.Cmd) (string, error) {
 	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := cmd.Run(); err != nil {
 		return stdout.String(), fmt.Errorf("%.300s: %w: %s", strings.Join(cmd.Args, " "), err, tail(stdout.String()+stderr.String()))
 	}
@@ -60,7 +61,8 @@ func Start(cmd *exec.Cmd, log string) (*Daemon, error) {
 		return nil, err
 	}
 	defer file.Close()
-	cmd.Stdout, cmd.Stderr = file, file
+	cmd.Stdout = file
+	cmd.Stderr = file
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	}

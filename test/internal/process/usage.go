@@ -32,7 +32,8 @@ func (id ID) CPUTime() (total time.Duration) {
 
 // Millicores returns the CPU that it uses while a function runs.
 func (id ID) Millicores(while func()) float64 {
-	before, start := id.CPUTime(), time.Now()
+	before := id.CPUTime()
+	start := time.Now()
 	while()
 	return 1000 * float64(id.CPUTime()-before) / float64(time.Since(start))
 }

@@ -12,7 +12,8 @@ import (
 // WriteFiles writes files under root, by their path from there. One that starts with #! is made executable.
 func WriteFiles(root string, files map[string]string) error {
 	for name, content := range files {
-		path, mode := filepath.Join(root, name), os.FileMode(0o644)
+		path := filepath.Join(root, name)
+		mode := os.FileMode(0o644)
 		if strings.HasPrefix(content, "#!") {
 			mode = 0o755
 		}

@@ -24,13 +24,10 @@ type goTool struct {
 
 func goTools() map[string]goTool {
 	all := map[string]goTool{
-		"etcd":          {module: "etcd", pkg: "go.etcd.io/etcd/server/v3"},
-		"crictl":        {module: "crictl", pkg: "sigs.k8s.io/cri-tools/cmd/crictl"},
-		"kind":          {module: "kind", pkg: "sigs.k8s.io/kind"},
-		"karpenter":     {module: "karpenter", pkg: "sigs.k8s.io/karpenter/kwok"},
-		"helm":          {module: "helm", pkg: "helm.sh/helm/v4/cmd/helm"},
-		"actionlint":    {module: "actionlint", pkg: "github.com/rhysd/actionlint/cmd/actionlint"},
-		"golangci-lint": {module: "lint", pkg: "github.com/golangci/golangci-lint/v2/cmd/golangci-lint"},
+		"etcd":      {module: "etcd", pkg: "go.etcd.io/etcd/server/v3"},
+		"crictl":    {module: "crictl", pkg: "sigs.k8s.io/cri-tools/cmd/crictl"},
+		"kind":      {module: "kind", pkg: "sigs.k8s.io/kind"},
+		"karpenter": {module: "karpenter", pkg: "sigs.k8s.io/karpenter/kwok"},
 		"runc": {
 			module: "runc", pkg: "github.com/opencontainers/runc", tags: "seccomp,netgo,osusergo", ldflags: "-linkmode external -extldflags -static",
 			libraries: map[string]string{"/usr/include/seccomp.h": "libseccomp-dev", "/usr/bin/pkg-config": "pkg-config", "/usr/bin/gcc": "gcc"},
@@ -39,19 +36,29 @@ func goTools() map[string]goTool {
 	for _, name := range []string{"containerd", "containerd-shim-runc-v2", "ctr"} {
 		all[name] = goTool{module: "containerd", pkg: "github.com/containerd/containerd/v2/cmd/" + name, tags: "no_btrfs,no_devmapper,no_zfs"}
 	}
-	const version = "-X k8s.io/component-base/version."
-	minor := strings.Split(KubernetesVersion, ".")[1]
 	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl", "kubeadm"} {
-		all[name] = goTool{
-			module: "kubernetes", pkg: "k8s.io/kubernetes/cmd/" + name,
-			ldflags: fmt.Sprintf("%[1]sgitVersion=%[2]s %[1]sgitMajor=1 %[1]sgitMinor=%[3]s", version, KubernetesVersion, minor),
-		}
+		all[name] = goTool{module: "kubernetes", pkg: "k8s.io/kubernetes/cmd/" + name, ldflags: versionFlags(KubernetesVersion)}
 	}
+	for _, name := range []string{"admission-controller", "updater"} {
+		all["vpa-"+name] = goTool{module: "vpa", pkg: "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/" + name}
+	}
+	all["kubelet-1.36"] = goTool{module: "kubelet-1.36", pkg: "k8s.io/kubernetes/cmd/kubelet", ldflags: versionFlags("v1.36.2")}
 	return all
 }
 
-// Go returns the path of a pinned Go tool, and builds it if it is not in the cache.
+// versionFlags returns the linker's flags that give a program of Kubernetes its version, such as v1.37.2.
+func versionFlags(release string) string {
+	const version = "-X k8s.io/component-base/version."
+	minor := strings.Split(release, ".")[1]
+	return fmt.Sprintf("%[1]sgitVersion=%[2]s %[1]sgitMajor=1 %[1]sgitMinor=%[3]s", version, release, minor)
+}
+
+// Go returns the path of a pinned Go tool. One that is not in the cache is fetched from conda-forge, or built.
 func Go(ctx context.Context, name string) (string, error) {
+	if pin, ok := prebuiltTools()[name]; ok {
+		bin, err := Conda(ctx, name, pin)
+		return filepath.Join(bin, name), err
+	}
 	tool, ok := goTools()[name]
 	if !ok {
 		return "", fmt.Errorf("no tool is named %q", name)
@@ -68,8 +75,10 @@ func Go(ctx context.Context, name string) (string, error) {
 		if err := Debian(ctx, tool.libraries); err != nil {
 			return err
 		}
-		build := exec.CommandContext(ctx, "go", "build", "-tags", tool.tags, "-ldflags", "-s -w "+tool.ldflags, "-o", filepath.Join(dir, name), tool.pkg)
-		build.Dir, build.Env = module, append(os.Environ(), "CGO_ENABLED=0")
+		build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-tags", tool.tags, "-ldflags", "-s -w "+tool.ldflags, "-o", filepath.Join(dir, name), tool.pkg)
+		build.Dir = module
+		// With less garbage collection the compiler takes more memory and less time.
+		build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOGC=400")
 		if tool.libraries != nil {
 			build.Env = append(build.Env, "CGO_ENABLED=1")
 		}
@@ -120,7 +129,8 @@ func Build(ctx context.Context, pkg, output string, env ...string) error {
 		return err
 	}
 	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-tags", "grpcnotrace", "-ldflags", "-s -w", "-o", output, ".")
-	build.Dir, build.Env = filepath.Join(checkout, pkg), append(append(os.Environ(), "CGO_ENABLED=0"), env...)
+	build.Dir = filepath.Join(checkout, pkg)
+	build.Env = append(append(os.Environ(), "CGO_ENABLED=0"), env...)
 	_, err = process.Output(build)
 	return err
 }

@@ -39,11 +39,13 @@ func Debian(ctx context.Context, packages map[string]string) error {
 	return err
 }
 
+const micromambaGuide = "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+
 // Conda returns the bin directory of an environment with conda-forge's packages, each given as NAME=VERSION.
 func Conda(ctx context.Context, name string, packages ...string) (string, error) {
 	dir, err := Cached(name, packages, func(dir string) error {
 		if _, err := exec.LookPath("micromamba"); err != nil {
-			return fmt.Errorf("install micromamba, which fetches %s: %w", strings.Join(packages, " "), err)
+			return fmt.Errorf("%s comes from conda-forge, so install micromamba (%s): %w", strings.Join(packages, " "), micromambaGuide, err)
 		}
 		create := []string{"create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"), "--override-channels", "--channel", "conda-forge"}
 		return process.Run(ctx, "micromamba", append(create, packages...)...)

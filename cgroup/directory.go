@@ -1,7 +1,9 @@
 package cgroup
 
 import (
+	"fmt"
 	"io/fs"
+	"path"
 	"strings"
 )
 
@@ -12,6 +14,9 @@ type directory interface {
 	has(name string) bool
 	// mayHaveChildren is a cheap test that spares listing a cgroup with none.
 	mayHaveChildren() bool
+	// children returns the names of the cgroups in this one, in order.
+	children() ([]string, error)
+	openChild(name string) directory
 	close()
 }
 
@@ -33,5 +38,21 @@ func (d copiedDir) has(name string) bool {
 }
 
 func (copiedDir) mayHaveChildren() bool { return true }
+
+func (d copiedDir) children() ([]string, error) {
+	entries, err := fs.ReadDir(d.files, d.dir)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path.Join("/", d.dir), withoutPath(err))
+	}
+	var names []string
+	for _, entry := range entries {
+		if entry.IsDir() {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, nil
+}
+
+func (d copiedDir) openChild(name string) directory { return copiedDir{d.files, d.join(name)} }
 
 func (copiedDir) close() {}

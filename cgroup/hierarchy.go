@@ -2,7 +2,6 @@ package cgroup
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -121,16 +120,4 @@ func (h *Hierarchy) checkVersion() error {
 }
 
 // children returns the names of the cgroups in dir.
-func (h *Hierarchy) children(dir string) ([]string, error) {
-	entries, err := fs.ReadDir(h.files, dir)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path.Join("/", dir), withoutPath(err))
-	}
-	var names []string
-	for _, entry := range entries {
-		if entry.IsDir() {
-			names = append(names, entry.Name())
-		}
-	}
-	return names, nil
-}
+func (h *Hierarchy) children(dir string) ([]string, error) { return copiedDir{h.files, dir}.children() }

@@ -2,6 +2,7 @@ package cgroup_test
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -209,6 +210,31 @@ func TestABadFileIsNamedAndAbsent(t *testing.T) {
 		if pod.Err == nil || !strings.Contains(pod.Err.Error(), uid+"/"+file) {
 			t.Errorf("%s with %q: error %v", file, content, pod.Err)
 		}
+	}
+}
+
+func TestTheTreeIsTheSameFromADirectoryAndACopy(t *testing.T) {
+	// The kernel lists this many in several parts.
+	const containers = 120
+	pod := "kubepods/pod" + uid
+	dirs := []string{pod + "/crun/container/init.scope", pod + "/systemd/init.scope"}
+	for i := range containers {
+		dirs = append(dirs, fmt.Sprintf("%s/%064d", pod, i))
+	}
+	files := copyOf(dirs...)
+	for _, dir := range []string{"kubepods", pod, pod + "/crun", pod + "/crun/container"} {
+		files[dir+"/hugetlb.2MB.max"] = &fstest.MapFile{Data: []byte("4194304\n")}
+	}
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, files); err != nil {
+		t.Fatal(err)
+	}
+	got, err := cgroup.Open(dir).Read(func(string) bool { return true })
+	if err != nil {
+		t.Fatal(err)
+	}
+	if want := read(t, files); len(want.Pods[uid].Containers) != len(dirs) || !reflect.DeepEqual(got, want) {
+		t.Errorf("the directory gives %+v, and the copy %+v", got.Pods[uid], want.Pods[uid])
 	}
 }
 

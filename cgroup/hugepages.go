@@ -2,8 +2,6 @@ package cgroup
 
 import (
 	"io/fs"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -42,31 +40,43 @@ func (h *Hierarchy) hugePageFiles(dir string) map[Bytes]string {
 }
 
 // readHugePages adds the limits to a pod. Most pods have 0 for each size, and their containers' are then not read.
-func (h *Hierarchy) readHugePages(pod *Pod, files map[Bytes]string) {
-	if len(files) == 0 {
+func (h *Hierarchy) readHugePages(pod *Pod, podFiles directory, names map[Bytes]string) {
+	if len(names) == 0 {
 		return
 	}
-	h.readHugePagesOf(&pod.Group, files)
-	hasSome := slices.ContainsFunc(slices.Collect(maps.Values(pod.HugePages.Max)), func(limit Setting[Bytes]) bool { return limit != Number[Bytes](0) })
-	if !hasSome {
+	readHugePagesIn(podFiles, &pod.Group, names)
+	if pod.HugePages.areAllZero() {
 		return
 	}
 	for _, container := range pod.Containers {
-		h.readHugePagesOf(&container.Group, files)
+		h.readHugePagesOf(&container.Group, names)
 		if container.Leaf != nil {
-			h.readHugePagesOf(container.Leaf, files)
+			h.readHugePagesOf(container.Leaf, names)
 		}
 	}
 }
 
-func (h *Hierarchy) readHugePagesOf(group *Group, files map[Bytes]string) {
+func (p *HugePages) areAllZero() bool {
+	for _, limit := range p.Max {
+		if limit != Number[Bytes](0) {
+			return false
+		}
+	}
+	return true
+}
+
+func (h *Hierarchy) readHugePagesOf(group *Group, names map[Bytes]string) {
+	files := h.openDir(dirOf(group.Path))
+	defer files.close()
+	readHugePagesIn(files, group, names)
+}
+
+func readHugePagesIn(files directory, group *Group, names map[Bytes]string) {
 	// kubelet writes this for no limit, and some kernels print their own largest value in place of "max".
 	const noLimit Bytes = 1 << 62
-	dir := dirOf(group.Path)
-	r := &groupReader{files: h.openDir(dir), dir: dir, err: group.Err}
-	defer r.files.close()
-	group.HugePages = &HugePages{Max: make(map[Bytes]Setting[Bytes], len(files))}
-	for size, name := range files {
+	r := &groupReader{files: files, dir: group.Path, err: group.Err}
+	group.HugePages = &HugePages{Max: make(map[Bytes]Setting[Bytes], len(names))}
+	for size, name := range names {
 		limit := readFile(r, name, ParseBytes)
 		if amount, _ := limit.Get(); amount >= noLimit {
 			limit = Max[Bytes]()

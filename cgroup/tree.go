@@ -144,11 +144,13 @@ func (t *Tree) add(uid string, pod *Pod) {
 
 // readPod returns nil if the pod's cgroup went away meanwhile.
 func (h *Hierarchy) readPod(tree *Tree, dir string, qos *Group) *Pod {
-	names, err := h.children(dir)
+	files := h.openDir(dir)
+	defer files.close()
+	names, err := files.children()
 	if isGone(err) {
 		return nil
 	}
-	group, ok := h.readGroup(dir)
+	group, ok := h.readGroupIn(files, dir)
 	if !ok {
 		return nil
 	}
@@ -158,29 +160,32 @@ func (h *Hierarchy) readPod(tree *Tree, dir string, qos *Group) *Pod {
 	}
 	for _, name := range names {
 		if id, ok := containerID(name); ok {
-			if container := h.readContainer(path.Join(dir, name)); container != nil {
+			if container := h.readContainer(files.openChild(name), dir+"/"+name); container != nil {
 				pod.Containers[id] = container
 			}
 		}
 	}
-	h.readHugePages(pod, tree.hugePageFiles)
+	h.readHugePages(pod, files, tree.hugePageFiles)
 	return pod
 }
 
-func (h *Hierarchy) readContainer(dir string) *Container {
-	files := h.openDir(dir)
+// readContainer closes files.
+func (h *Hierarchy) readContainer(files directory, dir string) *Container {
 	defer files.close()
 	group, ok := h.readGroupIn(files, dir)
 	if !ok {
 		return nil
 	}
 	container := &Container{Group: group}
+	if !files.mayHaveChildren() {
+		return container
+	}
 	if !files.has(crunLeaf) {
 		container.Nested = h.readNested(files, dir)
 		return container
 	}
 	leafDir := path.Join(dir, crunLeaf)
-	leafFiles := h.openDir(leafDir)
+	leafFiles := files.openChild(crunLeaf)
 	defer leafFiles.close()
 	if leaf, ok := h.readGroupIn(leafFiles, leafDir); ok {
 		container.Leaf = &leaf

@@ -181,16 +181,18 @@ func podCounters(kills, all, own, peakMi int) fstest.MapFS {
 func TestAnOOMKillHasWhatCanBeKnownOfItsLimit(t *testing.T) {
 	written := writes.Write{At: start.Add(time.Second), Writer: tuner, MemoryLimit: memoryOf(24)}
 	for name, c := range map[string]struct {
-		reason   string
-		counters fstest.MapFS
-		write    writes.Write
-		want     []string
+		reason         string
+		counters       fstest.MapFS
+		write          writes.Write
+		namesNoWriters bool
+		want           []string
 	}{
 		"at its limit":          {reason: "OOMKilled", counters: podCounters(1, 1, 0, 129), want: []string{"OOMKilled 128Mi container"}},
 		"at the pod's":          {reason: "OOMKilled", counters: podCounters(1, 1, 1, 60), want: []string{"OOMKilled unlimited pod"}},
 		"by the node":           {reason: "OOMKilled", counters: podCounters(1, 0, 0, 60), want: []string{"OOMKilled node"}},
 		"with no counters":      {reason: "OOMKilled", counters: fstest.MapFS{}, want: []string{"OOMKilled 128Mi"}},
-		"lowered, never read":   {reason: "OOMKilled", counters: podCounters(1, 1, 0, 60), want: []string{"OOMKilled 128Mi container lower"}},
+		"lowered, never read":   {reason: "OOMKilled", counters: podCounters(1, 1, 0, 60), want: []string{"OOMKilled 128Mi container an unknown process (its write was not seen) lower"}},
+		"lowered, not watched":  {reason: "OOMKilled", counters: podCounters(1, 1, 0, 60), namesNoWriters: true, want: []string{"OOMKilled 128Mi container lower"}},
 		"lowered by a unit":     {reason: "OOMKilled", counters: podCounters(1, 1, 0, 60), write: written, want: []string{"OOMKilled 24Mi container sh in tune.service"}},
 		"missed by the runtime": {reason: "Error", counters: podCounters(1, 1, 0, 129), want: []string{"OOMKilled 128Mi container"}},
 		"another SIGKILL":       {reason: "Error", counters: podCounters(0, 0, 0, 60)},
@@ -198,7 +200,9 @@ func TestAnOOMKillHasWhatCanBeKnownOfItsLimit(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := newNode()
 			n.options.CgroupFiles = c.counters
-			n.options.Writes = &lastWrite{c.write}
+			if !c.namesNoWriters {
+				n.options.Writes = &lastWrite{c.write}
+			}
 			n.pass(0)
 			n.now = 5 * time.Second
 			n.Update(n.observeKill(c.reason))

@@ -166,4 +166,8 @@ func (p pass) addLimitOfRun(kill *report.Change, pod *trackedPod, exit *corev1.C
 	peak := pod.kills.counters.Peak
 	neverCameNear := peak > 0 && actuals.Of(peak+peak/10).Less(run.limit)
 	kill.LimitWasLower = kill.ImposedBy == report.AtContainer && (neverCameNear || run.limit.IsUnlimited())
+	// fanotify drops a write whose cgroup has gone before the agent takes the event.
+	if kill.LimitWasLower && p.options.Writes != nil && !wasWritten {
+		kill.Writer = unseenWriter()
+	}
 }

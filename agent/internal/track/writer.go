@@ -16,6 +16,9 @@ type WriteLog interface {
 // longestReading is how long before its verdict a cgroup may have been read.
 const longestReading = 3 * time.Second
 
+// unseenWriter stands for whoever made a change of which the WriteLog has no write.
+func unseenWriter() report.Writer { return report.Writer{Unknown: "its write was not seen"} }
+
 // writeSince returns the last write to a field of a cgroup, unless a verdict of some time already had its value.
 func (p pass) writeSince(group string, field report.Field, judgedAt time.Time) (writes.Write, bool) {
 	if p.options.Writes == nil {
@@ -49,7 +52,7 @@ func (p pass) writerOf(change report.Change, before, after *verify.Pod) report.W
 	}
 	write, isKnown := p.writeSince(group.Path, change.Field, before.JudgedAt)
 	if !isKnown && change.NoResize {
-		return report.Writer{Unknown: "its write was not seen"}
+		return unseenWriter()
 	}
 	return write.Writer
 }

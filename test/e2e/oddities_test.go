@@ -32,7 +32,8 @@ func TestOddButHealthy(t *testing.T) {
 		t.Skip("it resizes an init container and adds a limit, as Kubernetes 1.37 allows")
 	}
 	s := begin(t)
-	slowToStop := fixture.Pod("force-deleted", usual, fixture.Args("-ignore-term"))
+	// The agent's log has the alarms of earlier tests too, so no other test may use this name.
+	slowToStop := fixture.Pod("slow-to-stop", usual, fixture.Args("-ignore-term"))
 	slowToStop.Spec.TerminationGracePeriodSeconds = new(int64(25))
 	s.start(
 		fixture.Pod("init-raised", "20m/300m 16Mi/32Mi", func(spec *corev1.PodSpec) {
@@ -47,7 +48,7 @@ func TestOddButHealthy(t *testing.T) {
 	pod, container := s.cgroups("nested")
 	s.sh("cd " + container + " && mkdir child && cat cgroup.procs >child/cgroup.procs && echo +memory >cgroup.subtree_control && echo 32M >child/memory.max")
 	s.write(pod, "cpu.idle", "1")
-	s.must(pods().Delete(s.ctx, "force-deleted", *metav1.NewDeleteOptions(0)))
+	s.must(pods().Delete(s.ctx, "slow-to-stop", *metav1.NewDeleteOptions(0)))
 
 	s.awaitSettled("init-raised")
 	s.awaitReason("limit-added", actuals.Warning, actuals.ResizeFailed)
@@ -61,7 +62,7 @@ func TestOddButHealthy(t *testing.T) {
 		t.Errorf("under a child cgroup of 32Mi, the effective limit is %s", limit)
 	}
 	s.assertNoAlarm(actuals.ResizeFailed, actuals.Orphan)
-	if log := s.kubectl("logs", "--namespace", agentNamespace, "--selector", agentSelector, "--tail=-1"); strings.Contains(log, `"pod":"force-deleted"`) {
+	if log := s.kubectl("logs", "--namespace", agentNamespace, "--selector", agentSelector, "--tail=-1"); strings.Contains(log, `"pod":"slow-to-stop"`) {
 		t.Errorf("the force-deleted pod raised an alarm:\n%s", log)
 	}
 }

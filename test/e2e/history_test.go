@@ -56,15 +56,18 @@ func TestHistory(t *testing.T) {
 	story := s.awaitText("the whole story", "actuary explain slow; true",
 		"Deleted: default/slow", "memory.max 128Mi -> 96Mi, with no resize, written by sh in tuner.service", "critical KernelMismatch",
 		"OOM-killed", "restarted", "the pod was deleted")
+	if !strings.Contains(story, "OOM-killed at 24Mi") && !strings.Contains(story, "at a limit below the 96Mi that was last read") {
+		t.Errorf("it neither has the limit that killed, nor says that it could not be read: %s", story)
+	}
+	// The writer of a limit that kills is on the line of the change, or if that was never read, on that of the kill.
+	if !strings.Contains(story, "squeezer.service") {
+		t.Errorf("it does not name the unit: %s", story)
+	}
 	if strings.Count(story, "critical KernelMismatch") != 1 || strings.Count(story, "OOM-killed") != 1 || !strings.Contains(story, "ended after") {
 		t.Errorf("the finding should start and end once, with one kill: %s", story)
 	}
-	suddenStory := s.awaitText("a sudden kill", "actuary explain sudden; true", "OOM-killed")
-	// On one CPU, the kill can remove the cgroup before the agent gets to run. One of the two may go unnamed, but has to say so.
-	isSlowNamed := s.namesKiller(story, "squeezer.service")
-	isSuddenNamed := s.namesKiller(suddenStory, "squeezer-too.service")
-	if !isSlowNamed && !isSuddenNamed {
-		t.Errorf("neither kill names its unit:\n%s\n%s", story, suddenStory)
+	if text := s.awaitText("a sudden kill", "actuary explain sudden; true", "OOM-killed"); !strings.Contains(text, "squeezer-too.service") {
+		t.Errorf("it does not name the unit: %s", text)
 	}
 	if text := s.awaitText("a kill with no writer", "actuary explain unnamed; true", "OOM-killed"); strings.Contains(text, "OOM-killed at 128Mi") {
 		t.Errorf("it blames a limit that was not in force: %s", text)
@@ -86,18 +89,6 @@ const (
 	// textPatience is shorter than patience, as what a command should print has already happened.
 	textPatience = 2 * time.Minute
 )
-
-// namesKiller reports whether a story has the limit that killed, and its writer. One that lacks them has to say why.
-func (s *scenario) namesKiller(story, unit string) bool {
-	s.Helper()
-	if strings.Contains(story, "OOM-killed at 24Mi") && strings.Contains(story, unit) {
-		return true
-	}
-	if !strings.Contains(story, "the cgroup was gone before the new one could be read; the limit was written by") {
-		s.Errorf("it neither has the limit that %s wrote, nor says that it could not be read: %s", unit, story)
-	}
-	return false
-}
 
 // writeFromUnit sets a cgroup's memory.max from a systemd unit, whose process stays long enough to be looked up.
 func (s *scenario) writeFromUnit(unit, dir, value string) {

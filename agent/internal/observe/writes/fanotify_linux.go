@@ -34,21 +34,39 @@ func Watch(mount string) (*Log, error) {
 	if mounted.Type != unix.CGROUP2_SUPER_MAGIC {
 		return nil, fmt.Errorf("%s is not a mount of cgroup v2", mount)
 	}
-	fd, err := unix.FanotifyInit(unix.FAN_CLASS_NOTIF|unix.FAN_CLOEXEC|unix.FAN_NONBLOCK, unix.O_RDONLY|unix.O_CLOEXEC)
+	// FAN_CLOSE_WRITE would also come for a write that the kernel refused, and late for a file that is kept open.
+	events, err := markFileSystem(mount, 0, unix.FAN_MODIFY)
+	if err != nil {
+		return nil, err
+	}
+	log := &Log{}
+	log.start(events, log.handleWithFile)
+	log.watchByHandle(mount)
+	return log, nil
+}
+
+// markFileSystem returns the file from which the events in a mask are read.
+func markFileSystem(mount string, reportFlags uint, mask uint64) (*os.File, error) {
+	fd, err := unix.FanotifyInit(unix.FAN_CLASS_NOTIF|unix.FAN_CLOEXEC|unix.FAN_NONBLOCK|reportFlags, unix.O_RDONLY|unix.O_CLOEXEC)
 	if err != nil {
 		return nil, fmt.Errorf("starting fanotify, which needs CAP_SYS_ADMIN: %w", err)
 	}
 	events := os.NewFile(uintptr(fd), "fanotify")
-	// FAN_CLOSE_WRITE would also come for a write that the kernel refused, and late for a file that is kept open.
-	if err := unix.FanotifyMark(fd, unix.FAN_MARK_ADD|unix.FAN_MARK_FILESYSTEM, unix.FAN_MODIFY, unix.AT_FDCWD, mount); err != nil {
+	if err := unix.FanotifyMark(fd, unix.FAN_MARK_ADD|unix.FAN_MARK_FILESYSTEM, mask, unix.AT_FDCWD, mount); err != nil {
 		return nil, errors.Join(fmt.Errorf("marking %s for fanotify: %w", mount, err), events.Close())
 	}
-	log := &Log{source: events}
-	log.stopped.Go(func() { log.listen(events) })
-	return log, nil
+	return events, nil
 }
 
-func (l *Log) listen(events *os.File) {
+// eventHandler takes an event, and the records that follow its metadata.
+type eventHandler func(event unix.FanotifyEventMetadata, records []byte)
+
+func (l *Log) start(events *os.File, handler eventHandler) {
+	l.sources = append(l.sources, events)
+	l.stopped.Go(func() { listen(events, handler) })
+}
+
+func listen(events *os.File, handler eventHandler) {
 	buffer := make([]byte, eventsPerRead*unix.FAN_EVENT_METADATA_LEN)
 	burstStart := time.Now()
 	for count := 0; ; {
@@ -57,8 +75,8 @@ func (l *Log) listen(events *os.File) {
 		if errors.Is(err, os.ErrClosed) {
 			return
 		}
-		l.handleAll(buffer[:n])
-		count += max(n/unix.FAN_EVENT_METADATA_LEN, 1)
+		handled := handleAll(buffer[:n], handler)
+		count += max(handled, 1)
 		if count >= burstEvents {
 			time.Sleep(pause - time.Since(burstStart))
 			burstStart = time.Now()
@@ -67,23 +85,25 @@ func (l *Log) listen(events *os.File) {
 	}
 }
 
-func (l *Log) handleAll(events []byte) {
-	for len(events) > 0 {
+func handleAll(events []byte, handler eventHandler) (count int) {
+	for ; len(events) > 0; count++ {
 		var event unix.FanotifyEventMetadata
 		if _, err := binary.Decode(events, binary.NativeEndian, &event); err != nil {
-			return
+			break
 		}
+		handler(event, events[event.Metadata_len:event.Event_len])
 		events = events[event.Event_len:]
-		if event.Fd == unix.FAN_NOFD {
-			// The queue has overflowed, so what is noted as the last write to a file may not be.
-			l.mu.Lock()
-			l.writes = nil
-			l.mu.Unlock()
-			continue
-		}
-		l.handle(int(event.Fd), int(event.Pid))
-		_ = unix.Close(int(event.Fd))
 	}
+	return count
+}
+
+func (l *Log) handleWithFile(event unix.FanotifyEventMetadata, _ []byte) {
+	if event.Fd == unix.FAN_NOFD {
+		l.forgetAll()
+		return
+	}
+	l.handle(int(event.Fd), int(event.Pid))
+	_ = unix.Close(int(event.Fd))
 }
 
 func (l *Log) handle(fd, pid int) {

@@ -1,6 +1,6 @@
 // Package writes finds out which process last wrote each setting of a pod's cgroups.
 //
-// It takes one fanotify mark on the cgroup file system, which needs CAP_SYS_ADMIN. To name a process it also has to
+// It marks the cgroup file system for fanotify, which needs CAP_SYS_ADMIN. To name a process it also has to
 // be in the node's PID namespace. Of a process it reads only the name and the cgroup.
 package writes
 
@@ -24,7 +24,7 @@ const maxWrites = 512
 type Write struct {
 	At     time.Time
 	Writer report.Writer
-	// MemoryLimit is what memory.max held just afterwards. It is absent for any other file.
+	// MemoryLimit is what memory.max held just afterwards. It is absent for any other file, and if the cgroup had gone.
 	MemoryLimit actuals.Value[actuals.Bytes]
 
 	target target
@@ -39,20 +39,25 @@ type target struct {
 
 // Log has the latest writes. It is safe for concurrent use.
 type Log struct {
-	source  io.Closer
+	sources []io.Closer
 	stopped sync.WaitGroup
 
 	mu sync.Mutex
 	// writes is ordered oldest first, and has one for each target.
 	writes []Write
+	// limitWrites is ordered oldest first, and has one for each directory.
+	limitWrites []limitWrite
 }
 
 // Close ends the watching. A nil Log has none to end.
 func (l *Log) Close() {
-	if l != nil {
-		_ = l.source.Close()
-		l.stopped.Wait()
+	if l == nil {
+		return
 	}
+	for _, source := range l.sources {
+		_ = source.Close()
+	}
+	l.stopped.Wait()
 }
 
 // Last returns the latest write to a field of the cgroup at a path. Its Writer.Pod is the UID that kubelet knows.
@@ -60,10 +65,25 @@ func (l *Log) Last(group string, field report.Field) (Write, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	wanted := target{path.Base(group), field}
-	if i := slices.IndexFunc(l.writes, func(write Write) bool { return write.target == wanted }); i >= 0 {
-		return l.writes[i], true
+	var last Write
+	i := slices.IndexFunc(l.writes, func(write Write) bool { return write.target == wanted })
+	if i >= 0 {
+		last = l.writes[i]
 	}
-	return Write{}, false
+	if field == report.MemoryLimit {
+		if lost, isLater := l.lostLimitWrite(wanted.group, last); isLater {
+			return lost, true
+		}
+	}
+	return last, i >= 0
+}
+
+// forgetAll is for when a queue has overflowed, so that what is noted as the last write to a file may not be.
+func (l *Log) forgetAll() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.writes = nil
+	l.limitWrites = nil
 }
 
 func (l *Log) add(write Write) {

@@ -36,7 +36,7 @@ func TestHistory(t *testing.T) {
 
 	s.nameWriters()
 	s.sh("systemd-run --unit=watching --collect --property=StandardOutput=truncate:/run/watching.log actuary verify --watch")
-	t.Cleanup(func() { s.sh("systemctl stop watching; true") })
+	t.Cleanup(func() { s.sh("systemctl stop watching; rm -f /run/watching.log") })
 	s.awaitText("the watch to start", "cat /run/watching.log", "OK")
 	s.writeFromUnit("tuner", slow, "96M")
 	s.awaitState(actuals.Drift)
@@ -56,6 +56,8 @@ func TestHistory(t *testing.T) {
 	story := s.awaitText("the whole story", "actuary explain slow; true",
 		"Deleted: default/slow", "memory.max 128Mi -> 96Mi, with no resize, written by sh in tuner.service", "critical KernelMismatch",
 		"OOM-killed", "restarted", "the pod was deleted")
+	// The pods of an earlier run on this node come first.
+	_, story, _ = strings.Cut(story, "History ")
 	if !strings.Contains(story, "OOM-killed at 24Mi") && !strings.Contains(story, "at a limit below the 96Mi that was last read") {
 		t.Errorf("it neither has the limit that killed, nor says that it could not be read: %s", story)
 	}

@@ -102,11 +102,11 @@ func (l *Log) handleWithFile(event unix.FanotifyEventMetadata, _ []byte) {
 		l.forgetAll()
 		return
 	}
-	l.handle(int(event.Fd), int(event.Pid))
+	l.addWriteTo(int(event.Fd), int(event.Pid))
 	_ = unix.Close(int(event.Fd))
 }
 
-func (l *Log) handle(fd, pid int) {
+func (l *Log) addWriteTo(fd, pid int) {
 	file, _ := os.Readlink(path.Join("/proc/self/fd", strconv.Itoa(fd)))
 	written, isSetting := targetOf(file)
 	if !isSetting {

@@ -42,10 +42,7 @@ func (l *Log) limitWriteOf(dir handle) *limitWrite {
 		entry = l.limitWrites[i]
 		l.limitWrites = slices.Delete(l.limitWrites, i, i+1)
 	}
-	if len(l.limitWrites) == maxWrites {
-		l.limitWrites = slices.Delete(l.limitWrites, 0, 1)
-	}
-	l.limitWrites = append(l.limitWrites, entry)
+	l.limitWrites = appendDroppingOldest(l.limitWrites, entry)
 	return &l.limitWrites[len(l.limitWrites)-1]
 }
 

@@ -78,7 +78,7 @@ func (l *Log) Last(group string, field report.Field) (Write, bool) {
 	return last, i >= 0
 }
 
-// forgetAll is for when a queue has overflowed, so that what is noted as the last write to a file may not be.
+// forgetAll is called when a queue has overflowed. A later write may have been dropped, so no noted write is known to be the last.
 func (l *Log) forgetAll() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -90,10 +90,15 @@ func (l *Log) add(write Write) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.writes = slices.DeleteFunc(l.writes, func(earlier Write) bool { return earlier.target == write.target })
-	if len(l.writes) == maxWrites {
-		l.writes = slices.Delete(l.writes, 0, 1)
+	l.writes = appendDroppingOldest(l.writes, write)
+}
+
+// appendDroppingOldest keeps a list within maxWrites entries.
+func appendDroppingOldest[T any](list []T, newest T) []T {
+	if len(list) == maxWrites {
+		list = slices.Delete(list, 0, 1)
 	}
-	l.writes = append(l.writes, write)
+	return append(list, newest)
 }
 
 // targetOf returns the setting that a file holds. It reports false for any other file, and outside the pods' cgroups.

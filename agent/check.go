@@ -8,12 +8,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kube-actuary/actuary/agent/internal/observe"
-	"github.com/kube-actuary/actuary/agent/internal/observe/kube"
-	"github.com/kube-actuary/actuary/agent/internal/track"
-	"github.com/kube-actuary/actuary/agent/internal/track/history"
-	"github.com/kube-actuary/actuary/agent/internal/verify"
+	"github.com/kube-actuary/actuary/agent/kube"
+	"github.com/kube-actuary/actuary/agent/observe"
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/track"
+	"github.com/kube-actuary/actuary/agent/track/history"
+	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 // Check checks a live node once. It can take 15 seconds, as a difference is reported only when it has lasted.

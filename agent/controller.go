@@ -12,8 +12,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-actuary/actuary/agent/internal/controller"
-	"github.com/kube-actuary/actuary/agent/internal/controller/plan"
+	"github.com/kube-actuary/actuary/agent/controller"
+	"github.com/kube-actuary/actuary/agent/controller/plan"
 )
 
 // ControllerOptions configures the controller. Start from DefaultControllerOptions.

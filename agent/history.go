@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/kube-actuary/actuary/agent/internal/observe/writes"
-	"github.com/kube-actuary/actuary/agent/internal/track"
-	"github.com/kube-actuary/actuary/agent/internal/track/history"
+	"github.com/kube-actuary/actuary/agent/observe/writes"
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/track"
+	"github.com/kube-actuary/actuary/agent/track/history"
 )
 
 // usualStateDir is where the chart has the agent keep its files on the node.

@@ -9,11 +9,11 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-actuary/actuary/agent/internal/observe"
-	"github.com/kube-actuary/actuary/agent/internal/observe/kube"
-	"github.com/kube-actuary/actuary/agent/internal/track"
-	"github.com/kube-actuary/actuary/agent/internal/track/state"
-	"github.com/kube-actuary/actuary/agent/internal/verify/writers"
+	"github.com/kube-actuary/actuary/agent/kube"
+	"github.com/kube-actuary/actuary/agent/observe"
+	"github.com/kube-actuary/actuary/agent/track"
+	"github.com/kube-actuary/actuary/agent/track/state"
+	"github.com/kube-actuary/actuary/agent/verify/writers"
 	"github.com/kube-actuary/actuary/cgroup"
 )
 

@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kube-actuary/actuary/agent/act/hold"
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/internal/act/hold"
-	"github.com/kube-actuary/actuary/agent/internal/publish/condition"
+	"github.com/kube-actuary/actuary/agent/publish/condition"
 )
 
 // The bounds of Options.Interval and Resync. Within them heartbeats are in time, and each follows a pass over all pods.

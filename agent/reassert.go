@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kube-actuary/actuary/agent/internal/act/reassert"
-	"github.com/kube-actuary/actuary/agent/internal/track"
+	"github.com/kube-actuary/actuary/agent/act/reassert"
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/track"
 )
 
 // Reassert has the runtime apply again the resources of each container with a KernelMismatch, among the pods

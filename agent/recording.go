@@ -6,11 +6,11 @@ import (
 	"io"
 	"os"
 
-	"github.com/kube-actuary/actuary/agent/internal/observe"
-	"github.com/kube-actuary/actuary/agent/internal/observe/snapshot"
-	"github.com/kube-actuary/actuary/agent/internal/track"
-	"github.com/kube-actuary/actuary/agent/internal/track/history"
+	"github.com/kube-actuary/actuary/agent/observe"
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/snapshot"
+	"github.com/kube-actuary/actuary/agent/track"
+	"github.com/kube-actuary/actuary/agent/track/history"
 )
 
 // Recording says where a snapshot of a node is.
@@ -53,13 +53,13 @@ func Record(ctx context.Context, node Node, out io.Writer) (*report.Report, erro
 	runtime := node.runtime()
 	defer runtime.Close()
 	observer := observe.New(node.Name, node.directAPI(), node.cgroupRoot(), runtime)
-	observation := observer.Observe(ctx, observe.Reread{})
+	reading := observer.Observe(ctx, observe.Reread{})
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	past := node.readPast()
-	if err := snapshot.Write(out, observation, past.pods, os.DirFS(node.cgroupRoot())); err != nil {
+	if err := snapshot.Write(out, reading, past.pods, os.DirFS(node.cgroupRoot())); err != nil {
 		return nil, fmt.Errorf("writing the snapshot: %w", err)
 	}
-	return past.addTo(track.Recorded(observation, track.Options{Cgroups: observer.Cgroups(), History: history.From(past.pods)})), nil
+	return past.addTo(track.Recorded(reading, track.Options{Cgroups: observer.Cgroups(), History: history.From(past.pods)})), nil
 }

@@ -10,21 +10,22 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kube-actuary/actuary/agent/act/hold"
+	"github.com/kube-actuary/actuary/agent/act/reassert"
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/internal/act/hold"
-	"github.com/kube-actuary/actuary/agent/internal/act/reassert"
-	"github.com/kube-actuary/actuary/agent/internal/observe"
-	"github.com/kube-actuary/actuary/agent/internal/observe/kube"
-	"github.com/kube-actuary/actuary/agent/internal/observe/writes"
-	"github.com/kube-actuary/actuary/agent/internal/publish"
-	"github.com/kube-actuary/actuary/agent/internal/publish/condition"
-	"github.com/kube-actuary/actuary/agent/internal/publish/events"
-	"github.com/kube-actuary/actuary/agent/internal/publish/monitor"
-	"github.com/kube-actuary/actuary/agent/internal/track"
-	"github.com/kube-actuary/actuary/agent/internal/track/history"
-	"github.com/kube-actuary/actuary/agent/internal/track/state"
-	"github.com/kube-actuary/actuary/agent/internal/verify"
+	"github.com/kube-actuary/actuary/agent/kube"
+	"github.com/kube-actuary/actuary/agent/observation"
+	"github.com/kube-actuary/actuary/agent/observe"
+	"github.com/kube-actuary/actuary/agent/observe/writes"
+	"github.com/kube-actuary/actuary/agent/publish"
+	"github.com/kube-actuary/actuary/agent/publish/condition"
+	"github.com/kube-actuary/actuary/agent/publish/events"
+	"github.com/kube-actuary/actuary/agent/publish/monitor"
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/track"
+	"github.com/kube-actuary/actuary/agent/track/history"
+	"github.com/kube-actuary/actuary/agent/track/state"
+	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 // daemon wires the loop to all that acts on its reports. A part that is turned off is nil.
@@ -125,8 +126,8 @@ func newDaemon(node Node, options Options, runtime *observe.Runtime) (*daemon, e
 }
 
 // Turned implements track.Consumer.
-func (d *daemon) Turned(observation *verify.Observation, took time.Duration) {
-	d.monitor.Turned(observation, took, d.follower.Watches())
+func (d *daemon) Turned(reading *observation.Reading, took time.Duration) {
+	d.monitor.Turned(reading, took, d.follower.Watches())
 	d.history.Save(time.Now())
 }
 
@@ -160,6 +161,6 @@ func (d *daemon) announce(repair report.Repair) {
 	}
 	d.options.log().Info("reassert", "outcome", repair.Outcome, "namespace", repair.Namespace, "pod", repair.Pod, "container", repair.Container, "detail", message)
 	d.monitor.Repaired(repair.Outcome)
-	pod := verify.PodRef{Namespace: repair.Namespace, Name: repair.Pod, UID: repair.UID}
+	pod := observation.PodRef{Namespace: repair.Namespace, Name: repair.Pod, UID: repair.UID}
 	d.recorder.Record(pod, eventType, "Reassert"+string(repair.Outcome), repair.Container+": "+message)
 }

@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/internal/verify/reason"
+	"github.com/kube-actuary/actuary/agent/verify/reason"
 )
 
 // Verdict returns the state that findings put a node in, and the worst of their severities.

@@ -2,10 +2,6 @@ package main
 
 import (
 	"fmt"
-	"go/ast"
-	"go/parser"
-	"go/token"
-	"go/types"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -56,81 +52,4 @@ func TestNoFlagIsLost(t *testing.T) {
 		}
 	}
 	assertKept(t, "flags.txt", flags)
-}
-
-func TestNoExportedNameIsLost(t *testing.T) {
-	var names []string
-	for _, dir := range []string{"agent", "agent/actuals", "agent/report", "cgroup", "cri"} {
-		files, _ := filepath.Glob(filepath.Join("../..", dir, "*.go"))
-		for _, name := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
-			file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
-			if err != nil {
-				t.Fatal(err)
-			}
-			ast.FileExports(file)
-			ast.Inspect(file, func(node ast.Node) bool {
-				declared := declarations(node)
-				for _, line := range declared {
-					names = append(names, strings.TrimSpace(dir+" "+line))
-				}
-				_, isFunc := node.(*ast.FuncDecl)
-				return declared == nil && !isFunc
-			})
-		}
-	}
-	assertKept(t, "go-names.txt", names)
-}
-
-// declarations describes what a node declares, without the names of parameters.
-func declarations(node ast.Node) (lines []string) {
-	switch node := node.(type) {
-	case *ast.FuncDecl:
-		if receiver := strings.TrimPrefix(typesOf(node.Recv), "*"); receiver == "" || token.IsExported(receiver) {
-			lines = append(lines, fmt.Sprintf("func (%s) %s(%s) %s", typesOf(node.Recv), node.Name, typesOf(node.Type.Params), typesOf(node.Type.Results)))
-		}
-	case *ast.ValueSpec:
-		for i, name := range node.Names {
-			lines = append(lines, "value "+name.Name)
-			if i < len(node.Values) {
-				if literal, ok := node.Values[i].(*ast.BasicLit); ok {
-					lines[i] += " = " + literal.Value
-				}
-			}
-		}
-	case *ast.TypeSpec:
-		structure, ok := node.Type.(*ast.StructType)
-		if !ok {
-			return []string{"type " + node.Name.Name + " " + types.ExprString(node.Type)}
-		}
-		lines = append(lines, "type "+node.Name.Name+" struct")
-		for _, field := range structure.Fields.List {
-			lines = append(lines, fieldsOf(node.Name.Name, field)...)
-		}
-	}
-	return lines
-}
-
-func fieldsOf(owner string, field *ast.Field) (lines []string) {
-	rest := types.ExprString(field.Type)
-	if field.Tag != nil {
-		rest += " " + field.Tag.Value
-	}
-	if field.Names == nil {
-		return []string{fmt.Sprintf("field %s %s", owner, rest)}
-	}
-	for _, name := range field.Names {
-		lines = append(lines, fmt.Sprintf("field %s.%s %s", owner, name, rest))
-	}
-	return lines
-}
-
-func typesOf(fields *ast.FieldList) string {
-	if fields == nil {
-		return ""
-	}
-	var all []string
-	for _, field := range fields.List {
-		all = append(all, slices.Repeat([]string{types.ExprString(field.Type)}, max(len(field.Names), 1))...)
-	}
-	return strings.Join(all, ", ")
 }

@@ -1,0 +1,69 @@
+package hold
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/verify"
+)
+
+// Shrunk is the one reason for a hold: the node's pods would come back larger than they are.
+const Shrunk = actuals.Shrunk
+
+// cause is the pods that a node is held for.
+type cause struct {
+	// extra is how much more than now their replacements would ask for.
+	extra actuals.Amounts
+	// pods is ordered by their part of extra, largest first.
+	pods []*verify.Pod
+}
+
+// causeIn returns why the node of a report should be held, or nil.
+func (c Config) causeIn(r *verify.Report) *cause {
+	if len(c.Against) == 0 {
+		return nil
+	}
+	var found cause
+	for _, pod := range r.Pods {
+		extra := extraOf(pod)
+		if extra == (actuals.Amounts{}) || isDeferred(pod) || !c.Selector.Matches(labels.Set(pod.Labels)) {
+			continue
+		}
+		found.extra = found.extra.Add(extra)
+		found.pods = append(found.pods, pod)
+	}
+	if found.extra.CPU <= c.Threshold.CPU && found.extra.Memory <= c.Threshold.Memory {
+		return nil
+	}
+	slices.SortStableFunc(found.pods, func(a, b *verify.Pod) int {
+		return cmp.Or(cmp.Compare(extraOf(b).CPU, extraOf(a).CPU), cmp.Compare(extraOf(b).Memory, extraOf(a).Memory))
+	})
+	return &found
+}
+
+// isDeferred reports whether a pod waits for room. A hold would keep it from the one cure that an autoscaler has for that.
+func isDeferred(pod *verify.Pod) bool {
+	return slices.ContainsFunc(pod.Findings, func(f *verify.Finding) bool { return f.Reason == actuals.ResizeDeferred })
+}
+
+func extraOf(pod *verify.Pod) actuals.Amounts {
+	totals := pod.Totals
+	extra := actuals.Amounts{CPU: totals.Replacement.CPU - totals.Corrected.CPU, Memory: totals.Replacement.Memory - totals.Corrected.Memory}
+	return extra.Max(actuals.Amounts{})
+}
+
+// isHiddenIn reports whether a report could not show that the cause has gone.
+func (c *cause) isHiddenIn(r *verify.Report) bool {
+	return !r.Sees.Kernel || slices.ContainsFunc(c.pods, func(before *verify.Pod) bool {
+		pod := r.Pod(before.UID)
+		return pod != nil && !pod.Seen.Kernel
+	})
+}
+
+func (c *cause) String() string {
+	return fmt.Sprintf("if they were created again, its pods would need an extra %s of CPU and %s of memory", c.extra.CPU, c.extra.Memory)
+}

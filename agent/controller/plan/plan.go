@@ -1,0 +1,94 @@
+// Package plan decides what the controller does next. It does no I/O.
+package plan
+
+import (
+	"time"
+
+	"github.com/kube-actuary/actuary/agent/act/hold/grant"
+	"github.com/kube-actuary/actuary/agent/actuals"
+)
+
+// Config says what to plan.
+type Config struct {
+	// Release grants releases, each of which lasts for GrantLasts.
+	Release    bool
+	GrantLasts time.Duration
+	// ExpireAfter is how long an agent must be seen to be silent before its hold is removed.
+	ExpireAfter time.Duration
+	// Reserve makes placeholders, each of which ends after PlaceholderLasts unless it is renewed.
+	Reserve          bool
+	PlaceholderLasts time.Duration
+}
+
+// Cluster is what the controller knows at one time.
+type Cluster struct {
+	Nodes []*Node
+	// Pods has all that have not finished, placeholders included.
+	Pods []*Pod
+	// Placeholders has finished ones too.
+	Placeholders []*Placeholder
+}
+
+// Kind is a kind of action. It is also the reason of the action's Event.
+type Kind string
+
+// The kinds.
+const (
+	GrantRelease      Kind = "ReleaseGranted"
+	WithdrawRelease   Kind = "ReleaseWithdrawn"
+	ExpireRelease     Kind = "ReleaseExpired"
+	ClearRelease      Kind = "ReleaseCleared"
+	ExpireHold        Kind = "HoldExpired"
+	CreatePlaceholder Kind = "PlaceholderCreated"
+	RenewPlaceholder  Kind = "PlaceholderRenewed"
+	DeletePlaceholder Kind = "PlaceholderDeleted"
+)
+
+// Action is one write to the API.
+type Action struct {
+	Kind Kind
+	Node *Node
+	// Message says why. It is empty for routine that needs no Event.
+	Message string
+	// Grant is the annotation to write, in GrantRelease, WithdrawRelease and ExpireRelease.
+	Grant grant.Grant
+	// Placeholder is the one to create, renew or delete, as it should be afterwards.
+	Placeholder Placeholder
+}
+
+// Plan is the result of one decision.
+type Plan struct {
+	// Actions is ordered most urgent first.
+	Actions []Action
+	// Kept says, for each node that stays held, why it is not released.
+	Kept map[*Node]Kept
+	// Uncounted is what the kernel holds and the scheduler does not count, and Reserved the part that placeholders take.
+	Uncounted, Reserved actuals.Amounts
+}
+
+// Planner makes one decision after another. It is not safe for concurrent use.
+type Planner struct {
+	config    Config
+	templates Templates
+	// silentSince has, by node name, when a hold was first seen without a live agent.
+	silentSince map[string]time.Time
+	// kept has the last verdict on each held node, by name.
+	kept map[string]verdict
+}
+
+// New returns a Planner. templates may be nil.
+func New(config Config, templates Templates) *Planner {
+	return &Planner{config: config, templates: templates}
+}
+
+// Decide returns what to do now.
+func (p *Planner) Decide(cluster Cluster, now time.Time) Plan {
+	view := newView(cluster, now)
+	var plan Plan
+	p.release(view, &plan)
+	p.expireHolds(view, &plan)
+	p.reserve(view, &plan)
+	return plan
+}
+
+func (p *Plan) add(action Action) { p.Actions = append(p.Actions, action) }

@@ -1,0 +1,127 @@
+package condition
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
+	"github.com/kube-actuary/actuary/agent/verify"
+	"github.com/kube-actuary/actuary/agent/verify/reason"
+)
+
+const (
+	reasonEnforced = "Enforced"
+	// longestMessage is within what the chart's admission policy allows, in characters.
+	longestMessage = 3000
+)
+
+// verdict is what a condition says. The zero verdict is none.
+type verdict struct {
+	status          corev1.ConditionStatus
+	reason, message string
+	generation      int64
+	// isFault says that the pod has a finding above info.
+	isFault bool
+	// isBlind says that the status is Unknown because the kernel could not be compared with the spec.
+	isBlind bool
+}
+
+// isLike reports whether two verdicts differ at most in their message.
+func (v verdict) isLike(other verdict) bool {
+	return v.status == other.status && v.reason == other.reason && v.generation == other.generation
+}
+
+// isAlarm is false for a known writer's change, which is also False.
+func (v verdict) isAlarm() bool { return v.status == corev1.ConditionFalse && v.isFault }
+
+// verdictOn returns what a pod's condition should say, or the zero verdict if it should be left as it is.
+func verdictOn(pod *verify.Pod) verdict {
+	object := pod.Observed.Object
+	v := judge(pod)
+	if v.status == "" {
+		return verdict{}
+	}
+	v.isFault = slices.ContainsFunc(pod.Findings, (*verify.Finding).IsAlarm)
+	v.message = fmt.Sprintf("%.*s", longestMessage, v.message)
+	v.generation = object.Generation
+
+	// Up to 1.33 the API server drops observedGeneration, and kubectl would then take an old True for a current one.
+	// https://github.com/kubernetes/kubernetes/blob/v1.33.5/pkg/api/pod/util.go (dropDisabledPodStatusFields)
+	if object.Status.ObservedGeneration == 0 && !kubelet.IsMirror(object) {
+		v.generation = 0
+		if v.status == corev1.ConditionTrue {
+			v.status = corev1.ConditionUnknown
+			v.reason = string(actuals.Unverifiable)
+			v.message = "the kernel was last seen to enforce the spec, but Kubernetes before 1.34 cannot record which generation that was"
+		}
+	}
+	return v
+}
+
+func judge(pod *verify.Pod) verdict {
+	object := pod.Observed.Object
+	if !pod.Seen.API {
+		return verdict{}
+	}
+	// Deleting a pod raises its generation, and that is not worth a write unless the pod then fails to stop.
+	if object.DeletionTimestamp != nil || kubelet.IsFinished(object) {
+		return denial(pod, func(finding *verify.Finding) bool { return finding.Reason == actuals.Lingering })
+	}
+	if resize := kubelet.ResizeOf(object); !resize.IsSettled() {
+		// A wrong value says nothing about the new generation yet, as the resize may cure it.
+		return denial(pod, func(finding *verify.Finding) bool { return blocksResize(finding, resize, object) })
+	}
+	switch enforcement := pod.Enforcement(); enforcement.Status {
+	case verify.Enforced:
+		return verdict{status: corev1.ConditionTrue, reason: reasonEnforced, message: "the kernel enforces the spec"}
+	case verify.NotEnforced:
+		return denial(pod, func(finding *verify.Finding) bool { return finding == enforcement.Finding })
+	case verify.NotChecked:
+		return verdict{status: corev1.ConditionUnknown, reason: string(actuals.Unverifiable), message: enforcement.Why, isBlind: true}
+	default:
+		return verdict{}
+	}
+}
+
+// blocksResize reports whether a finding keeps the pod's present generation from being applied. What kubelet said
+// about an earlier generation does not: the new one may be the cure, as when an infeasible resize is taken back.
+func blocksResize(finding *verify.Finding, resize kubelet.Resize, pod *corev1.Pod) bool {
+	isRefusalOfEarlierSpec := func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodResizePending && condition.ObservedGeneration > 0 && condition.ObservedGeneration < pod.Generation
+	}
+	switch {
+	case finding.Class() != reason.Resize || !finding.IsAlarm():
+		return false
+	case finding.Reason == actuals.ResizeStuck:
+		return true
+	default:
+		return !resize.Unobserved && !slices.ContainsFunc(pod.Status.Conditions, isRefusalOfEarlierSpec)
+	}
+}
+
+// denial returns False for the first of a pod's findings that matches, or no verdict if none does.
+func denial(pod *verify.Pod, matches func(*verify.Finding) bool) verdict {
+	i := slices.IndexFunc(pod.Findings, matches)
+	if i < 0 {
+		return verdict{}
+	}
+	return verdict{status: corev1.ConditionFalse, reason: string(pod.Findings[i].Reason), message: messageOf(pod.Findings[i])}
+}
+
+// messageOf gives a line each to the figures, the cause and the next step.
+func messageOf(finding *verify.Finding) string {
+	message := finding.Message()
+	if finding.Container != "" {
+		message = "container " + finding.Container + ": " + message
+	}
+	if finding.Explanation != "" {
+		message += "\nCause: " + finding.Explanation
+	}
+	if finding.Advice != "" {
+		message += "\nNext: " + finding.Advice
+	}
+	return message
+}

@@ -1,0 +1,181 @@
+// Package monitor serves the agent's probes and Prometheus metrics.
+package monitor
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/kube-actuary/actuary/agent/act/hold"
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kube"
+	"github.com/kube-actuary/actuary/agent/observation"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/track"
+	"github.com/kube-actuary/actuary/agent/verify"
+)
+
+// longestPass is more than a pass can take when every call in it runs into its deadline.
+const longestPass = 4 * time.Minute
+
+// The kinds of pass.
+const (
+	allPods     = "all"
+	changedPods = "changed"
+)
+
+// Monitor knows how the agent is doing. It is safe for concurrent use.
+type Monitor struct {
+	// PublishFailure says why the Node cannot be written. It is nil if nothing is published. Set it before Serve.
+	PublishFailure func() error
+
+	interval time.Duration
+	sources  []actuals.Layer
+
+	registry    *prometheus.Registry
+	passSeconds *prometheus.HistogramVec
+	watches     prometheus.Gauge
+	lastSuccess *prometheus.GaugeVec
+	writes      *prometheus.CounterVec
+	repairs     *prometheus.CounterVec
+	enforcement *enforcementTimer
+
+	mu       sync.Mutex
+	lastTurn time.Time
+	outage   error
+	report   *verify.Report
+	hold     hold.Status
+}
+
+// New returns a Monitor of a loop that turns at least once in each interval, and reads sources.
+func New(interval time.Duration, sources []actuals.Layer) *Monitor {
+	m := &Monitor{
+		interval: interval, sources: sources, lastTurn: time.Now(), registry: prometheus.NewRegistry(), enforcement: newEnforcementTimer(),
+		passSeconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "actuary_pass_duration_seconds", Help: "Time to read and verify all pods, or those that changed.", Buckets: []float64{0.01, 0.1, 1, 10},
+		}, []string{"pods"}),
+		watches: prometheus.NewGauge(prometheus.GaugeOpts{Name: "actuary_watched_cgroups", Help: "Cgroups with an inotify watch; 0 while they are polled."}),
+		lastSuccess: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "actuary_source_last_success_timestamp_seconds", Help: "When a layer was last known to be up to date; 0 if never.",
+		}, []string{"source"}),
+		writes: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "actuary_api_writes_total", Help: "Writes to the API server.",
+		}, []string{"resource", "result"}),
+		repairs: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "actuary_reasserts_total", Help: "Repairs of a container's cgroup through the runtime.",
+		}, []string{"outcome"}),
+	}
+	m.startCountingWrites(kube.Nodes)
+	for _, source := range sources {
+		m.lastSuccess.WithLabelValues(string(source))
+	}
+	m.passSeconds.WithLabelValues(allPods)
+	m.passSeconds.WithLabelValues(changedPods)
+	// Go's own collector would add thirty series for each node.
+	goroutines := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "go_goroutines", Help: "Number of goroutines that currently exist."},
+		func() float64 { return float64(runtime.NumGoroutine()) })
+	m.registry.MustRegister(m.passSeconds, m.watches, goroutines, m.lastSuccess, m.writes, m.repairs, m.enforcement.seconds,
+		collector(m.collectNode), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+// FollowConditions adds the series about pod conditions. pending returns how many are yet to be written.
+func (m *Monitor) FollowConditions(pending func() int) {
+	options := prometheus.GaugeOpts{Name: "actuary_pending_pod_conditions", Help: "Pods whose condition is yet to be written."}
+	m.registry.MustRegister(prometheus.NewGaugeFunc(options, func() float64 { return float64(pending()) }))
+	m.startCountingWrites(kube.PodStatuses)
+}
+
+// startCountingWrites makes a resource's series. One that appeared only with its first failure would hide that failure from rate().
+func (m *Monitor) startCountingWrites(resource kube.Resource) {
+	for _, result := range []string{"success", "error"} {
+		m.writes.WithLabelValues(string(resource), result)
+	}
+}
+
+// Turned notes a turn of the loop, whether or not it gave a report.
+func (m *Monitor) Turned(reading *observation.Reading, took time.Duration, watches int) {
+	pods := changedPods
+	if reading.IsFull {
+		pods = allPods
+	}
+	m.passSeconds.WithLabelValues(pods).Observe(took.Seconds())
+	m.watches.Set(float64(watches))
+	var outage error
+	for _, source := range m.sources {
+		if err := reading.Errors[source]; err != nil {
+			outage = errors.Join(outage, fmt.Errorf("cannot read the layer %q; the log says why", source))
+		} else {
+			m.lastSuccess.WithLabelValues(string(source)).SetToCurrentTime()
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.lastTurn = time.Now()
+	m.outage = outage
+}
+
+// Delivered notes a report, and the hold that followed from it.
+func (m *Monitor) Delivered(r *verify.Report, changes track.Changes, status hold.Status) {
+	m.enforcement.update(changes)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.report = r
+	m.hold = status
+}
+
+// Wrote counts a write to the API server.
+func (m *Monitor) Wrote(resource kube.Resource, err error) {
+	result := "success"
+	if err != nil {
+		result = "error"
+	}
+	m.writes.WithLabelValues(string(resource), result).Inc()
+}
+
+// Repaired counts the outcome of a repair.
+func (m *Monitor) Repaired(outcome report.Outcome) { m.repairs.WithLabelValues(string(outcome)).Inc() }
+
+// live fails only if the loop has stopped turning. A restart would not cure an outage of anything else.
+func (m *Monitor) live() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if idle := time.Since(m.lastTurn); idle > m.interval+longestPass {
+		return fmt.Errorf("the loop has not turned for %s", idle.Round(time.Second))
+	}
+	return nil
+}
+
+// ready fails until the agent sees the node and holds what it should, so a rollout waits for both.
+func (m *Monitor) ready() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case m.outage != nil:
+		return m.outage
+	case m.report == nil:
+		return errors.New("the first check is not finished")
+	case m.report.State == actuals.Unknown:
+		return errors.New("the state is Unknown; the log says why")
+	case slices.Contains(m.report.Unreadable, actuals.LayerKernel):
+		return errors.New("some cgroups cannot be read or found; the log says which")
+	case m.PublishFailure != nil && m.PublishFailure() != nil:
+		return errors.New("the Node's annotations cannot be written; the log says why")
+	case m.hold.Err != nil:
+		return errors.New("the hold is not up to date; the log says why")
+	default:
+		return nil
+	}
+}
+
+func (m *Monitor) latest() (*verify.Report, hold.Status) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.report, m.hold
+}

@@ -1,0 +1,58 @@
+package track
+
+import (
+	"time"
+
+	"github.com/kube-actuary/actuary/agent/observe/writes"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/verify"
+)
+
+// WriteLog knows who last wrote each setting of a cgroup.
+type WriteLog interface {
+	Last(group string, field report.Field) (writes.Write, bool)
+}
+
+// longestReading is how long before its verdict a cgroup may have been read.
+const longestReading = 3 * time.Second
+
+// unseenWriter stands for whoever made a change of which the WriteLog has no write.
+func unseenWriter() report.Writer { return report.Writer{Unknown: "its write was not seen"} }
+
+// writeSince returns the last write to a field of a cgroup, unless a verdict of some time already had its value.
+func (p pass) writeSince(group string, field report.Field, judgedAt time.Time) (writes.Write, bool) {
+	if p.options.Writes == nil {
+		return writes.Write{}, false
+	}
+	write, isKnown := p.options.Writes.Last(group, field)
+	if !isKnown || write.At.Before(judgedAt.Add(-longestReading)) {
+		return writes.Write{}, false
+	}
+	if write.Writer.Pod != "" {
+		write.Writer.Pod = p.nameOf(write.Writer.Pod)
+	}
+	return write, true
+}
+
+// nameOf returns NAMESPACE/NAME for the UID that kubelet knows a pod by, or else that UID.
+func (p pass) nameOf(kubeletUID string) string {
+	for _, pod := range p.pods {
+		if ref := pod.layers.Ref(); pod.layers.KubeletUID == kubeletUID && ref.Name != "" {
+			return ref.Namespace + "/" + ref.Name
+		}
+	}
+	return kubeletUID
+}
+
+// writerOf returns who made a change in the kernel between two verdicts. It is zero if writes are not watched.
+func (p pass) writerOf(change report.Change, before, after *verify.Pod) report.Writer {
+	group := cgroupOf(after, change.Container)
+	if p.options.Writes == nil || group == nil {
+		return report.Writer{}
+	}
+	write, isKnown := p.writeSince(group.Path, change.Field, before.JudgedAt)
+	if !isKnown && change.NoResize {
+		return unseenWriter()
+	}
+	return write.Writer
+}

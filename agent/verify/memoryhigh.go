@@ -1,0 +1,166 @@
+package verify
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
+	"github.com/kube-actuary/actuary/agent/report"
+)
+
+// With a memoryThrottlingFactor, kubelet sets memory.high between the request and the limit. It sends none where the
+// two are equal, so a resize to such a size leaves the old value in the kernel and in the runtime's record alike.
+
+const (
+	// usualDecimals is as exact as people write a factor. More would explain almost any value.
+	usualDecimals = 2
+	// mostDecimals is for a value that is known to be kubelet's.
+	mostDecimals = 6
+	// leastRoomInPages is how far a limit must be above its request for each usual factor to give a value of its own.
+	leastRoomInPages = 200
+)
+
+func (c *containerCheck) checkMemoryHigh() {
+	if c.isSizeInDoubt() {
+		c.markUnseen(report.MemoryHigh)
+		return
+	}
+	expected := c.expectedHigh()
+	c.listFile(memoryHigh, expected)
+	c.compareFile(memoryHigh, expected)
+}
+
+// expectedHigh takes what kubelet seems to have asked for, if its rule can give that for the allocation. So a
+// container that started under another factor raises no alarm.
+func (c *containerCheck) expectedHigh() memoryValue {
+	asked := c.askedHigh()
+	if high, isSet := asked.Get(); !isSet || c.couldKubeletAsk(high) {
+		return asked
+	}
+	return c.throttlingRanges()[0].High(c.pod.node.throttling)
+}
+
+// askedHigh is the record's memory.high. Without a record it is the kernel's.
+func (c *containerCheck) askedHigh() memoryValue {
+	if record := c.unifiedRecord(); record != nil {
+		return cmp.Or(recordedIn(*record, memoryHigh), noMemoryLimit())
+	}
+	return memoryHigh.value(*c.group)
+}
+
+// throttlingRanges has the range that kubelet applies its factor to. A container with no limit of its own takes the
+// node's allocatable, or the pod-level limit once it has been resized.
+func (c *containerCheck) throttlingRanges() []kubelet.MemoryRange {
+	request, _ := c.entry.Allocated.Requests.Memory.Get()
+	upTo := func(limit actuals.Bytes) kubelet.MemoryRange {
+		return kubelet.MemoryRange{Request: request, Limit: limit, PageSize: c.pod.node.pageSize}
+	}
+	var ranges []kubelet.MemoryRange
+	if limit, isLimited := c.entry.Allocated.Limits.Memory.Get(); isLimited {
+		ranges = append(ranges, upTo(limit))
+	}
+	if !c.hasOwnMemoryLimit() || len(ranges) == 0 {
+		ranges = append(ranges, upTo(c.pod.node.allocatable.Memory))
+	}
+	return ranges
+}
+
+func (c *containerCheck) hasOwnMemoryLimit() bool { return kubelet.IsLimit(c.entry.Spec.Limits.Memory) }
+
+func (c *containerCheck) couldKubeletAsk(high actuals.Bytes) bool {
+	node := c.pod.node
+	ranges := c.throttlingRanges()
+	fitsNodesFactor := slices.ContainsFunc(ranges, func(r kubelet.MemoryRange) bool { return r.High(node.throttling) == actuals.Of(high) })
+	fitsSomeFactor := slices.ContainsFunc(ranges, func(r kubelet.MemoryRange) bool {
+		_, fits := r.FactorOf(high, usualDecimals)
+		return fits
+	})
+	// The node's allocatable can change while the container runs, or be unreadable.
+	mayBeFromAllocatable := !c.hasOwnMemoryLimit() && high > ranges[0].Request
+	switch {
+	case fitsNodesFactor:
+		return true
+	case c.unifiedRecord() == nil:
+		allocatableIsUnknown := mayBeFromAllocatable && !node.Sees.Node
+		return allocatableIsUnknown || (fitsSomeFactor && !node.knowsThrottling)
+	case !c.pod.wasResized():
+		return true
+	case c.isHighFromAnEarlierSize(high):
+		return false
+	default:
+		return fitsSomeFactor || mayBeFromAllocatable
+	}
+}
+
+// isHighFromAnEarlierSize reports whether a memory.high is the one of the container's creation, at another limit.
+func (c *containerCheck) isHighFromAnEarlierSize(high actuals.Bytes) bool {
+	created := c.creation()
+	if created == nil || recordedIn(*created, memoryHigh) != actuals.Of(high) {
+		return false
+	}
+	return !kubelet.MemoryLimit{}.IsRightRecord(c.entry.Allocated.Limits.Memory, *created)
+}
+
+// throttlingClues names the factor that the container's memory.high shows. None at all shows the zero factor.
+func (c *containerCheck) throttlingClues() []Clue {
+	if c.isSizeInDoubt() || !c.hasOwnMemoryLimit() {
+		return nil
+	}
+	room := c.throttlingRanges()[0]
+	asked := c.askedHigh()
+	if room.Limit-room.Request < leastRoomInPages*room.PageSize || asked.IsAbsent() {
+		return nil
+	}
+	high, isSet := asked.Get()
+	if !isSet {
+		return []Clue{{kind: throttlingFactor}}
+	}
+	decimals := usualDecimals
+	if c.unifiedRecord() != nil && !c.pod.wasResized() {
+		decimals = mostDecimals
+	}
+	if factor, fits := room.FactorOf(high, decimals); fits && !c.isHighFromAnEarlierSize(high) {
+		return []Clue{{kind: throttlingFactor, factor: factor}}
+	}
+	return nil
+}
+
+// checkMemoryHigh is for the pod's cgroup. kubelet 1.37 sets it there for a pod with pod-level resources, and for no other.
+func (p *podCheck) checkMemoryHigh() {
+	if !p.resize.IsSettled() {
+		p.markUnseen("", report.MemoryHigh)
+		return
+	}
+	expected := p.expectedHigh()
+	p.listFile(memoryHigh, expected)
+	p.compareFile(memoryHigh, expected)
+}
+
+func (p *podCheck) expectedHigh() memoryValue {
+	high, isSet := memoryHigh.value(p.cgroup.Group).Get()
+	request, _ := p.entry.Allocated.Requests.Memory.Get()
+	limit, isLimited := p.entry.Allocated.Limits.Memory.Get()
+	if !isSet || !isLimited || p.pod.Spec.Resources == nil {
+		return noMemoryLimit()
+	}
+	room := kubelet.MemoryRange{Request: request, Limit: limit, PageSize: p.node.pageSize}
+	// A pod that was never resized may have started under another factor.
+	mayHaveOtherFactor := !p.node.knowsThrottling || !p.wasResized()
+	if _, fitsSomeFactor := room.FactorOf(high, usualDecimals); fitsSomeFactor && mayHaveOtherFactor {
+		return actuals.Of(high)
+	}
+	return room.High(p.node.throttling)
+}
+
+// checkMemoryHigh is for the cgroups above the pods, where kubelet sets none.
+func (n *nodeCheck) checkMemoryHigh() {
+	for _, group := range n.facts.above {
+		n.requireAtLeast(group, memoryHigh, n.facts.allocatable.Memory, "the node's allocatable is")
+	}
+	if burstable := n.qosGroup(corev1.PodQOSBurstable); burstable != nil {
+		n.requireAtLeast(*burstable, memoryHigh, n.sums.burstable.Memory, "the Burstable pods have requested")
+	}
+}

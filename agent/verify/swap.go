@@ -1,0 +1,96 @@
+package verify
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
+	"github.com/kube-actuary/actuary/agent/report"
+)
+
+// Swap is checked only on a node that has some.
+
+func (c *containerCheck) checkSwap() {
+	if c.pod.node.swap == 0 {
+		return
+	}
+	if c.isSizeInDoubt() {
+		c.markUnseen(report.MemorySwap)
+		return
+	}
+	expected := c.expectedSwap()
+	allowance, _ := expected.Get()
+	c.pod.sums.swap += allowance
+	c.listFile(swapMax, expected)
+	c.compareFile(swapMax, expected)
+}
+
+// limitedSwap returns what the swapBehavior of that name gives the container.
+func (c *containerCheck) limitedSwap() memoryValue {
+	own := c.entry.Allocated
+	if !c.hasOwnMemoryLimit() {
+		own.Limits.Memory = memoryValue{}
+	}
+	memory := kubelet.AmountsOf(c.pod.node.capacity).Memory
+	return actuals.Of(kubelet.LimitedSwap(c.pod.pod.Status.QOSClass, own, memory, c.pod.node.swap))
+}
+
+// expectedSwap accepts none at all for any container: that is kubelet's default, and its rule for critical pods.
+func (c *containerCheck) expectedSwap() memoryValue {
+	none := actuals.Of[actuals.Bytes](0)
+	if record := c.unifiedRecord(); record != nil {
+		asked := recordedIn(*record, swapMax)
+		if kubelet.IsLimit(asked) && c.pod.wasResized() {
+			return c.limitedSwap()
+		}
+		return asked
+	}
+	held := swapMax.value(*c.group)
+	switch {
+	case held == none:
+		return none
+	case held.IsUnlimited() && c.entry.Allocated.Limits.Memory.IsUnlimited():
+		// A runtime that ignores the files that kubelet sets by name, as cri-dockerd does, limits swap only with memory.
+		return memoryValue{}
+	case c.pod.node.limitsSwap:
+		return c.limitedSwap()
+	default:
+		return none
+	}
+}
+
+func (c *containerCheck) swapClues() []Clue {
+	allowance := c.limitedSwap()
+	if kubelet.IsLimit(allowance) && swapMax.holds(c.pod.node, *c.group, allowance) {
+		return []Clue{{kind: hasLimitedSwap}}
+	}
+	return nil
+}
+
+// checkSwap is for the pod's cgroup, where kubelet sets no limit. One matters only if it is below what the containers may use.
+func (p *podCheck) checkSwap() {
+	if p.node.swap == 0 {
+		return
+	}
+	var allowed actuals.Bytes
+	for _, c := range p.containers {
+		if c.group != nil && !c.isSizeInDoubt() {
+			allowance, _ := c.expectedSwap().Get()
+			allowed += allowance
+		}
+	}
+	p.listFile(swapMax, noMemoryLimit())
+	if swapMax.value(p.cgroup.Group).Less(actuals.Of(allowed)) {
+		p.compareFile(swapMax, actuals.Of(allowed))
+	}
+}
+
+func (n *nodeCheck) checkSwap() {
+	const promise = "the containers may use"
+	for _, group := range n.facts.above {
+		n.requireAtLeast(group, swapMax, n.sums.swap, promise)
+	}
+	if burstable := n.qosGroup(corev1.PodQOSBurstable); burstable != nil {
+		n.requireAtLeast(*burstable, swapMax, n.sums.swap, promise)
+	}
+}

@@ -1,0 +1,72 @@
+package verify
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
+	"github.com/kube-actuary/actuary/agent/report"
+)
+
+// checkVolumes notes each memory-backed emptyDir that has not grown with the pod. kubelet sizes one when it mounts it:
+// to the pod's memory limit, or to its sizeLimit if that is lower. The volumes are never looked at.
+// https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/volume/emptydir/empty_dir.go
+func (p *podCheck) checkVolumes() {
+	if len(p.pod.Spec.Volumes) == 0 || !p.wasResized() || !p.resize.IsSettled() {
+		return
+	}
+	first := p.firstMemoryLimit()
+	var names []string
+	for _, volume := range p.pod.Spec.Volumes {
+		if volume.EmptyDir == nil || volume.EmptyDir.Medium != corev1.StorageMediumMemory {
+			continue
+		}
+		sizeIfNew := p.entry.Allocated.Limits.Memory
+		if sizeLimit := volume.EmptyDir.SizeLimit; sizeLimit != nil && !sizeLimit.IsZero() {
+			sizeIfNew = lower(sizeIfNew, actuals.Of(actuals.FromQuantity[actuals.Bytes](*sizeLimit)))
+		}
+		if first.Less(sizeIfNew) {
+			names = append(names, volume.Name)
+		}
+	}
+	if len(names) > 0 {
+		limit := p.entry.Allocated.Limits.Memory
+		p.add(&Finding{
+			Reason: actuals.VolumeNotResized, Severity: actuals.Info, Expected: ofMemory(limit), Actual: ofMemory(first),
+			Summary: fmt.Sprintf("the pod's memory limit is now %s, but its emptyDir %s still holds only %s", limit, strings.Join(names, ", "), first),
+		})
+	}
+}
+
+// firstMemoryLimit returns the limit that the pod was created with. It is absent if nothing shows that.
+func (p *podCheck) firstMemoryLimit() memoryValue {
+	if !p.past.FirstMemoryLimit.IsAbsent() {
+		return p.past.FirstMemoryLimit
+	}
+	podLevelLimit := kubelet.PodLevel(p.pod).Limits.Memory
+	for _, c := range p.containers {
+		isFirstRun := c.creation() != nil && c.Status.RestartCount == 0
+		switch {
+		case c.Kind == report.Ephemeral:
+			// It has no part in the pod's limit.
+		case !isFirstRun:
+			return memoryValue{}
+		case inherits(c.entry.Spec.Limits.Memory, podLevelLimit):
+			return kubelet.FromRecord(*c.creation()).Limits.Memory
+		}
+	}
+	if kubelet.IsLimit(podLevelLimit) {
+		return memoryValue{}
+	}
+	return p.size((*containerCheck).atCreation).Pod.Limits.Memory
+}
+
+func (c *containerCheck) atCreation() corev1.ResourceRequirements {
+	if c.creation() == nil {
+		return c.Spec
+	}
+	return kubelet.RequirementsOf(kubelet.FromRecord(*c.creation()))
+}

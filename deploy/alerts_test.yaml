@@ -56,6 +56,7 @@ tests:
       - {series: 'actuary_resize_age_seconds{node="a", reason="ResizeFailed"}', values: 0+60x30}
       - {series: 'actuary_resize_age_seconds{node="b", reason="ResizeFailed"}', values: 0+60x30}
       - {series: 'actuary_pod_resize_age_seconds{node="a", namespace="shop", workload="web", workload_type="deployment", pod="web-2", reason="ResizeFailed"}', values: 0+60x30}
+      - {series: 'actuary_pod_findings{node="a", namespace="shop", workload="web", workload_type="deployment", pod="web-2", reason="ResizeFailed", severity="warning"}', values: 1x30}
       - {series: 'actuary_pod_resize_age_seconds{node="b", namespace="shop", workload="web", workload_type="deployment", pod="web-3", reason="ResizeFailed"}', values: 0+60x30}
     alert_rule_test:
       - alertname: ActuaryCriticalDrift
@@ -64,7 +65,7 @@ tests:
           - exp_labels: {namespace: shop, workload: web, workload_type: deployment, reason: KernelMismatch, severity: critical}
             exp_annotations:
               summary: "KernelMismatch in shop/web: a workload has a lower limit than it was promised"
-              description: "Run `kubectl actuary explain deployment/web -n shop` for the cause and the next step."
+              description: "Run `kubectl actuary explain web-0 -n shop` for the cause and the next step."
           - exp_labels: {node: b, reason: NodeCgroupMismatch, severity: critical}
             exp_annotations:
               summary: "NodeCgroupMismatch on b: a workload has a lower limit than it was promised"
@@ -75,7 +76,7 @@ tests:
           - exp_labels: {namespace: shop, workload: web, workload_type: deployment, reason: OutsidePodCgroup, severity: warning}
             exp_annotations:
               summary: "OutsidePodCgroup in shop/web: the kernel and Kubernetes disagree"
-              description: "Run `kubectl actuary explain deployment/web -n shop` for the cause and the next step."
+              description: "Run `kubectl actuary explain web-0 -n shop` for the cause and the next step."
           - exp_labels: {node: a, reason: Orphan, severity: warning}
             exp_annotations:
               summary: "Orphan on a: the kernel and Kubernetes disagree"
@@ -86,7 +87,19 @@ tests:
           - exp_labels: {namespace: shop, workload: web, workload_type: deployment, reason: ResizeFailed, severity: warning}
             exp_annotations:
               summary: ResizeFailed in shop/web for over 10 minutes
-              description: "Run `kubectl actuary explain deployment/web -n shop` for the cause and the next step."
+              description: "Run `kubectl actuary explain web-2 -n shop` for the cause and the next step."
+  - name: the command names a pod, whatever its owner is and is called
+    interval: 1m
+    input_series:
+      - {series: 'actuary_pod_findings{node="a", namespace="shop", workload="web\"; echo x #", workload_type="rollout", pod="web-0", reason="KernelMismatch", severity="critical"}', values: 1x5}
+    alert_rule_test:
+      - alertname: ActuaryCriticalDrift
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {namespace: shop, workload: 'web"; echo x #', workload_type: rollout, reason: KernelMismatch, severity: critical}
+            exp_annotations:
+              summary: 'KernelMismatch in shop/web"; echo x #: a workload has a lower limit than it was promised'
+              description: "Run `kubectl actuary explain web-0 -n shop` for the cause and the next step."
   - name: low coverage, but not on a node that is empty or blind
     interval: 1m
     input_series:

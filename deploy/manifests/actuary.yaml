@@ -4,7 +4,7 @@ apiVersion: v1
 kind: ResourceQuota
 metadata:
   namespace: "actuary"
-  name: actuary
+  name: "actuary"
   labels:
     app.kubernetes.io/instance: actuary
     app.kubernetes.io/name: actuary
@@ -13,7 +13,7 @@ spec:
   hard: {pods: 1G}
   scopeSelector:
     matchExpressions:
-      - {scopeName: PriorityClass, operator: In, values: [system-node-critical]}
+      - {scopeName: PriorityClass, operator: In, values: ["system-node-critical"]}
 
 ---
 # Source: actuary/templates/rbac.yaml
@@ -21,7 +21,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   namespace: "actuary"
-  name: actuary
+  name: "actuary"
   labels:
     app.kubernetes.io/instance: actuary
     app.kubernetes.io/name: actuary
@@ -31,7 +31,7 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: actuary
+  name: "actuary"
   labels:
     app.kubernetes.io/instance: actuary
     app.kubernetes.io/name: actuary
@@ -46,14 +46,14 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: actuary
+  name: "actuary"
   labels:
     app.kubernetes.io/instance: actuary
     app.kubernetes.io/name: actuary
     app.kubernetes.io/version: dev
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: actuary}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "actuary"}
 subjects:
-  - {kind: ServiceAccount, name: actuary, namespace: "actuary"}
+  - {kind: ServiceAccount, name: "actuary", namespace: "actuary"}
 
 ---
 # Source: actuary/templates/daemonset.yaml
@@ -61,7 +61,7 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   namespace: "actuary"
-  name: actuary
+  name: "actuary"
   labels:
     app.kubernetes.io/instance: actuary
     app.kubernetes.io/name: actuary
@@ -82,7 +82,7 @@ spec:
         app.kubernetes.io/name: actuary
         app.kubernetes.io/version: dev
     spec:
-      serviceAccountName: actuary
+      serviceAccountName: "actuary"
       terminationGracePeriodSeconds: 10
       enableServiceLinks: false
       nodeSelector:
@@ -230,7 +230,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: actuary
+  name: "actuary"
   labels:
     app.kubernetes.io/instance: actuary
     app.kubernetes.io/name: actuary
@@ -307,11 +307,11 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: actuary
+  name: "actuary"
   labels:
     app.kubernetes.io/instance: actuary
     app.kubernetes.io/name: actuary
     app.kubernetes.io/version: dev
 spec:
-  policyName: actuary
+  policyName: "actuary"
   validationActions: [Deny]

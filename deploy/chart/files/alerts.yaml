@@ -3,6 +3,9 @@
 # The first three alerts have two halves. Findings on pods are summed for each workload, so that one bad rollout is one
 # alert that can be routed by namespace. Findings that no pod's series accounts for are summed for each node: those are
 # the findings about the node itself, or all of them if the scraper has no token.
+#
+# The command in an alert names one of the workload's pods. The API server checks a pod's name, while its owner can have any
+# name, and be of a kind that the command does not know.
 groups:
   - name: actuary
     rules:
@@ -22,7 +25,10 @@ groups:
             a workload has a lower limit than it was promised
           description: &next_step >-
             {{ with $labels.node }}Run `kubectl actuary verify --node {{ . }}`{{ else -}}
-            Run `kubectl actuary explain {{ $labels.workload_type }}/{{ $labels.workload }} -n {{ $labels.namespace }}`{{ end }}
+            {{ $series := printf "actuary_pod_findings{namespace=%q, workload=%q, workload_type=%q, reason=%q}"
+            $labels.namespace $labels.workload $labels.workload_type $labels.reason -}}
+            Run `kubectl actuary {{ with query $series }}explain {{ sortByLabel "pod" . | first | label "pod" }}{{ else }}pods{{ end }}
+            -n {{ $labels.namespace }}`{{ end }}
             for the cause and the next step.
       - alert: ActuaryDrift
         expr: |-

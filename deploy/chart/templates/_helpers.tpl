@@ -1,5 +1,6 @@
 {{/*
 Every template starts with `if include "actuary.enabled" .`, and takes its names, namespace and labels from here.
+Text from a value goes through `quote` or `toJson`, unless the schema gives it a pattern that YAML cannot misread.
 
 `helm upgrade --reuse-values` renders with the values.yaml of the chart that is installed, which lacks the newer values.
 So a template must work without them: write `(.Values.networkPolicy).enabled`, and repeat a default where it is used.
@@ -39,7 +40,7 @@ namespace: {{ include "actuary.namespace" . | quote }}
 {{- end }}
 
 {{- define "actuary.clusterMetadata" -}}
-name: {{ include "actuary.fullname" . }}
+name: {{ include "actuary.fullname" . | quote }}
 labels:
   {{- include "actuary.labels" . | nindent 2 }}
 {{- end }}
@@ -79,8 +80,12 @@ app.kubernetes.io/component: {{ . }}
 {{- $hasRegistry := regexMatch "^(localhost|[^/]*[.:][^/]*)/" $name }}
 {{- if and $registry (not $hasRegistry) }}
 {{- $name = print $registry "/" $name }}
+{{- end }}
+{{- $name = print $name ":" (.Values.image.tag | default .Chart.AppVersion) }}
+{{- with .Values.image.digest }}
+{{- $name = print $name "@" . }}
 {{- end -}}
-image: "{{ $name }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
+image: {{ quote $name }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
@@ -154,12 +159,12 @@ runAsGroup: 65534
 {{- .Values.metrics.tokenSecret | default (print (include "actuary.fullname" .) "-metrics") }}
 {{- end }}
 
-{{/* The system priority classes that the chart's pods have, with commas between them. */}}
+{{/* The system priority classes that the chart's pods have, in quotes and with commas between them. */}}
 {{- define "actuary.systemClasses" -}}
 {{- $classes := list }}
 {{- range list .Values.priorityClassName (and (.Values.controller).enabled .Values.controller.priorityClassName) }}
 {{- if hasPrefix "system-" (toString .) }}
-{{- $classes = append $classes . }}
+{{- $classes = append $classes (quote .) }}
 {{- end }}
 {{- end }}
 {{- uniq $classes | join ", " }}

@@ -25,7 +25,7 @@ spec:
       terminationGracePeriodSeconds: 10
       {{- include "actuary.podSpec" . | nindent 6 }}
       {{- with $controller.priorityClassName }}
-      priorityClassName: {{ . }}
+      priorityClassName: {{ quote . }}
       {{- end }}
       {{- with $controller.tolerations }}
       tolerations: {{ toJson . }}
@@ -44,7 +44,7 @@ spec:
             {{- if dig "reserve" true $controller }}
             - {{ print "--placeholder-image=" (include "actuary.image" . | fromYaml).image | quote }}
             {{- range (include "actuary.podSpec" . | fromYaml).imagePullSecrets }}
-            - --placeholder-pull-secrets={{ .name }}
+            - {{ print "--placeholder-pull-secrets=" .name | quote }}
             {{- end }}
             {{- end }}
             {{- if include "actuary.controllerDryRun" . }}

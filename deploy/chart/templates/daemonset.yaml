@@ -45,14 +45,14 @@ spec:
       annotations:
         actuary/known-writers: {{ toJson .Values.knownWriters | sha256sum | quote }}
         {{- if include "actuary.onOpenShift" . }}
-        openshift.io/required-scc: {{ include "actuary.fullname" . }}
+        openshift.io/required-scc: {{ include "actuary.fullname" . | quote }}
         {{- end }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
       {{- end }}
     spec:
-      serviceAccountName: {{ include "actuary.fullname" . }}
+      serviceAccountName: {{ include "actuary.fullname" . | quote }}
       terminationGracePeriodSeconds: 10
       {{- if .Values.nameWriters }}
       hostPID: true
@@ -112,7 +112,7 @@ spec:
             {{- if not .Values.cri.enabled }}
             - {name: ACTUARY_NO_CRI, value: "true"}
             {{- else if .Values.cri.socket }}
-            - {name: ACTUARY_CRI_SOCKET, value: "/host{{ .Values.cri.socket }}"}
+            - {name: ACTUARY_CRI_SOCKET, value: {{ print "/host" .Values.cri.socket | quote }}}
             {{- end }}
             {{- if .Values.stateDir }}
             - {name: ACTUARY_STATE_DIR, value: /var/lib/actuary}
@@ -159,7 +159,7 @@ spec:
             - {name: cgroup, mountPath: /host/sys/fs/cgroup, readOnly: true}
             - {name: metrics-token, mountPath: /etc/actuary-metrics, readOnly: true}
             {{- range $i, $dir := $socketDirs }}
-            - {name: cri-{{ $i }}, mountPath: "/host{{ $dir }}", readOnly: true}
+            - {name: cri-{{ $i }}, mountPath: {{ print "/host" $dir | quote }}, readOnly: true}
             {{- end }}
             {{- if .Values.stateDir }}
             - {name: state, mountPath: /var/lib/actuary}
@@ -170,7 +170,7 @@ spec:
       volumes:
         - {name: cgroup, hostPath: {path: /sys/fs/cgroup, type: Directory}}
         {{- if or .Values.podMonitor.enabled .Values.metrics.tokenSecret .Values.metrics.token }}
-        - {name: metrics-token, secret: {secretName: {{ include "actuary.tokenSecret" . }}}}
+        - {name: metrics-token, secret: {secretName: {{ include "actuary.tokenSecret" . | quote }}}}
         {{- else }}
         - {name: metrics-token, emptyDir: {}}
         {{- end }}
@@ -184,6 +184,6 @@ spec:
         - {name: state, hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}}
         {{- end }}
         {{- if .Values.knownWriters }}
-        - {name: config, configMap: {name: {{ include "actuary.fullname" . }}}}
+        - {name: config, configMap: {name: {{ include "actuary.fullname" . | quote }}}}
         {{- end }}
 {{- end }}

@@ -24,7 +24,7 @@ data:
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  name: {{ include "actuary.fullname" . }}
+  name: {{ include "actuary.fullname" . | quote }}
   namespace: {{ include "actuary.namespace" . | quote }}
   labels:
     {{- include "actuary.labelsWith" (list . .Values.podMonitor.labels) | nindent 4 }}
@@ -38,7 +38,7 @@ spec:
       # The labels namespace, pod and container name the workload, not the agent.
       honorLabels: true
       authorization:
-        credentials: {name: {{ include "actuary.tokenSecret" . }}, key: token}
+        credentials: {name: {{ include "actuary.tokenSecret" . | quote }}, key: token}
       relabelings:
         - {targetLabel: job, replacement: actuary}
         - {targetLabel: node, sourceLabels: [__meta_kubernetes_pod_node_name]}
@@ -49,7 +49,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  name: {{ include "actuary.fullname" . }}
+  name: {{ include "actuary.fullname" . | quote }}
   namespace: {{ include "actuary.namespace" . | quote }}
   labels:
     {{- include "actuary.labelsWith" (list . .Values.prometheusRule.labels) | nindent 4 }}

@@ -43,7 +43,7 @@ kind: Role
 metadata:
   {{- include "actuary.componentMetadata" (list . "scc") | nindent 2 }}
 rules:
-  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [{{ $name }}], verbs: [use]}
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [{{ quote $name }}], verbs: [use]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -51,5 +51,5 @@ metadata:
   {{- include "actuary.componentMetadata" (list . "scc") | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-scc}
 subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ include "actuary.namespace" . | quote }}}
+  - {kind: ServiceAccount, name: {{ quote $name }}, namespace: {{ include "actuary.namespace" . | quote }}}
 {{- end }}

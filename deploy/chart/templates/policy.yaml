@@ -67,6 +67,6 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   {{- include "actuary.clusterMetadata" . | nindent 2 }}
 spec:
-  policyName: {{ include "actuary.fullname" . }}
+  policyName: {{ include "actuary.fullname" . | quote }}
   validationActions: [Deny]
 {{- end }}

@@ -88,7 +88,7 @@ spec:
       restartPolicy: Never
       {{- include "actuary.podSpec" . | nindent 6 }}
       {{- with .Values.priorityClassName }}
-      priorityClassName: {{ . }}
+      priorityClassName: {{ quote . }}
       {{- end }}
       tolerations: {{ toJson .Values.prune.tolerations }}
       containers:

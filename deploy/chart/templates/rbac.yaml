@@ -24,9 +24,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   {{- include "actuary.clusterMetadata" . | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "actuary.fullname" . }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "actuary.fullname" . | quote }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ include "actuary.fullname" . }}, namespace: {{ include "actuary.namespace" . | quote }}}
+  - {kind: ServiceAccount, name: {{ include "actuary.fullname" . | quote }}, namespace: {{ include "actuary.namespace" . | quote }}}
 {{- if include "actuary.holdsPod" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -40,8 +40,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   {{- include "actuary.metadata" . | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "actuary.fullname" . }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "actuary.fullname" . | quote }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ include "actuary.fullname" . }}, namespace: {{ include "actuary.namespace" . | quote }}}
+  - {kind: ServiceAccount, name: {{ include "actuary.fullname" . | quote }}, namespace: {{ include "actuary.namespace" . | quote }}}
 {{- end }}
 {{- end }}

@@ -32,7 +32,7 @@ metadata:
   {{- include "actuary.componentMetadata" (list . "test") | nindent 2 }}
   annotations: {{ toJson $hook }}
 rules:
-  - {apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ include "actuary.fullname" . }}], verbs: [get]}
+  - {apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ include "actuary.fullname" . | quote }}], verbs: [get]}
   - {apiGroups: [""], resources: [pods, events], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 ---

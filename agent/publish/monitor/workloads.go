@@ -5,8 +5,10 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/verify"
 	"github.com/kube-actuary/actuary/agent/verify/reason"
 )
@@ -48,9 +50,15 @@ func collectAlarms(g gauges, pod *verify.Pod) {
 // controller is its own workload, and so is a static pod, whose mirror is owned by the Node.
 func workloadLabels(pod *verify.Pod, why actuals.Reason) prometheus.Labels {
 	labels := prometheus.Labels{"namespace": pod.Namespace, "pod": pod.Name, "reason": string(why), "workload": pod.Name, "workload_type": "pod"}
-	if pod.Owner.Kind != "" && pod.Owner.Kind != "Node" {
+	if canExist(pod.Owner) && pod.Owner.Kind != "Node" {
 		labels["workload"] = pod.Owner.Name
 		labels["workload_type"] = strings.ToLower(pod.Owner.Kind)
 	}
 	return labels
+}
+
+// canExist reports whether an object can have the owner's kind and name. The API server takes any text in an owner
+// reference, and these labels reach pagers and dashboards.
+func canExist(owner report.Owner) bool {
+	return len(validation.IsDNS1035Label(strings.ToLower(owner.Kind))) == 0 && len(validation.IsDNS1123Subdomain(owner.Name)) == 0
 }

@@ -27,6 +27,32 @@ func TestAWriterCoversOnlyItsFieldsAndPods(t *testing.T) {
 	}
 }
 
+func TestTheNodeAndThePodsAreDeclaredApart(t *testing.T) {
+	known, err := writers.Parse([]byte(`[
+		{name: tuner, fields: [memory.limit], node: true},
+		{name: teams, fields: [cgroup], namespaces: ["team-*"]},
+		{name: all, fields: [cpuset], namespaces: ["*"]}]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	in := func(namespace string) *corev1.Pod {
+		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}}
+	}
+	for _, c := range []struct {
+		pod   *corev1.Pod
+		field report.Field
+		want  string
+	}{
+		{nil, report.MemoryLimit, "tuner"}, {in("shop"), report.MemoryLimit, ""},
+		{in("team-a"), "cgroup", "teams"}, {in("shop"), "cgroup", ""},
+		{in("shop"), report.CPUSet, "all"}, {nil, report.CPUSet, ""},
+	} {
+		if got := known.Of(c.pod, c.field); got != c.want {
+			t.Errorf("%s of %v gives %q, want %q", c.field, c.pod, got, c.want)
+		}
+	}
+}
+
 func TestAFileAsPeopleSaveItIsRead(t *testing.T) {
 	for _, text := range []string{
 		"---\n- name: a\n  fields: [cpuset]\n  selector: '!tier'\n---\n",
@@ -40,15 +66,25 @@ func TestAFileAsPeopleSaveItIsRead(t *testing.T) {
 
 func TestMistakesAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		`[{name: a, fields: [cpuset], namespace: batch}]`:                   "field namespace not found",
+		`[{name: a, fields: [cpuset], namespace: batch}]`:                   "namespace: no such key",
 		"- name: a\n  fields: [cpuset]\n  selector: !tier":                  "YAML takes !tier for a tag",
 		"- name: a\n  fields: [cpuset]\n  selector:":                        "selector: it is empty",
 		"- name: a\n  fields: [cpuset]\n  namespaces:":                      "namespaces: it is empty",
 		`[{name: a, fields: [cpuset], namespaces: []}]`:                     "namespaces: it is empty",
 		"- {name: a, fields: [cpuset]}\n---\n- {name: b, fields: [cpuset]}": "line 2 starts a second YAML document",
-		`[{name: a, fields: [cpu]}]`:                                        `entry 1: "cpu" is not one of the fields`,
-		`[{name: a}]`:                                                       "needs a name and fields",
-		`[{name: a, fields: [cpuset], selector: "a in"}]`:                   "selector: ",
+		`[{name: a, fields: [cpu]}]`:                                        `entry 1, at line 1: fields: "cpu" is not one of`,
+		`[{name: a, fields: cpuset}]`:                                       "fields: it must be a list",
+		`[{name: a, fields: [hugepages-2MB]}]`:                              `"hugepages-2MB" is not one of`,
+		`[{name: a, fields: [cpuset], namespaces: batch}]`:                  "namespaces: it must be a list",
+		`[{name: a, fields: [cpuset], namespaces: ["a,b"]}]`:                "can match no namespace",
+		`[{name: a, fields: [cpuset], namespaces: ["team-.*"]}]`:            "can match no namespace",
+		`[{name: a, fields: [cpuset], selector: {matchLabels: {}}}]`:        "selector: it must be text",
+		`[{name: a, fields: [cpuset], node: true, selector: a=b}]`:          "covers no pod",
+		`[{name: a, name: b, fields: [cpuset]}]`:                            "each of them once",
+		`[koordinator]`:                                                     "it must have keys",
+		`knownWriters: [{name: a, fields: [cpuset]}]`:                       "must be a list",
+		`[{name: a}]`: "needs a name and fields",
+		`[{name: a, fields: [cpuset], selector: "a in"}]`: "selector: ",
 	} {
 		if _, err := writers.Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %q", text, err, want)

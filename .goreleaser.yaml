@@ -19,15 +19,23 @@ builds:
     flags: [-trimpath]
     mod_timestamp: "{{ .Env.COMMIT_SECONDS }}"
     tags: [grpcnotrace]
-    ldflags: ["-s -w -X github.com/kube-actuary/actuary/cmd/internal/cli.release={{ .Version }}"]
+    ldflags: ["-s -w -X github.com/kube-actuary/actuary/cmd/internal/program.release={{ .Version }}"]
   - {<<: *program, id: linux-arm64, targets: [linux_arm64], skip: '{{ not (contains .Env.PLATFORMS "linux-arm64") }}'}
   - {<<: *program, id: darwin-amd64, targets: [darwin_amd64], skip: '{{ not (contains .Env.PLATFORMS "darwin-amd64") }}'}
   - {<<: *program, id: darwin-arm64, targets: [darwin_arm64], skip: '{{ not (contains .Env.PLATFORMS "darwin-arm64") }}'}
   - {<<: *program, id: windows-amd64, targets: [windows_amd64], skip: '{{ not (contains .Env.PLATFORMS "windows-amd64") }}'}
+  # The agent is only in the image.
+  - &agent
+    <<: *program
+    id: agent-linux-amd64
+    main: ./cmd/actuary-agent
+    binary: actuary-agent
+  - {<<: *agent, id: agent-linux-arm64, targets: [linux_arm64], skip: '{{ not (contains .Env.PLATFORMS "linux-arm64") }}'}
 
 # Owners, modes and times are fixed, so that the same commit gives the same bytes.
 archives:
   - name_template: "actuary-{{ .Version }}-{{ .Os }}-{{ .Arch }}"
+    ids: [linux-amd64, linux-arm64, darwin-amd64, darwin-arm64, windows-amd64]
     formats: [tar.gz]
     builds_info: {owner: root, group: root, mode: 0755}
     files:

@@ -8,9 +8,9 @@ COPY . .
 ARG TARGETARCH
 ARG VERSION=dev
 RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath -tags grpcnotrace \
-    -ldflags "-s -w -X github.com/kube-actuary/actuary/cmd/internal/cli.release=$VERSION" -o /actuary ./cmd/actuary
+    -ldflags "-s -w -X github.com/kube-actuary/actuary/cmd/internal/program.release=$VERSION" -o /out/ ./cmd/actuary ./cmd/actuary-agent
 
 FROM scratch
-COPY --from=build /actuary /usr/local/bin/actuary
+COPY --from=build /out/ /usr/local/bin/
 ENV PATH=/usr/local/bin
 ENTRYPOINT ["/usr/local/bin/actuary"]

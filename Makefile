@@ -26,7 +26,7 @@ BUILDER ?= $(shell for tool in docker podman buildah; do $$tool info >/dev/null 
 KIND ?= $(if $(filter 2,$(shell docker info --format '{{.CgroupVersion}}' 2>/dev/null)),stock,emulated)
 
 # grpcnotrace drops a debug page whose templates keep the linker from removing unused methods: 5 MB.
-BUILD = go build -tags grpcnotrace -ldflags '-s -w -X github.com/kube-actuary/actuary/cmd/internal/cli.release=$(VERSION)'
+BUILD = go build -tags grpcnotrace -ldflags '-s -w -X github.com/kube-actuary/actuary/cmd/internal/program.release=$(VERSION)'
 TOOL := go -C test run ./cmd/tool
 E2E = bin/e2e.test -test.v -test.timeout=3h $(E2E_FLAGS)
 
@@ -35,8 +35,8 @@ help: ## List the targets
 	@grep -h '^[a-z].*## ' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | expand -t 18
 
 .PHONY: build
-build: ## Build bin/actuary
-	$(BUILD) -o bin/actuary ./cmd/actuary
+build: ## Build bin/actuary and bin/actuary-agent
+	$(BUILD) -o bin/ ./cmd/actuary ./cmd/actuary-agent
 
 .PHONY: demo
 demo: build ## Verify the built-in recording of a broken node
@@ -83,12 +83,13 @@ image: ## Build IMAGE from the Dockerfile, with docker, podman or buildah
 	$(or $(BUILDER),$(error found no working docker, podman or buildah; `make image-archive` needs none)) \
 		build --build-arg VERSION=$(VERSION) $(BUILD_FLAGS) --tag $(IMAGE) .
 image-archive: bin/linux-$(ARCH)/actuary ## Build the same image as bin/actuary.tar, with no daemon
-	go -C test run ./cmd/image save ../bin/actuary.tar $(IMAGE) ../$<
+	go -C test run ./cmd/image save ../bin/actuary.tar $(IMAGE) ../$< ../$<-agent
 push: bin/linux-amd64/actuary bin/linux-arm64/actuary ## Publish IMAGE for amd64 and arm64, with no daemon
-	go -C test run ./cmd/image push $(IMAGE) amd64=../bin/linux-amd64/actuary arm64=../bin/linux-arm64/actuary
+	go -C test run ./cmd/image push $(IMAGE) $(foreach arch,amd64 arm64,$(arch)=../bin/linux-$(arch)/actuary,../bin/linux-$(arch)/actuary-agent)
 
+# It also makes actuary-agent.
 bin/%/actuary: FORCE
-	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) $(BUILD) -o $(@D)/ ./cmd/actuary
+	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) $(BUILD) -o $(@D)/ ./cmd/actuary ./cmd/actuary-agent
 FORCE:
 
 include deploy/release.mk
@@ -113,7 +114,6 @@ e2e-suite: build image-archive testnode $(if $(filter smoke,$(MAKECMDGOALS)),,bi
 	go -C test test -c -tags e2e -o ../bin/e2e.test ./e2e
 
 # The chart and the image of the last release, for the upgrade test.
-bin/released/actuary.tar: override VERSION = $(LAST_RELEASE)
 bin/released/actuary.tar:
 	rm -rf $(@D) && mkdir -p $(@D)/source && git archive $(LAST_RELEASE) | tar -x -C $(@D)/source
 	cd $(@D)/source && $(BUILD) -buildvcs=false -o ../actuary ./cmd/actuary

@@ -49,10 +49,11 @@ type daemon struct {
 
 // Run checks a node and publishes the result on its Node object, until ctx ends. It returns an error only if
 // it cannot start: later faults make the state Unknown, and it recovers from them by itself.
-func Run(ctx context.Context, node Node, options Options) error {
+func Run(ctx context.Context, options Options) error {
+	node := options.Node
 	runtime := node.runtime()
 	defer runtime.Close()
-	d, err := newDaemon(node, options, runtime)
+	d, err := newDaemon(options, runtime)
 	if err != nil {
 		return err
 	}
@@ -83,11 +84,11 @@ func Run(ctx context.Context, node Node, options Options) error {
 	return parts.Wait()
 }
 
-func newDaemon(node Node, options Options, runtime *observe.Runtime) (*daemon, error) {
-	holdConfig, holdErr := options.holdConfig()
+func newDaemon(options Options, runtime *observe.Runtime) (*daemon, error) {
+	node := options.Node
 	known, writersErr := loadKnownWriters(node.KnownWriters)
 	client, clientErr := node.client()
-	if err := cmp.Or(options.validate(node), holdErr, writersErr, clientErr); err != nil {
+	if err := cmp.Or(options.validate(), writersErr, clientErr); err != nil {
 		return nil, err
 	}
 	log := options.log()
@@ -117,7 +118,7 @@ func newDaemon(node Node, options Options, runtime *observe.Runtime) (*daemon, e
 		d.recorder = events.NewRecorder(client, node.Name, log)
 	}
 	if options.Publish || len(options.Hold.Against) > 0 {
-		d.holder = hold.New(holdConfig, client, d.state, d.recorder, log)
+		d.holder = hold.New(options.holdConfig(), client, d.state, d.recorder, log)
 	}
 	if options.Reassert {
 		d.repairer = &reassert.Auto{Runtime: runtime, DryRun: options.DryRun, Announce: d.announce, Reread: d.checker.RereadSoon}
@@ -140,7 +141,7 @@ func (d *daemon) Deliver(ctx context.Context, r *verify.Report, changes track.Ch
 	// The hold comes before the annotation. It races the autoscaler, and it is written only if the Node has not changed since it was read.
 	var status hold.Status
 	if d.holder != nil {
-		status = d.holder.Update(ctx, r, d.watch.Pod(d.options.Hold.Pod))
+		status = d.holder.Update(ctx, r, d.watch.Pod(d.options.Hold.Self))
 		d.state.Save(false)
 	}
 	if d.publisher != nil {

@@ -28,7 +28,7 @@ dist-archives:
 
 # syft writes the present time and a random namespace into each document, so sed replaces both.
 dist-sboms: dist-archives
-	syft=$$($(TOOL) syft); for platform in $(PLATFORMS); do \
+	syft=$$($(TOOL) syft); for platform in $(PLATFORMS) $(IMAGE_ARCHS:%=agent-linux-%); do \
 		SYFT_CHECK_FOR_APP_UPDATE=false SYFT_FORMAT_PRETTY=true "$$syft" scan --quiet --output spdx-json \
 			--source-name actuary-$$platform --source-version $(VERSION) file:$$(echo $(WORK)/$${platform}_*/actuary*) | \
 		sed -e 's|"created": "[^"]*"|"created": "$(COMMIT_TIME)"|' \
@@ -38,7 +38,7 @@ dist-sboms: dist-archives
 
 dist-image: dist-archives
 	go -C test run ./cmd/image layout ../$(WORK)/image $(VERSION) $(SOURCE_URL) \
-		$(foreach arch,$(IMAGE_ARCHS),$(arch)=../$$(echo $(WORK)/linux-$(arch)_*/actuary))
+		$(foreach arch,$(IMAGE_ARCHS),$(arch)=../$$(echo $(WORK)/linux-$(arch)_*/actuary),../$$(echo $(WORK)/agent-linux-$(arch)_*/actuary-agent))
 	tar --create --file $(RELEASE)-image.tar --directory $(WORK)/image --format=ustar --sort=name \
 		--mtime=$(COMMIT_TIME) --owner=0 --group=0 --numeric-owner --mode=a-x,a=rX,u+w blobs index.json oci-layout
 

@@ -107,8 +107,8 @@ spec:
         - name: agent
           image: "actuary:dev"
           imagePullPolicy: IfNotPresent
+          command: [/usr/local/bin/actuary-agent]
           args:
-            - agent
             - --interval=10s
             - --resync=5m
             - --watch-cgroups=true
@@ -124,7 +124,7 @@ spec:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             # Go would otherwise size its caches and threads by the node's CPUs. A second thread only spins, for a fifth more CPU.
             - {name: GOMAXPROCS, value: "1"}
-            # The agent keeps to half of it, and a command beside it to a quarter.
+            # The agent keeps to three quarters of it.
             - {name: ACTUARY_MEMORY_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}}
             - {name: ACTUARY_STATE_DIR, value: /var/lib/actuary}
           ports:

@@ -72,7 +72,7 @@ func BenchmarkBesideCAdvisor(b *testing.B) {
 	}
 
 	const settle, span = time.Minute, 5 * time.Minute
-	agent, err := process.Start(exec.CommandContext(b.Context(), *program, "agent", "--node", node.Name, "--kubeconfig", *kubeconfig,
+	agent, err := process.Start(exec.CommandContext(b.Context(), *program, "--node", node.Name, "--kubeconfig", *kubeconfig,
 		"--host-root", node.Root, "--cgroup-root", mount), filepath.Join(b.TempDir(), "agent.log"))
 	must(b, err)
 	time.Sleep(settle)

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -79,9 +78,9 @@ func BenchmarkLimitFinishedPods(b *testing.B) {
 	n.reportPeak(running[:driftingPods])
 }
 
-// reportPeak has the agent find some pods drifting, runs `explain` beside it, and reports the most that their cgroup was charged.
+// reportPeak has the agent find some pods drifting, and reports the most that its cgroup was charged.
 func (n limitedNode) reportPeak(drifting []*corev1.Pod) {
-	agent, err := process.Start(n.command("agent"), filepath.Join(n.TempDir(), "agent.log"))
+	agent, err := process.Start(n.command(), filepath.Join(n.TempDir(), "agent.log"))
 	must(n.B, err)
 	defer agent.Stop()
 	n.awaitState(actuals.OK, agent)
@@ -89,10 +88,6 @@ func (n limitedNode) reportPeak(drifting []*corev1.Pod) {
 		must(n.B, n.node.SetMemory(pod, 32*mi))
 	}
 	n.awaitState(actuals.Drift, agent)
-	explained, err := n.command("explain", drifting[0].Name, "--namespace", drifting[0].Namespace).CombinedOutput()
-	if !strings.Contains(string(explained), string(actuals.KernelMismatch)) {
-		n.Fatalf("explain ended with %v, and says:\n%s", err, explained)
-	}
 	must(n.B, agent.Alive())
 
 	text, err := os.ReadFile(filepath.Join(n.cgroup.Name(), "memory.peak"))
@@ -104,9 +99,9 @@ func (n limitedNode) reportPeak(drifting []*corev1.Pod) {
 	n.ReportMetric(agent.PID().MiB("VmHWM"), "agent-MiB")
 }
 
-// command runs in the limited cgroup, with the chart's environment.
-func (n limitedNode) command(args ...string) *exec.Cmd {
-	args = append(args, "--node", n.node.Name, "--kubeconfig", *kubeconfig, "--host-root", n.node.Root)
+// command runs the agent in the limited cgroup, with the chart's environment.
+func (n limitedNode) command() *exec.Cmd {
+	args := []string{"--node", n.node.Name, "--kubeconfig", *kubeconfig, "--host-root", n.node.Root}
 	cmd := exec.CommandContext(n.Context(), *program, args...)
 	cmd.Env = []string{"GOMAXPROCS=1", fmt.Sprint("ACTUARY_MEMORY_LIMIT=", chartLimit)}
 	cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(n.cgroup.Fd())}

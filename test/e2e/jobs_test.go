@@ -88,7 +88,7 @@ func TestReassert(t *testing.T) {
 	s.awaitState(actuals.OK)
 
 	edit()
-	s.sh("systemd-run --unit actuary-reassert --collect actuary agent --reassert --publish=false --events=false --kubeconfig /etc/kubernetes/kubelet.conf")
+	s.sh("systemd-run --unit actuary-reassert --collect actuary-agent --reassert --publish=false --events=false --kubeconfig /etc/kubernetes/kubelet.conf")
 	defer s.sh("systemctl stop actuary-reassert")
 	s.awaitState(actuals.OK)
 	if s.kernel().effective(id) != right || s.containerID("edited") != id {

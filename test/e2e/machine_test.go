@@ -40,7 +40,7 @@ func TestWatches(t *testing.T) {
 	awaitWatches := func(want string) {
 		t.Helper()
 		s.await("the agent to have "+want+" watches", func(ctx context.Context) error {
-			_, err := cluster.Run(ctx, nil, `set -x; pid=$(pgrep --newest --full '^/usr/local/bin/actuary agent')
+			_, err := cluster.Run(ctx, nil, `set -x; pid=$(pgrep --newest --full '^(/usr/local/bin/)?actuary-agent --')
 				test "$(cat /proc/$pid/fdinfo/* | grep -c '^inotify wd')" = `+want)
 			return err
 		})

@@ -107,8 +107,8 @@ func (s *suite) setUp(ctx context.Context) error {
 	if err := s.install(ctx); err != nil {
 		return err
 	}
-	// The program for running on the node itself is the very one that the image has.
-	_, err := s.Run(ctx, nil, `cp --remove-destination "/proc/$(pgrep --newest --full '^/usr/local/bin/actuary agent')/exe" /usr/local/bin/actuary`)
+	// The programs for running on the node itself are the very ones that the image has.
+	_, err := s.Run(ctx, nil, `cp --remove-destination "/proc/$(pgrep --newest --full '^(/usr/local/bin/)?actuary-agent --')"/root/usr/local/bin/actuary* /usr/local/bin/`)
 	log.Printf("%s is installed", image.Agent)
 	return err
 }

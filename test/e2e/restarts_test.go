@@ -18,7 +18,7 @@ func TestRestarts(t *testing.T) {
 	for i, restart := range []string{
 		"systemctl restart kubelet",
 		"systemctl restart containerd",
-		"pkill -KILL --full '^/usr/local/bin/actuary agent'",
+		"pkill -KILL --full '^(/usr/local/bin/)?actuary-agent --'",
 	} {
 		release := s.breakUpdates("resizing", stallUpdates)
 		size := fixture.Size(fmt.Sprintf("%dm/%dm 32Mi/%dMi", 100+50*i, 600+100*i, 160+32*i))

@@ -115,11 +115,11 @@ func (f *fleet) restart(m *member) {
 	// One user may have only 128 inotify instances, so these agents poll.
 	options.WatchCgroups = false
 	options.Log = slog.New(slog.DiscardHandler)
-	node := agent.Node{Name: m.node.Name, HostRoot: m.node.Root, API: func() (*rest.Config, error) { return config, nil }}
+	options.Node = agent.Node{Name: m.node.Name, HostRoot: m.node.Root, API: func() (*rest.Config, error) { return config, nil }}
 	ctx, cancel := context.WithCancel(f.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
-		if err := agent.Run(ctx, node, options); err != nil {
+		if err := agent.Run(ctx, options); err != nil {
 			f.Error(err)
 		}
 	})

@@ -26,8 +26,8 @@ const agentNamespace = "actuary"
 var (
 	plane    controlplane.ControlPlane
 	checkout string
-	// program is built with the race detector if the tests are.
-	program string
+	// The two programs are built with the race detector if the tests are.
+	program, agentProgram string
 	// schema is what each annotation is checked against.
 	schema *jsonschema.Schema
 )
@@ -59,12 +59,8 @@ func run(m *testing.M) error {
 		return err
 	}
 	program = filepath.Join(dir, "actuary")
-	if hasRaceDetector() {
-		err = process.Run(ctx, "go", "-C", checkout, "build", "-race", "-o", program, "./cmd/actuary")
-	} else {
-		err = tools.Build(ctx, "cmd/actuary", program)
-	}
-	if err != nil {
+	agentProgram = filepath.Join(dir, "actuary-agent")
+	if err := errors.Join(build(ctx, program), build(ctx, agentProgram)); err != nil {
 		return err
 	}
 	defer plane.Stop()
@@ -76,6 +72,15 @@ func run(m *testing.M) error {
 	}
 	m.Run()
 	return nil
+}
+
+// build makes the program in cmd that has the file's name.
+func build(ctx context.Context, file string) error {
+	pkg := "./cmd/" + filepath.Base(file)
+	if hasRaceDetector() {
+		return process.Run(ctx, "go", "-C", checkout, "build", "-race", "-o", file, pkg)
+	}
+	return tools.Build(ctx, pkg, file)
 }
 
 func hasRaceDetector() bool {

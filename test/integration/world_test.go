@@ -117,7 +117,9 @@ func (w *world) run(name string, size fixture.Size, edits ...func(*corev1.Pod)) 
 	return pod
 }
 
-func (w *world) command(args ...string) *exec.Cmd {
+func (w *world) command(args ...string) *exec.Cmd { return w.commandOf(program, args...) }
+
+func (w *world) commandOf(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(context.WithoutCancel(w.Context()), program, args...)
 	cmd.Env = []string{
 		"GORACE=atexit_sleep_ms=0 halt_on_error=1", "KUBECONFIG=" + w.kubeconfig,
@@ -137,8 +139,8 @@ func (w *world) cli(args ...string) (string, int) {
 // startAgent starts the daemon. When the test ends it must stop cleanly, and have logged no secret.
 func (w *world) startAgent(args ...string) *process.Daemon {
 	w.Helper()
-	args = append([]string{"agent", "--host-root", w.node.Root, "--interval", "1s"}, args...)
-	daemon, err := process.Start(w.command(args...), filepath.Join(w.TempDir(), "agent.log"))
+	args = append([]string{"--host-root", w.node.Root, "--interval", "1s"}, args...)
+	daemon, err := process.Start(w.commandOf(agentProgram, args...), filepath.Join(w.TempDir(), "agent.log"))
 	w.must(err)
 	w.Cleanup(func() {
 		if status := daemon.Signal(syscall.SIGTERM); status > 0 || w.Failed() || strings.Contains(daemon.Log(), secret) {

@@ -37,7 +37,7 @@ const (
 	patience = 8 * time.Minute
 )
 
-var program = flag.String("actuary", "bin/actuary", "the program to run as the agent and the controller")
+var program = flag.String("actuary", "bin/actuary", "the program to run as the controller; actuary-agent is beside it")
 
 //go:embed cluster.yaml
 var clusterYAML string

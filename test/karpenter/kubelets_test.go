@@ -151,7 +151,7 @@ func (k *kubelets) startAgent(ctx context.Context, node *fakenode.Node, pod *cor
 	if err := errors.Join(err, os.WriteFile(kubeconfig, []byte(controlplane.Kubeconfig(k.plane.Admin, token)), 0o600)); err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, *program, append([]string{"agent", "--kubeconfig", kubeconfig, "--node", node.Name, "--host-root", node.Root}, k.agentArgs...)...)
+	cmd := exec.CommandContext(ctx, *program+"-agent", append([]string{"--kubeconfig", kubeconfig, "--node", node.Name, "--host-root", node.Root}, k.agentArgs...)...)
 	cmd.Env = []string{"POD_NAMESPACE=" + pod.Namespace, "POD_NAME=" + pod.Name}
 	k.agents[node.Name], err = process.Start(cmd, filepath.Join(k.dir, node.Name+".log"))
 	return err

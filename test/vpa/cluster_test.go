@@ -20,7 +20,7 @@ import (
 	"github.com/kube-actuary/actuary/test/internal/tools"
 )
 
-var program = flag.String("actuary", "bin/actuary", "the program to run as the agent and the controller")
+var program = flag.String("actuary", "bin/actuary", "the program to run as the controller; actuary-agent is beside it")
 
 func must(t *testing.T, err error) {
 	t.Helper()

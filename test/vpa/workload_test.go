@@ -144,7 +144,7 @@ func (w *workload) shrinkByHand(pod *corev1.Pod) {
 // startAgent returns once the agent has seen the pod.
 func (w *workload) startAgent(args ...string) {
 	w.Helper()
-	daemon(w.T, *program, append([]string{"agent", "--kubeconfig", w.plane.Kubeconfig, "--node", w.node.Name, "--host-root", w.node.Root}, args...)...)
+	daemon(w.T, *program+"-agent", append([]string{"--kubeconfig", w.plane.Kubeconfig, "--node", w.node.Name, "--host-root", w.node.Root}, args...)...)
 	w.published()
 }
 

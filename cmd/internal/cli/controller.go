@@ -1,13 +1,13 @@
 package cli
 
 import (
-	"log/slog"
 	"os"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kube-actuary/actuary/agent"
+	"github.com/kube-actuary/actuary/cmd/internal/program"
 )
 
 // controllerGCPercent trades CPU for memory, as nearly all of the heap is the picture of the cluster, which stays.
@@ -33,7 +33,7 @@ With --placeholder-image, it binds a placeholder pod to each node where the kern
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(controllerGCPercent)
 			}
-			options.Log = slog.New(slog.NewJSONHandler(escaping{a.stderr}, nil))
+			options.Log = program.Log(a.stderr)
 			return agent.RunController(cmd.Context(), api, options)
 		},
 	}

@@ -10,12 +10,12 @@ import (
 	"iter"
 	"slices"
 	"unicode"
-	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/cmd/internal/program"
 	"github.com/kube-actuary/actuary/cmd/internal/workload"
 )
 
@@ -90,7 +90,7 @@ func marshal[T any](as format, value T) ([]byte, error) {
 	if err := encoder.Encode(value); err != nil {
 		return nil, err
 	}
-	data := escapeControls(text.Bytes())
+	data := program.EscapeControls(text.Bytes())
 	if as == yamlFormat {
 		var err error
 		if data, err = yaml.JSONToYAML(data); err != nil {
@@ -105,27 +105,6 @@ func marshal[T any](as format, value T) ([]byte, error) {
 		}, data)
 	}
 	return data, nil
-}
-
-// escapeControls escapes what JSON allows bare and a terminal acts on, such as the C1 controls.
-func escapeControls(data []byte) []byte {
-	escaped := make([]byte, 0, len(data))
-	for _, r := range string(data) {
-		if r == '\n' || unicode.IsGraphic(r) || utf16.RuneLen(r) > 1 {
-			escaped = append(escaped, string(r)...)
-		} else {
-			escaped = fmt.Appendf(escaped, `\u%04x`, r)
-		}
-	}
-	return escaped
-}
-
-// escaping passes on JSON, a whole value at a time, through escapeControls.
-type escaping struct{ out io.Writer }
-
-func (e escaping) Write(data []byte) (int, error) {
-	_, err := e.out.Write(escapeControls(data))
-	return len(data), err
 }
 
 // encodeResult writes the verdict on some pods, as one object whose last field lists them.

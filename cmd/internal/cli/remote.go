@@ -12,6 +12,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cmd/internal/cluster"
+	"github.com/kube-actuary/actuary/cmd/internal/program"
 )
 
 // remoteFlags chooses between this machine and an agent in the cluster.
@@ -39,7 +40,7 @@ func (a *app) cluster(agentNamespace string) (*cluster.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.UserAgent = "kubectl-actuary/" + version()
+	config.UserAgent = "kubectl-actuary/" + program.Version()
 	return cluster.New(config, agentNamespace)
 }
 

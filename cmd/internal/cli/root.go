@@ -13,6 +13,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/cmd/internal/credentials"
+	"github.com/kube-actuary/actuary/cmd/internal/daemon"
 	"github.com/kube-actuary/actuary/cmd/internal/render"
 )
 
@@ -66,9 +67,8 @@ func (a *app) root() *cobra.Command {
   kubectl actuary explain deploy/web    # if it does not, see why
   kubectl actuary nodes                 # the whole cluster
   sudo actuary verify                   # check this node`,
-		PersistentPreRunE: limitMemory,
-		SilenceErrors:     true,
-		SilenceUsage:      true,
+		SilenceErrors: true,
+		SilenceUsage:  true,
 	}
 	if a.isPlugin {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl actuary"}
@@ -83,7 +83,7 @@ func (a *app) root() *cobra.Command {
 	flags.StringVar(&a.credentials.Kubeconfig, "kubeconfig", "", "the kubeconfig to use (default: as kubectl; on a node, also kubelet's)")
 	flags.StringVar(&a.credentials.Context, "context", "", "the kubeconfig context to use")
 	root.AddCommand(a.verifyCommand(), a.explainCommand(), a.snapshotCommand(), a.nodesCommand(), a.podsCommand(), a.waitCommand(),
-		a.agentCommand(), a.controllerCommand(), a.placeholderCommand(),
+		daemon.Command("agent"), a.controllerCommand(), a.placeholderCommand(),
 		a.reassertCommand(), a.pruneCommand(), a.healthCommand(), a.versionCommand())
 	return root
 }

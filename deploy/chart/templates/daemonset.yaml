@@ -66,8 +66,8 @@ spec:
       containers:
         - name: agent
           {{- include "actuary.image" . | nindent 10 }}
+          command: [/usr/local/bin/actuary-agent]
           args:
-            - agent
             - --interval={{ .Values.interval }}
             - --resync={{ .Values.resync }}
             - --watch-cgroups={{ .Values.watchCgroups }}
@@ -107,7 +107,7 @@ spec:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             # Go would otherwise size its caches and threads by the node's CPUs. A second thread only spins, for a fifth more CPU.
             - {name: GOMAXPROCS, value: "1"}
-            # The agent keeps to half of it, and a command beside it to a quarter.
+            # The agent keeps to three quarters of it.
             - {name: ACTUARY_MEMORY_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}}
             {{- if not .Values.cri.enabled }}
             - {name: ACTUARY_NO_CRI, value: "true"}

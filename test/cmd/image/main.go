@@ -1,15 +1,16 @@
 // Command image builds container images with no daemon. For the agent they match what the Dockerfile builds.
 //
-//	image save FILE TAG PROGRAM                       writes an archive for `docker load` or `ctr images import`
+//	image save FILE TAG PROGRAM...                    writes an archive for `docker load` or `ctr images import`
 //	image layout DIR VERSION SOURCE ARCH=PROGRAM...   writes a release's image for several architectures, as an OCI layout
 //	image push TAG ARCH=PROGRAM...                    publishes an image for several architectures, with Docker's credentials
+//
+// After ARCH= there may be several programs, with commas between them. An image runs its first program.
 package main
 
 import (
 	"errors"
 	"log"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -23,14 +24,14 @@ import (
 	"github.com/kube-actuary/actuary/test/internal/image"
 )
 
-const usage = "usage: image save FILE TAG PROGRAM | image layout DIR VERSION SOURCE ARCH=PROGRAM [ARCH=PROGRAM] | image push TAG ARCH=PROGRAM [ARCH=PROGRAM]"
+const usage = "usage: image save FILE TAG PROGRAM... | image layout DIR VERSION SOURCE ARCH=PROGRAM [ARCH=PROGRAM] | image push TAG ARCH=PROGRAM [ARCH=PROGRAM]"
 
 func main() {
 	log.SetFlags(0)
 	var err error
 	switch args := os.Args[1:]; {
-	case len(args) == 4 && args[0] == "save":
-		err = image.Save(args[1], args[2], args[3], filepath.Base(args[3]))
+	case len(args) >= 4 && args[0] == "save":
+		err = image.Save(args[1], args[2], args[3:]...)
 	case len(args) >= 5 && args[0] == "layout":
 		err = writeLayout(args[1], args[2], args[3], args[4:])
 	case len(args) >= 3 && args[0] == "push":
@@ -76,8 +77,8 @@ func push(tag string, programs []string) error {
 func indexOf(programs []string, labels map[string]string) (v1.ImageIndex, error) {
 	var index v1.ImageIndex = empty.Index
 	for _, pair := range programs {
-		arch, program, _ := strings.Cut(pair, "=")
-		img, err := image.Of(program, filepath.Base(program), arch, image.Compressed)
+		arch, list, _ := strings.Cut(pair, "=")
+		img, err := image.Of(arch, image.Compressed, strings.Split(list, ",")...)
 		if err != nil {
 			return nil, err
 		}

@@ -1,4 +1,4 @@
-// Package image makes container images of one static program, with no daemon and no registry.
+// Package image makes container images of static programs, with no daemon and no registry.
 package image
 
 import (
@@ -29,7 +29,7 @@ const (
 	Workload = "actuary.test/workload:1"
 )
 
-// binDir is where the Dockerfile puts the program too.
+// binDir is where the Dockerfile puts the programs too.
 const binDir = "/usr/local/bin"
 
 // Packing is how an image's layer is stored.
@@ -41,24 +41,13 @@ const (
 	Compressed Packing = true
 )
 
-// Of returns an image that runs the program at a path, under the name command.
-func Of(program, command, arch string, packing Packing) (v1.Image, error) {
-	content, err := os.ReadFile(program)
+// Of returns an image with the programs at some paths. It runs the first.
+func Of(arch string, packing Packing, programs ...string) (v1.Image, error) {
+	layer, err := layerOf(programs)
 	if err != nil {
 		return nil, err
 	}
-	entrypoint := path.Join(binDir, command)
-	var layer bytes.Buffer
-	archive := tar.NewWriter(&layer)
-	if err := archive.WriteHeader(&tar.Header{Name: entrypoint[1:], Mode: 0o755, Size: int64(len(content))}); err != nil {
-		return nil, err
-	}
-	if _, err := archive.Write(content); err != nil {
-		return nil, err
-	}
-	if err := archive.Close(); err != nil {
-		return nil, err
-	}
+	entrypoint := path.Join(binDir, filepath.Base(programs[0]))
 	base, err := mutate.ConfigFile(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON), &v1.ConfigFile{
 		OS: "linux", Architecture: arch, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{Entrypoint: []string{entrypoint}, Env: []string{"PATH=" + binDir}},
@@ -66,7 +55,7 @@ func Of(program, command, arch string, packing Packing) (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	packed := static.NewLayer(layer.Bytes(), types.OCIUncompressedLayer)
+	packed := static.NewLayer(layer, types.OCIUncompressedLayer)
 	if packing == Compressed {
 		if packed, err = tarball.LayerFromOpener(packed.Uncompressed, tarball.WithMediaType(types.OCILayer)); err != nil {
 			return nil, err
@@ -75,9 +64,29 @@ func Of(program, command, arch string, packing Packing) (v1.Image, error) {
 	return mutate.AppendLayers(base, packed)
 }
 
-// Save writes the image of a program to a file that `docker load` and `ctr images import` read.
-func Save(file, tag, program, command string) error {
-	img, err := Of(program, command, runtime.GOARCH, Plain)
+func layerOf(programs []string) ([]byte, error) {
+	var layer bytes.Buffer
+	archive := tar.NewWriter(&layer)
+	for _, program := range programs {
+		content, err := os.ReadFile(program)
+		if err != nil {
+			return nil, err
+		}
+		name := path.Join(binDir[1:], filepath.Base(program))
+		if err := archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))}); err != nil {
+			return nil, err
+		}
+		if _, err := archive.Write(content); err != nil {
+			return nil, err
+		}
+	}
+	err := archive.Close()
+	return layer.Bytes(), err
+}
+
+// Save writes the image of some programs to a file that `docker load` and `ctr images import` read.
+func Save(file, tag string, programs ...string) error {
+	img, err := Of(runtime.GOARCH, Plain, programs...)
 	if err != nil {
 		return err
 	}
@@ -90,13 +99,17 @@ func Save(file, tag, program, command string) error {
 
 // Build compiles a program of this project and saves its image. pkg is relative to the top of the checkout.
 func Build(ctx context.Context, file, tag, pkg string) error {
-	program := file + ".program"
-	defer os.Remove(program)
+	dir, err := os.MkdirTemp("", "image")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	program := filepath.Join(dir, path.Base(pkg))
 	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
 		return err
 	}
 	if err := tools.Build(ctx, pkg, program, "GOOS=linux"); err != nil {
 		return err
 	}
-	return Save(file, tag, program, path.Base(pkg))
+	return Save(file, tag, program)
 }

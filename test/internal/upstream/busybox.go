@@ -29,7 +29,7 @@ func (p Program) SaveImage(ctx context.Context, file, busybox string) error {
 	if err != nil {
 		return err
 	}
-	base, err := image.Of(busybox, "busybox", runtime.GOARCH, image.Plain)
+	base, err := image.Of(runtime.GOARCH, image.Plain, busybox)
 	if err != nil {
 		return err
 	}

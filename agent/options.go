@@ -39,6 +39,8 @@ type Options struct {
 	PodConditions PodConditions
 	// Listen is the address for probes and metrics, or "" for none.
 	Listen string
+	// Diagnose is the address on loopback at which the plugin can ask for reports and snapshots, or "" for none.
+	Diagnose string
 	// MetricsTokenFile has the bearer token for the series that name pods.
 	MetricsTokenFile string
 	Hold             hold.Config

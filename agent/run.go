@@ -22,6 +22,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/publish/events"
 	"github.com/kube-actuary/actuary/agent/publish/monitor"
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/serve"
 	"github.com/kube-actuary/actuary/agent/track"
 	"github.com/kube-actuary/actuary/agent/track/history"
 	"github.com/kube-actuary/actuary/agent/track/state"
@@ -45,6 +46,10 @@ type daemon struct {
 	holder     *hold.Holder
 	repairer   *reassert.Auto
 	writes     *writes.Log
+
+	// last is what serve answers from. delivered is the report of the turn that is under way.
+	last      lastTurn
+	delivered *verify.Report
 }
 
 // Run checks a node and publishes the result on its Node object, until ctx ends. It returns an error only if
@@ -67,6 +72,13 @@ func Run(ctx context.Context, options Options) error {
 			return fmt.Errorf("--listen: %w", err)
 		}
 		parts.Go(func() error { return d.monitor.Serve(ctx, listener, options.MetricsTokenFile) })
+	}
+	if options.Diagnose != "" {
+		listener, err := serve.Listen(ctx, options.Diagnose)
+		if err != nil {
+			return fmt.Errorf("--diagnose: %w", err)
+		}
+		parts.Go(func() error { return serve.Serve(ctx, listener, d) })
 	}
 	start := func(run func(context.Context)) { parts.Go(func() error { run(ctx); return nil }) }
 	start(d.watch.Run)
@@ -128,12 +140,15 @@ func newDaemon(options Options, runtime *observe.Runtime) (*daemon, error) {
 
 // Turned implements track.Consumer.
 func (d *daemon) Turned(reading *observation.Reading, took time.Duration) {
+	d.last = lastTurn{reading: reading, result: d.delivered}
+	d.delivered = nil
 	d.monitor.Turned(reading, took, d.follower.Watches())
 	d.history.Save(time.Now())
 }
 
 // Deliver implements track.Consumer.
 func (d *daemon) Deliver(ctx context.Context, r *verify.Report, changes track.Changes) {
+	d.delivered = r
 	// This only queues writes, so it does not delay the hold, and a slow write of the hold does not delay it.
 	if d.conditions != nil {
 		d.conditions.Update(r, changes)

@@ -47,6 +47,8 @@ type Loop struct {
 	interval time.Duration
 	log      changeLog
 	trigger  chan struct{}
+	// turn holds a token while a pass, or a call of Between, is under way.
+	turn chan struct{}
 	// outageSince is zero while the API can be read.
 	outageSince time.Time
 	// pauseOwedUntil is when the loop would have paused for all the work that it has done.
@@ -55,7 +57,7 @@ type Loop struct {
 
 // NewLoop returns a Loop that makes a pass at least once in each interval.
 func NewLoop(interval time.Duration, log *slog.Logger) *Loop {
-	return &Loop{interval: interval, log: changeLog{log: log}, trigger: make(chan struct{}, 1)}
+	return &Loop{interval: interval, log: changeLog{log: log}, trigger: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
 }
 
 // Trigger asks for a pass soon. It does not block.
@@ -66,9 +68,21 @@ func (l *Loop) Trigger() {
 	}
 }
 
+// Between calls read while no pass is under way, so that it may use what the Checker and the Consumer hold.
+func (l *Loop) Between(ctx context.Context, read func() error) error {
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+		return read()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // Run makes passes until ctx ends.
 func (l *Loop) Run(ctx context.Context, checker *Checker, consumer Consumer) {
 	for {
+		l.turn <- struct{}{}
 		start := time.Now()
 		reading := checker.Observe(ctx)
 		if ctx.Err() != nil {
@@ -88,6 +102,7 @@ func (l *Loop) Run(ctx context.Context, checker *Checker, consumer Consumer) {
 		}
 		took := time.Since(start)
 		consumer.Turned(reading, took)
+		<-l.turn
 		l.sleep(ctx, wait, l.pauseAfter(start, took))
 	}
 }

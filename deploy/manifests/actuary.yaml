@@ -116,6 +116,7 @@ spec:
             - --events=true
             - --pod-conditions=resized
             - --listen=:9464
+            - --diagnose=127.0.0.1:19464
             - --metrics-token-file=/etc/actuary-metrics/token
           # What is set here also reaches `kubectl exec ... actuary verify`.
           env:

@@ -77,6 +77,7 @@ spec:
             - --pod-conditions={{ . }}
             {{- end }}
             - --listen=:{{ .Values.metrics.port }}
+            - --diagnose=127.0.0.1:19464
             - --metrics-token-file=/etc/actuary-metrics/token
             {{- with .Values.hold }}
             {{- if .against }}

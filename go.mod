@@ -29,7 +29,7 @@ require (
 	sigs.k8s.io/yaml v1.6.0
 )
 
-require github.com/google/renameio/v2 v2.0.2 // indirect
+require github.com/google/renameio/v2 v2.0.2
 
 require (
 	github.com/beorn7/perks v1.0.1 // indirect

@@ -39,7 +39,7 @@ func (p pastOfNode) addTo(result *report.Report) *report.Report {
 // withHistory opens the daemon's history, and returns the options of a tracker that adds to it.
 func (d *daemon) withHistory(node Node, options track.Options) track.Options {
 	log := d.options.log()
-	d.history = history.Open(node.StateDir, time.Now(), log)
+	d.history = history.Open(node.StateDir, log)
 	options.History = d.history.History
 	options.CgroupFiles = os.DirFS(node.cgroupRoot())
 	if !d.options.NameWriters {

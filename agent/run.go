@@ -65,6 +65,7 @@ func Run(ctx context.Context, options Options) error {
 	defer d.follower.Close()
 	defer d.writes.Close()
 	defer d.history.Flush()
+	defer d.state.Flush()
 	parts, ctx := errgroup.WithContext(ctx)
 	if options.Listen != "" {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", options.Listen)
@@ -143,7 +144,7 @@ func (d *daemon) Turned(reading *observation.Reading, took time.Duration) {
 	d.last = lastTurn{reading: reading, result: d.delivered}
 	d.delivered = nil
 	d.monitor.Turned(reading, took, d.follower.Watches())
-	d.history.Save(time.Now())
+	d.history.Save(time.Now(), reading.Pods)
 }
 
 // Deliver implements track.Consumer.

@@ -1,7 +1,6 @@
 package history
 
 import (
-	"encoding/json"
 	"time"
 	"unique"
 
@@ -19,8 +18,6 @@ type entry struct {
 	writer    unique.Handle[report.Writer]
 	// sinceSeconds is a Unix time, or 0 for none.
 	sinceSeconds uint32
-	// size is how many bytes it takes in the file.
-	size uint32
 }
 
 // label is the part of a change that takes few different values.
@@ -46,8 +43,6 @@ func pack(change report.Change) entry {
 		noResize: change.NoResize, unwatched: change.Unwatched, limitWasLower: change.LimitWasLower,
 	})
 	e.sinceSeconds = uint32(max(change.Since.Unix(), 0))
-	encoded, _ := json.Marshal(e.unpack())
-	e.size = uint32(len(encoded) + len(","))
 	return e
 }
 
@@ -66,6 +61,13 @@ func (e *entry) unpack() report.Change {
 }
 
 func (e *entry) time() time.Time { return time.UnixMilli(e.atMillis).UTC() }
+
+func (e *entry) isOfSameFinding(other *entry) bool {
+	a := e.label.Value()
+	b := other.label.Value()
+	haveSameWeight := a.severity.Exceeds(actuals.Info) == b.severity.Exceeds(actuals.Info)
+	return e.container == other.container && a.reason == b.reason && a.field == b.field && haveSameWeight
+}
 
 func amountOf(value report.Value) int64 {
 	if cpu, isAmount := value.CPU.Get(); isAmount {

@@ -20,8 +20,8 @@ const Retention = 24 * time.Hour
 // It is not safe for concurrent use.
 type History struct {
 	pods map[types.UID]*timeline
-	// size is how many bytes the timelines take in the file, at most.
-	size int
+	// changes counts the entries of all timelines.
+	changes int
 	// isUnsaved says that a change has been added since the file was read or written.
 	isUnsaved bool
 }
@@ -32,7 +32,6 @@ type timeline struct {
 	uid             types.UID
 	entries         []entry
 	dropped         int
-	size            int
 }
 
 // From returns the History that a report or a snapshot has.
@@ -44,17 +43,18 @@ func From(pods []report.PodHistory) *History {
 	return h
 }
 
+// restore takes a stored timeline whole, whatever the bounds were when it was written.
 func (h *History) restore(pod report.PodHistory) {
+	if pod.UID == "" || len(pod.Changes) == 0 {
+		return
+	}
+	t := h.timelineFor(report.Change{Namespace: pod.Namespace, Pod: pod.Name, UID: pod.UID})
+	t.entries = slices.Grow(t.entries, len(pod.Changes))
 	for _, change := range pod.Changes {
-		change.Namespace = pod.Namespace
-		change.Pod = pod.Name
-		change.UID = pod.UID
-		h.Add(change)
+		t.entries = append(t.entries, pack(change))
 	}
-	if t := h.pods[pod.UID]; t != nil {
-		t.dropped += pod.Dropped
-	}
-	h.isUnsaved = false
+	t.dropped += pod.Dropped
+	h.changes += len(pod.Changes)
 }
 
 // Add puts a change in its pod's timeline. One that concerns no pod is not kept.
@@ -76,9 +76,11 @@ func (h *History) Add(change report.Change) {
 		t.entries = append(make([]entry, 0, len(t.entries)+len(t.entries)/8+1), t.entries...)
 	}
 	t.entries = slices.Insert(t.entries, at, added)
-	h.grow(t, int(added.size))
+	h.changes++
 	h.isUnsaved = true
-	h.makeRoom(t, change.At)
+	if len(t.entries) > maxPodChanges {
+		h.dropOldest(t)
+	}
 }
 
 func (h *History) timelineFor(change report.Change) *timeline {
@@ -89,21 +91,13 @@ func (h *History) timelineFor(change report.Change) *timeline {
 	if t == nil {
 		t = &timeline{uid: change.UID}
 		h.pods[change.UID] = t
-		h.grow(t, t.frameSize())
 	}
 	// An orphan has no name until the runtime has answered.
 	if t.name == "" {
-		nameless := t.frameSize()
 		t.namespace = change.Namespace
 		t.name = change.Pod
-		h.grow(t, t.frameSize()-nameless)
 	}
 	return t
-}
-
-func (h *History) grow(t *timeline, bytes int) {
-	t.size += bytes
-	h.size += bytes
 }
 
 // Of returns a pod's timeline, oldest first.

@@ -12,9 +12,12 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/track/history"
 )
@@ -40,7 +43,7 @@ func open(t testing.TB, content string) (file *history.File, path string, log *b
 		t.Fatal(err)
 	}
 	log = &bytes.Buffer{}
-	return history.Open(filepath.Dir(path), evening, slog.New(slog.NewTextHandler(log, nil))), path, log
+	return history.Open(filepath.Dir(path), slog.New(slog.NewTextHandler(log, nil))), path, log
 }
 
 func contentOf(path string) string {
@@ -72,7 +75,8 @@ func TestVersion1OfTheHistoryIsReadWholeAndKept(t *testing.T) {
 		t.Errorf("logged %s; (-want +got):\n%s", log, diff)
 	}
 	file.Add(deletion("other", 0))
-	file.Save(evening)
+	file.Save(evening, nil)
+	file.Flush()
 	_, podLine, _ := strings.Cut(version1, "\n")
 	if got := contentOf(path); !strings.Contains(got, podLine) || !strings.Contains(got, `"other"`) {
 		t.Errorf("it wrote %s", got)
@@ -100,8 +104,9 @@ func TestAnIdleAgentWritesNoHistory(t *testing.T) {
 	if err := os.Remove(path); err != nil {
 		t.Fatal(err)
 	}
-	file.Save(evening)
-	file.Save(evening.Add(48 * time.Hour))
+	for turn := range 25 * 12 {
+		file.Save(evening.Add(time.Duration(turn)*5*time.Minute), nil)
+	}
 	file.Flush()
 	if entries, _ := os.ReadDir(filepath.Dir(path)); len(entries) > 0 || len(file.UIDs()) > 0 {
 		t.Errorf("it wrote %v, and kept %v", entries, file.UIDs())
@@ -122,74 +127,111 @@ func TestAFailedWriteOfTheHistoryCostsOneWarningAndIsRepeated(t *testing.T) {
 		t.Fatal(err)
 	}
 	file.Add(deletion("other", 0))
-	file.Save(evening)
-	file.Save(evening)
+	file.Save(evening, nil)
+	file.Flush()
+	file.Save(evening, nil)
+	file.Flush()
 	if err := os.Mkdir(filepath.Dir(path), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	file.Save(evening)
+	file.Save(evening, nil)
+	file.Flush()
 	if !strings.Contains(contentOf(path), `"other"`) || strings.Count(log.String(), "cannot write") != 1 {
 		t.Errorf("it wrote %q, and logged %s", contentOf(path), log)
 	}
 }
 
-func TestAStormOfChangesIsWrittenAtABoundedRate(t *testing.T) {
-	file, path, _ := open(t, version1)
-	const changes = 200
-	written := 0
-	for n := range changes {
-		_ = os.Remove(path)
-		file.Add(resize("noisy", n))
-		file.Save(evening.Add(time.Duration(n) * 100 * time.Millisecond))
-		if contentOf(path) != "" {
-			written++
-		}
-	}
-	file.Flush()
-	read, err := history.Read(filepath.Dir(path), evening)
-	if written < 50 || written > 70 || err != nil || len(read.Of("noisy")) != changes {
-		t.Errorf("%d writes left %d changes, and %v", written, len(read.Of("noisy")), err)
-	}
-}
-
-func TestNoPodPushesOutTheOthers(t *testing.T) {
-	for name, flood := range map[string]func(n int) report.Change{
-		"one noisy pod":   func(n int) report.Change { return resize("noisy", n) },
-		"many noisy pods": func(n int) report.Change { return resize(fmt.Sprint("noisy-", n%100), n) },
-		"short jobs":      func(n int) report.Change { return deletion(fmt.Sprint("job-", n), n) },
-	} {
-		t.Run(name, func(t *testing.T) {
+func TestAClockThatIsWrongForAWhileLosesNothing(t *testing.T) {
+	for _, wrongBy := range []time.Duration{25 * time.Hour, -25 * time.Hour, 400 * 24 * time.Hour} {
+		for _, rightTurnsBefore := range []int{0, 100} {
 			file, path, _ := open(t, version1)
 			want := file.Of("a")
-			// There is room for 1,000 pods, and for about 6,000 changes.
-			changes := 7000
-			if flood(0).Kind == report.PodDeleted {
-				changes = 1500
-			}
-			for n := range changes {
-				file.Add(flood(n))
+			for turn := range rightTurnsBefore + 50 {
+				now := evening.Add(time.Duration(turn) * time.Minute)
+				if turn >= rightTurnsBefore {
+					now = now.Add(wrongBy)
+				}
+				file.Add(resize("other", turn))
+				file.Save(now, nil)
 			}
 			file.Flush()
 			read, err := history.Read(filepath.Dir(path), evening)
-			if diff := cmp.Diff(want, read.Of("a")); err != nil || diff != "" || len(contentOf(path)) > mebibyte {
-				t.Errorf("%d bytes, error %v; (-want +got):\n%s", len(contentOf(path)), err, diff)
+			if diff := cmp.Diff(want, read.Of("a")); err != nil || diff != "" {
+				t.Errorf("wrong by %s after %d turns: error %v; (-want +got):\n%s", wrongBy, rightTurnsBefore, err, diff)
 			}
-			if len(read.Of(flood(changes-1).UID)) == 0 || !cmp.Equal(read.Released(), file.Released()) {
-				t.Error("the file lacks the latest changes")
+		}
+	}
+}
+
+func podIn(phase corev1.PodPhase, uid string) *observation.Pod {
+	return &observation.Pod{Object: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(uid)}, Status: corev1.PodStatus{Phase: phase}}}
+}
+
+func finding(kind report.ChangeKind, pod string, n int) report.Change {
+	change := deletion(pod, n)
+	change.Kind = kind
+	change.Reason = actuals.KernelMismatch
+	change.Severity = actuals.Critical
+	return change
+}
+
+func TestNoFloodPushesOutAPodThatRunsOrHasAnOpenFinding(t *testing.T) {
+	for name, flood := range map[string]func(n int) report.Change{
+		"one noisy pod":   func(n int) report.Change { return resize("job-0", n) },
+		"many noisy pods": func(n int) report.Change { return resize(fmt.Sprint("job-", n%100), n) },
+		"short jobs":      func(n int) report.Change { return deletion(fmt.Sprint("job-", n), n) },
+		"failing jobs":    func(n int) report.Change { return resize(fmt.Sprint("job-", n/3), n) },
+		"jobs whose findings end": func(n int) report.Change {
+			return finding([]report.ChangeKind{report.FindingStarted, report.FindingEnded}[n%2], fmt.Sprint("job-", n/2), n)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			// Pod a has an open finding.
+			file, path, _ := open(t, version1)
+			for n := range 100 {
+				file.Add(resize("runs", n))
+			}
+			want := append(file.Of("a"), file.Of("runs")...)
+			pods := []*observation.Pod{podIn(corev1.PodRunning, "runs"), podIn(corev1.PodFailed, "job-0")}
+			const changes = 12_000
+			for n := range changes {
+				file.Add(flood(n))
+				if n%1000 == 999 {
+					file.Save(evening, pods)
+				}
+			}
+			file.Flush()
+			read, err := history.Read(filepath.Dir(path), evening)
+			if diff := cmp.Diff(want, append(read.Of("a"), read.Of("runs")...)); err != nil || diff != "" {
+				t.Errorf("error %v; (-want +got):\n%s", err, diff)
+			}
+			if len(read.Of(flood(changes-1).UID)) == 0 || len(read.UIDs()) > 1000 || len(contentOf(path)) > 3*mebibyte/2 {
+				t.Errorf("%d bytes have %d pods, or lack the latest", len(contentOf(path)), len(read.UIDs()))
 			}
 		})
 	}
 }
 
+func TestANoisyPodKeepsTheStartOfItsOpenFinding(t *testing.T) {
+	kept := &history.History{}
+	kept.Add(finding(report.FindingStarted, "noisy", 0))
+	for n := range 600 {
+		kept.Add(resize("noisy", n))
+	}
+	got := kept.Released()[0]
+	if got.Changes[0].Kind != report.FindingStarted || len(got.Changes) != 500 || got.Dropped != 101 {
+		t.Errorf("%d changes start with %s, and %d were dropped", len(got.Changes), got.Changes[0].Kind, got.Dropped)
+	}
+}
+
 func TestPodsThatAllHaveLittleAreForgottenOldestFirst(t *testing.T) {
-	file, path, _ := open(t, version1)
-	for n := range 6500 {
+	file := history.Open("", nil)
+	for n := range 9600 {
 		file.Add(resize(fmt.Sprint("pod-", n/16), n))
 	}
-	file.Flush()
-	size := len(contentOf(path))
-	if size > mebibyte || size < mebibyte*9/10 || file.Of("pod-0") != nil || len(file.Of("pod-300")) != 16 {
-		t.Errorf("%d bytes have %d pods", size, len(file.UIDs()))
+	file.Save(evening, nil)
+	if file.Of("pod-99") != nil || len(file.Of("pod-100")) != 16 {
+		t.Errorf("%d pods are left", len(file.UIDs()))
 	}
 }
 
@@ -203,13 +245,14 @@ func BenchmarkAFullHistory(b *testing.B) {
 	}
 	for _, pods := range []int{110, 1000} {
 		b.Run(fmt.Sprint(pods, " pods"), func(b *testing.B) {
-			var full *history.History
+			var full *history.File
 			before := liveBytes()
 			for b.Loop() {
-				full = &history.History{}
+				full = history.Open("", nil)
 				for n := range 12_000 {
 					full.Add(resize(fmt.Sprint("pod-", n%pods), n))
 				}
+				full.Save(evening, nil)
 			}
 			b.ReportMetric((liveBytes()-before)/1024, "KiB")
 			runtime.KeepAlive(full)
@@ -222,7 +265,8 @@ func FuzzHistory(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content string) {
 		file, path, _ := open(t, content)
 		file.Add(deletion("new", 0))
-		file.Save(evening)
+		file.Save(evening, nil)
+		file.Flush()
 		if got, err := history.Read(filepath.Dir(path), evening); err != nil || len(got.UIDs()) != len(file.UIDs()) {
 			t.Errorf("saved %v, and read %v and %v", file.UIDs(), got.UIDs(), err)
 		}

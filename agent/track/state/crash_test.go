@@ -39,13 +39,17 @@ func TestMain(m *testing.M) {
 			log.Fatal(err)
 		}
 		file.Save(true)
+		file.Flush()
 		file.Save(true)
+		file.Flush()
 		return
 	}
 	file.Save(true)
+	file.Flush()
 	fmt.Println("saved")
 	for {
 		file.Save(true)
+		file.Flush()
 	}
 }
 
@@ -78,7 +82,7 @@ func TestAKillAtAnyMomentLeavesTheFileReadable(t *testing.T) {
 func TestAFullDiskKeepsTheOldFile(t *testing.T) {
 	_, dir, _ := open(t, version1)
 	out, err := saver(t, "SAVE_IN="+dir, "FULL=1").Output()
-	if err != nil || strings.Count(string(out), "cannot write the state file") != 1 {
+	if err != nil || strings.Count(string(out), "cannot write") != 1 {
 		t.Errorf("it ended with %v, and logged %s", err, out)
 	}
 	entries, _ := os.ReadDir(dir)

@@ -8,7 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
-	"os"
+	"maps"
 	"path/filepath"
 	"time"
 
@@ -20,6 +20,8 @@ import (
 const (
 	version  = 1
 	fileName = "state.json"
+	// HistoryFileName is the other file in the directory. Package history has its format.
+	HistoryFileName = "history.jsonl"
 )
 
 // State is the content of the file.
@@ -44,7 +46,7 @@ func Read(dir string) (State, error) {
 	if dir == "" {
 		return empty, nil
 	}
-	data, err := os.ReadFile(filepath.Join(dir, fileName))
+	data, err := readFile(filepath.Join(dir, fileName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return empty, nil
 	}
@@ -63,13 +65,21 @@ func Read(dir string) (State, error) {
 	return state, nil
 }
 
+func readFile(path string) ([]byte, error) {
+	file, err := OpenFile(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
+}
+
 // File is a State that is kept in a directory. It is not safe for concurrent use.
 type File struct {
 	State
-	dir       string
-	log       *slog.Logger
+	// saver is nil if it is kept only in memory.
+	saver     *Saver
 	savedHold time.Time
-	failing   bool
 }
 
 // InMemory returns a File that starts from a state, and is never written.
@@ -89,24 +99,30 @@ func Open(dir string, log *slog.Logger) *File {
 		log.Warn("setting aside the state file; the creation sizes of resized pods are now unknown",
 			"file", path, "error", errors.Join(err, SetAside(path)))
 	}
-	f := &File{State: state, dir: dir, log: log, savedHold: state.HoldSince}
+	f := &File{State: state, savedHold: state.HoldSince}
 	if dir != "" {
-		RemoveAbandoned(filepath.Join(dir, fileName))
+		f.saver = NewSaver(filepath.Join(dir, fileName), log)
 	}
 	return f
 }
 
-// Save writes the state if Created or HoldSince has changed. Only the caller can cheaply tell the first.
-// A failure is logged once, and tried again at the next call.
+// Save has the state written in the background, if Created or HoldSince has changed. Only the caller can cheaply tell
+// the first. A write that has failed is tried again at the next call.
 func (f *File) Save(createdChanged bool) {
-	isSaved := !createdChanged && !f.failing && f.HoldSince.Equal(f.savedHold)
-	if f.dir == "" || isSaved {
+	if f.saver == nil {
 		return
 	}
-	f.savedHold = f.HoldSince
-	err := Replace(filepath.Join(f.dir, fileName), func(out io.Writer) error { return json.NewEncoder(out).Encode(f.State) })
-	if err != nil && !f.failing {
-		f.log.Warn("cannot write the state file; creation sizes will not survive a restart", "error", err)
+	if createdChanged || f.saver.HasFailed() || !f.HoldSince.Equal(f.savedHold) {
+		f.savedHold = f.HoldSince
+		copied := f.State
+		copied.Created = maps.Clone(f.Created)
+		f.saver.Offer(func() ([]byte, error) { return json.Marshal(copied) })
 	}
-	f.failing = err != nil
+}
+
+// Flush waits until what was saved is in the file.
+func (f *File) Flush() {
+	if f.saver != nil {
+		f.saver.Wait()
+	}
 }

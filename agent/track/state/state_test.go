@@ -29,6 +29,7 @@ func TestVersion1IsReadWholeAndKept(t *testing.T) {
 	file, dir, log := open(t, version1)
 	file.Created["b"] = state.Creation{Requests: actuals.Amounts{CPU: 1}}
 	file.Save(true)
+	file.Flush()
 	got, err := state.Read(dir)
 	want := state.Creation{Requests: actuals.Amounts{CPU: 6000, Memory: 1 << 30}, Boosted: true}
 	if err != nil || got.Created["a"] != want || got.Created["b"].Requests.CPU != 1 || got.HoldSince.Minute() != 50 || log.Len() > 0 {
@@ -55,11 +56,14 @@ func TestADiskThatCannotBeWrittenCostsOneWarning(t *testing.T) {
 	}
 	file.Created["b"] = state.Creation{}
 	file.Save(true)
+	file.Flush()
 	file.Save(false)
+	file.Flush()
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		t.Fatal(err)
 	}
 	file.Save(false)
+	file.Flush()
 	if got, err := state.Read(dir); err != nil || len(got.Created) != 2 || strings.Count(log.String(), "cannot write") != 1 {
 		t.Errorf("read %+v and %v; logged %s", got, err, log)
 	}
@@ -71,6 +75,7 @@ func FuzzRead(f *testing.F) {
 		file, dir, _ := open(t, content)
 		file.Created["new"] = state.Creation{}
 		file.Save(true)
+		file.Flush()
 		if got, err := state.Read(dir); err != nil || len(got.Created) != len(file.Created) {
 			t.Errorf("saved %+v, and read %+v and %v", file.State, got, err)
 		}

@@ -60,12 +60,12 @@ func (c *Container) UnmarshalJSON(data []byte) error {
 	if status.ID == "" || !strings.HasPrefix(string(status.State), "CONTAINER_") {
 		return errors.New("not the output of `crictl inspect`: no container's status.id and status.state")
 	}
-	*c = Container{ID: status.ID, Name: status.Metadata.Name, Pod: podFromLabels(status.Labels), State: status.State}
+	*c = Container{ID: status.ID, Name: status.Metadata.Name, Pod: PodFromLabels(status.Labels), State: status.State}
 	if r := status.Resources.Linux; r != nil {
 		c.Record = Resources{
 			Shares: Shares(r.Shares), Quota: Microseconds(r.Quota), Period: Microseconds(r.Period),
 			MemoryLimit: Bytes(r.MemoryLimit), CPUs: r.CPUs, Unified: r.Unified,
-		}.orNil()
+		}.OrNil()
 	}
 	c.setVerbose(doc.Info)
 	return nil
@@ -78,7 +78,7 @@ func (c Container) MarshalJSON() ([]byte, error) {
 	status.ID = c.ID
 	status.Metadata.Name = c.Name
 	status.State = c.State
-	status.Labels = map[string]string{labelPodUID: c.Pod.UID, labelPodNamespace: c.Pod.Namespace, labelPodName: c.Pod.Name}
+	status.Labels = c.Pod.Labels()
 	if r := c.Record; r != nil {
 		status.Resources.Linux = &crictlResources{
 			Shares: protoInt(r.Shares), Quota: protoInt(r.Quota), Period: protoInt(r.Period),
@@ -111,7 +111,7 @@ func (s *Sandbox) UnmarshalJSON(data []byte) error {
 	}
 	*s = Sandbox{
 		ID: status.ID, Pod: status.Metadata, Ready: status.State == stateSandboxReady,
-		CreatedAt: status.CreatedAt, Handler: status.Handler, Source: status.Annotations[annotationSource],
+		CreatedAt: status.CreatedAt, Handler: status.Handler, Source: status.Annotations[SourceAnnotation],
 	}
 	return nil
 }
@@ -124,7 +124,7 @@ func (s Sandbox) MarshalJSON() ([]byte, error) {
 	status.Metadata = s.Pod
 	status.CreatedAt = s.CreatedAt
 	status.Handler = s.Handler
-	status.Annotations = map[string]string{annotationSource: s.Source}
+	status.Annotations = map[string]string{SourceAnnotation: s.Source}
 	status.State = stateSandboxClosed
 	if s.Ready {
 		status.State = stateSandboxReady

@@ -1,17 +1,16 @@
-// Package cri asks a container runtime what it has recorded about pods and containers.
+// Package cri has what a container runtime records about pods and containers. Package client asks for it.
 //
-// It returns plain values that hold no environment, command or mount, although the runtime sends those.
-// Every call has a deadline.
+// These are plain values that hold no environment, command or mount, although the runtime sends those.
 package cri
 
 import "time"
 
 // The labels and annotations by which kubelet marks what it creates.
 const (
-	labelPodUID        = "io.kubernetes.pod.uid"
+	PodUIDLabel        = "io.kubernetes.pod.uid"
 	labelPodName       = "io.kubernetes.pod.name"
 	labelPodNamespace  = "io.kubernetes.pod.namespace"
-	annotationSource   = "kubernetes.io/config.source"
+	SourceAnnotation   = "kubernetes.io/config.source"
 	sourceAPIServer    = "api"
 	stateSandboxReady  = "SANDBOX_READY"
 	stateSandboxClosed = "SANDBOX_NOTREADY"
@@ -98,14 +97,20 @@ type Resources struct {
 	Unified map[string]string
 }
 
-// orNil tells an empty record, which says nothing, from a record of no limits, which has shares.
-func (r Resources) orNil() *Resources {
+// OrNil tells an empty record, which says nothing, from a record of no limits, which has shares.
+func (r Resources) OrNil() *Resources {
 	if r.Shares == 0 && r.Quota == 0 && r.Period == 0 && r.MemoryLimit == 0 {
 		return nil
 	}
 	return &r
 }
 
-func podFromLabels(labels map[string]string) PodRef {
-	return PodRef{UID: labels[labelPodUID], Namespace: labels[labelPodNamespace], Name: labels[labelPodName]}
+// Labels returns the labels by which kubelet marks a container as the pod's.
+func (p PodRef) Labels() map[string]string {
+	return map[string]string{PodUIDLabel: p.UID, labelPodNamespace: p.Namespace, labelPodName: p.Name}
+}
+
+// PodFromLabels is the inverse of PodRef.Labels.
+func PodFromLabels(labels map[string]string) PodRef {
+	return PodRef{UID: labels[PodUIDLabel], Namespace: labels[labelPodNamespace], Name: labels[labelPodName]}
 }

@@ -1,6 +1,7 @@
 package cri
 
 import (
+	"encoding/json"
 	"math"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
@@ -40,6 +41,24 @@ type ociResources struct {
 	Unified map[string]string `json:"unified,omitempty"`
 }
 
+// verboseKey is where containerd and CRI-O put a verboseInfo in the info of a verbose status.
+const verboseKey = "info"
+
+// ParseVerbose takes what is kept of the info of a verbose status. CRI leaves its form to each runtime, so one that does
+// not parse only goes unused.
+func (c *Container) ParseVerbose(info map[string]string) {
+	var parsed verboseInfo
+	if json.Unmarshal([]byte(info[verboseKey]), &parsed) == nil {
+		c.setVerbose(parsed)
+	}
+}
+
+// Verbose is the inverse of ParseVerbose.
+func (c Container) Verbose() (map[string]string, error) {
+	encoded, err := json.Marshal(c.verbose())
+	return map[string]string{verboseKey: string(encoded)}, err
+}
+
 func (c *Container) setVerbose(info verboseInfo) {
 	c.RuntimeType = info.RuntimeType
 	created := Resources(info.Config.Linux.Resources)
@@ -57,7 +76,7 @@ func (c *Container) setVerbose(info verboseInfo) {
 			MemoryLimit: fromOCI[Bytes](oci.Memory.Limit),
 			CPUs:        oci.CPU.Cpus,
 			Unified:     oci.Unified,
-		}.orNil()
+		}.OrNil()
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/cri"
+	"github.com/kube-actuary/actuary/cri/client"
 )
 
 const (
@@ -27,23 +27,14 @@ const (
 	maxPodLists = 3
 )
 
-// connection makes the calls to the runtime. It asks about a container only if that is new or may have changed.
+// recordsByPod is keyed by the UID that kubelet knows.
+type recordsByPod = map[string]*observation.Records
+
+// connection makes the calls to the runtime. It keeps no records.
 type connection struct {
-	client  *cri.Client
+	client *client.Client
+	// version outlasts the client.
 	version cri.Version
-	// pods is by UID.
-	pods map[string]*podRecords
-}
-
-type podRecords struct {
-	sandboxes  []cri.Sandbox
-	containers []record
-}
-
-type record struct {
-	container cri.Container
-	// readAt is zero if the container has to be inspected. It then has what was last known of it.
-	readAt time.Time
 }
 
 // close releases the connection. A later reading makes a new one, as a restarted runtime may be on another socket.
@@ -54,190 +45,150 @@ func (c *connection) close() {
 	c.client = nil
 }
 
-// fail closes the connection after a failure. A runtime that has restarted may have other records, so all expire.
-// One that is only slow has the same, and has no use for more calls.
-func (c *connection) fail(err error) {
-	c.close()
-	if errors.Is(err, context.DeadlineExceeded) {
-		return
-	}
-	for uid := range c.pods {
-		c.expire(uid)
-	}
-}
-
-// expire has a pod's containers inspected again. The record of one that has exited cannot change.
-func (c *connection) expire(uid string) {
-	if pod := c.pods[uid]; pod != nil {
-		for i := range pod.containers {
-			if pod.containers[i].container.State != cri.Exited {
-				pod.containers[i].readAt = time.Time{}
-			}
-		}
-	}
-}
-
-// read returns the pods that it has listed, with nil for one that has gone. It can return both those and an error, if
-// only some containers could not be read.
-func (c *connection) read(ctx context.Context, socket, hostRoot string, request runtimeRequest) (map[string]*observation.Records, error) {
-	for uid := range request.changed {
-		c.expire(uid)
-	}
+// read returns the pods that it has listed, with nil for one that has gone. It asks about a container only if that is new
+// or may have changed. It returns both pods and an error if only some containers could not be read.
+func (c *connection) read(ctx context.Context, socket, hostRoot string, request runtimeRequest, known recordsByPod) (recordsByPod, error) {
 	listAll := request.listAll || len(request.changed) > maxPodLists || c.client == nil
 	err := c.connect(ctx, socket, hostRoot, request.isOurs)
-	var listed map[string]*podRecords
+	listed := recordsByPod{}
 	if err == nil {
-		listed, err = c.list(ctx, listAll, request.changed)
+		err = c.list(ctx, listAll, request.changed, listed)
 	}
 	if err != nil {
-		c.fail(err)
+		c.close()
 		return nil, err
 	}
-	err = c.inspect(ctx, listed)
-
-	covered := maps.Keys(request.changed)
-	if listAll {
-		covered = maps.Keys(c.pods)
+	var due []*inspection
+	for uid, pod := range listed {
+		due = append(due, reuse(pod, known[uid], request.inspectAll)...)
 	}
-	pods := map[string]*observation.Records{}
-	for uid := range covered {
-		pods[uid] = nil
-		delete(c.pods, uid)
-	}
-	for uid, records := range listed {
-		pods[uid] = records.asRuntimePod()
-		c.pods[uid] = records
-	}
-	return pods, err
-}
-
-func (p *podRecords) asRuntimePod() *observation.Records {
-	// The runtime lists in any order. A fixed one lets two readings be compared.
-	slices.SortFunc(p.sandboxes, func(a, b cri.Sandbox) int { return cmp.Compare(a.ID, b.ID) })
-	slices.SortFunc(p.containers, func(a, b record) int {
-		return cmp.Or(cmp.Compare(a.container.Name, b.container.Name), cmp.Compare(a.container.ID, b.container.ID))
-	})
-	pod := &observation.Records{Sandboxes: p.sandboxes, ReadAt: time.Now()}
-	for _, known := range p.containers {
-		pod.Containers = append(pod.Containers, known.container)
-		if known.readAt.IsZero() {
-			pod.IsStale = true
-		}
-		if known.container.State != cri.Exited && known.readAt.Before(pod.ReadAt) {
-			pod.ReadAt = known.readAt
+	err = c.inspect(ctx, due)
+	for uid := range known {
+		if listed[uid] == nil && (listAll || request.changed[uid]) {
+			listed[uid] = nil
 		}
 	}
-	return pod
+	return listed, err
 }
 
 func (c *connection) connect(ctx context.Context, socket, hostRoot string, isOurs func(string) bool) (err error) {
 	if c.client != nil {
 		return nil
 	}
-	if c.pods == nil {
-		c.pods = map[string]*podRecords{}
-	}
 	if socket == "" {
-		c.client, err = cri.Find(ctx, hostRoot, callTimeout, isOurs)
+		c.client, err = client.Find(ctx, hostRoot, callTimeout, isOurs)
 	} else {
-		c.client, err = cri.Dial(ctx, socket, callTimeout)
+		c.client, err = client.Dial(ctx, socket, callTimeout)
 	}
 	if err != nil {
 		return err
 	}
-	c.version, err = c.client.Version(ctx)
+	version, err := c.client.Version(ctx)
+	c.version = cmp.Or(version, c.version)
 	return err
 }
 
-// list returns what the runtime lists for all pods, or for some. With none to list, it only checks that the runtime answers.
-func (c *connection) list(ctx context.Context, all bool, some uidSet) (map[string]*podRecords, error) {
-	listed := map[string]*podRecords{}
+// list adds what the runtime lists for all pods, or for some. With none to list, it only checks that the runtime answers.
+func (c *connection) list(ctx context.Context, all bool, some uidSet, into recordsByPod) error {
 	if all {
-		return listed, c.listPod(ctx, "", listed)
+		return c.listPod(ctx, "", into)
 	}
 	if len(some) == 0 {
 		_, err := c.client.Version(ctx)
-		return listed, err
+		return err
 	}
 	for uid := range some {
-		if err := c.listPod(ctx, uid, listed); err != nil {
-			return nil, err
+		if err := c.listPod(ctx, uid, into); err != nil {
+			return err
 		}
 	}
-	return listed, nil
+	return nil
 }
 
 // listPod adds what the runtime lists for one pod, or with "" for all.
-func (c *connection) listPod(ctx context.Context, podUID string, into map[string]*podRecords) error {
+func (c *connection) listPod(ctx context.Context, podUID string, into recordsByPod) error {
 	sandboxes, err := c.client.Sandboxes(ctx, podUID)
 	if err != nil {
 		return err
 	}
 	containers, err := c.client.Containers(ctx, podUID)
-	of := func(pod cri.PodRef) *podRecords {
+	// The runtime lists in any order. A fixed one lets two readings be compared.
+	slices.SortFunc(sandboxes, func(a, b cri.Sandbox) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(containers, func(a, b cri.Container) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	of := func(pod cri.PodRef) *observation.Records {
 		// A runtime that ignores the filter must not list a pod twice.
 		if podUID != "" && pod.UID != podUID {
-			return &podRecords{}
+			return &observation.Records{}
 		}
 		if into[pod.UID] == nil {
-			into[pod.UID] = &podRecords{}
+			into[pod.UID] = &observation.Records{}
 		}
 		return into[pod.UID]
 	}
 	for _, sandbox := range sandboxes {
 		pod := of(sandbox.Pod)
-		pod.sandboxes = append(pod.sandboxes, sandbox)
+		pod.Sandboxes = append(pod.Sandboxes, sandbox)
 	}
 	for _, container := range containers {
 		pod := of(container.Pod)
-		pod.containers = append(pod.containers, c.lastRecord(container))
+		pod.Containers = append(pod.Containers, container)
 	}
 	return err
 }
 
-// lastRecord returns what is known of a listed container.
-func (c *connection) lastRecord(listed cri.Container) record {
-	if pod := c.pods[listed.Pod.UID]; pod != nil {
-		for _, known := range pod.containers {
-			if known.container.ID != listed.ID {
-				continue
-			}
-			isTooOld := listed.State != cri.Exited && time.Since(known.readAt) > maxRecordAge
-			if known.container.State != listed.State || isTooOld {
-				known.container.State = listed.State
-				known.readAt = time.Time{}
-			}
-			return known
-		}
-	}
-	return record{container: listed}
+// inspection is a listed container to ask about, and the answer.
+type inspection struct {
+	pod       *observation.Records
+	container *cri.Container
+	err       error
 }
 
-// inspect completes the listed containers, drops those that have gone, and returns the first failure.
-func (c *connection) inspect(ctx context.Context, listed map[string]*podRecords) error {
+// reuse gives the containers of a listed pod what was known of them, and returns those for which that may be out of date.
+func reuse(pod, known *observation.Records, mayHaveChanged bool) []*inspection {
+	known = cmp.Or(known, &observation.Records{})
+	isExpired := mayHaveChanged || known.IsStale || time.Since(known.ReadAt) > maxRecordAge
+	var due []*inspection
+	for i, listed := range pod.Containers {
+		var last cri.Container
+		if at := slices.IndexFunc(known.Containers, func(c cri.Container) bool { return c.ID == listed.ID }); at >= 0 {
+			last = known.Containers[at]
+			pod.Containers[i] = last
+			pod.Containers[i].State = listed.State
+		}
+		// The record of a container that has exited cannot change.
+		isFinal := last.State == cri.Exited && last.Record != nil
+		if last.State != listed.State || (isExpired && !isFinal) {
+			due = append(due, &inspection{pod: pod, container: &pod.Containers[i]})
+		}
+	}
+	pod.ReadAt = known.ReadAt
+	if isExpired && len(due) > 0 {
+		pod.ReadAt = time.Now()
+	}
+	return due
+}
+
+// inspect completes the containers, drops those that have gone, and returns the first failure. A pod with one is stale.
+func (c *connection) inspect(ctx context.Context, due []*inspection) error {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
 	var calls errgroup.Group
 	calls.SetLimit(parallelCalls)
-	for _, pod := range listed {
-		for i := range pod.containers {
-			slot := &pod.containers[i]
-			if !slot.readAt.IsZero() {
-				continue
-			}
-			calls.Go(func() error {
-				container, err := c.client.Inspect(ctx, slot.container.ID)
-				if err != nil && !errors.Is(err, cri.ErrNotFound) {
-					return err
-				}
-				*slot = record{container: container, readAt: time.Now()}
+	for _, one := range due {
+		calls.Go(func() error {
+			answer, err := c.client.Inspect(ctx, one.container.ID)
+			if err == nil || errors.Is(err, cri.ErrNotFound) {
+				*one.container = answer
 				return nil
-			})
-		}
+			}
+			one.err = err
+			return err
+		})
 	}
-	err := calls.Wait()
-	for _, pod := range listed {
-		pod.containers = slices.DeleteFunc(pod.containers, func(gone record) bool { return gone.container.ID == "" })
+	failure := calls.Wait()
+	for _, one := range due {
+		one.pod.IsStale = one.pod.IsStale || one.err != nil
+		one.pod.Containers = slices.DeleteFunc(one.pod.Containers, func(gone cri.Container) bool { return gone.ID == "" })
 	}
-	return err
+	return failure
 }

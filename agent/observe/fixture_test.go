@@ -236,12 +236,8 @@ func (n *node) forgetCalls() *observation.Reading {
 // letTimePass makes the runtime's last reading, and each of its records, older. No reading may be under way.
 func (n *node) letTimePass(period time.Duration) {
 	n.runtime.askedAt = n.runtime.askedAt.Add(-period)
-	for _, pod := range n.runtime.connection.pods {
-		for i, known := range pod.containers {
-			if !known.readAt.IsZero() {
-				pod.containers[i].readAt = known.readAt.Add(-period)
-			}
-		}
+	for _, pod := range n.runtime.pods {
+		pod.ReadAt = pod.ReadAt.Add(-period)
 	}
 }
 

@@ -96,8 +96,8 @@ func TestAPodThatHasGoneIsForgotten(t *testing.T) {
 	n.server.edit(func() { delete(n.server.containers, "a") })
 	n.must(os.RemoveAll(filepath.Join(n.cgroups, "kubepods/poda")))
 	n.changes.PodChanged("a")
-	if pods := n.observe().Pods; len(pods) != 1 || len(n.runtime.pods) != 1 || len(n.runtime.connection.pods) != 1 {
-		t.Errorf("%d pods are observed, and the runtime's caches have %d and %d", len(pods), len(n.runtime.pods), len(n.runtime.connection.pods))
+	if pods := n.observe().Pods; len(pods) != 1 || len(n.runtime.pods) != 1 {
+		t.Errorf("%d pods are observed, and the runtime's cache has %d", len(pods), len(n.runtime.pods))
 	}
 }
 

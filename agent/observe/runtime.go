@@ -1,7 +1,6 @@
 package observe
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/cri"
+	"github.com/kube-actuary/actuary/cri/client"
 )
 
 const (
@@ -38,7 +38,7 @@ type Runtime struct {
 	mu sync.Mutex
 	// connection is used outside mu only by the goroutine that reads, while done is set.
 	connection connection
-	client     *cri.Client
+	client     *client.Client
 	version    cri.Version
 	pods       map[string]*observation.Records
 	updated    uidSet
@@ -62,7 +62,9 @@ type runtimeRequest struct {
 	listAll bool
 	// changed has the pods whose records may have changed.
 	changed uidSet
-	isOurs  func(uid string) bool
+	// inspectAll says that any pod's may have.
+	inspectAll bool
+	isOurs     func(uid string) bool
 	// pingAfter is how long the runtime may go unasked, if there is nothing to read.
 	pingAfter time.Duration
 }
@@ -93,12 +95,12 @@ func (r *Runtime) Close() {
 // Reapply has the runtime apply a container's recorded resources again.
 func (r *Runtime) Reapply(ctx context.Context, containerID string) error {
 	r.mu.Lock()
-	client := r.client
+	connected := r.client
 	r.mu.Unlock()
-	if client == nil {
+	if connected == nil {
 		return errors.New("the runtime is not connected")
 	}
-	return client.Reapply(ctx, containerID)
+	return connected.Reapply(ctx, containerID)
 }
 
 // pod returns the records of one pod, or nil.
@@ -195,12 +197,17 @@ func (r *Runtime) work(ctx context.Context) {
 		r.queued = runtimeRequest{changed: uidSet{}, isOurs: request.isOurs}
 		r.isQueued = false
 
+		known := maps.Clone(r.pods)
 		r.mu.Unlock()
-		pods, err := r.connection.read(ctx, r.Socket, r.HostRoot, request)
+		pods, err := r.connection.read(ctx, r.Socket, r.HostRoot, request, known)
 		r.mu.Lock()
 
 		errorChanged := r.askedAt.IsZero() || (err == nil) != (r.err == nil)
 		r.store(pods, err)
+		if pods == nil {
+			// A runtime that has restarted may have other records. One that is only slow has the same, and has no use for more calls.
+			r.queued.inspectAll = request.inspectAll || !errors.Is(err, context.DeadlineExceeded)
+		}
 		if r.isLate && (errorChanged || len(r.updated) > 0) {
 			r.Late()
 		}
@@ -222,7 +229,7 @@ func (r *Runtime) store(pods map[string]*observation.Records, err error) {
 		}
 	}
 	r.client = r.connection.client
-	r.version = cmp.Or(r.connection.version, r.version)
+	r.version = r.connection.version
 	r.askedAt = time.Now()
 	r.err = explainRuntime(err)
 	if err != nil {
@@ -237,7 +244,7 @@ func isSameReading(before, now *observation.Records) bool {
 	if before == nil || now == nil {
 		return before == now
 	}
-	return before.IsStale == now.IsStale && slices.Equal(before.Sandboxes, now.Sandboxes) && reflect.DeepEqual(before.Containers, now.Containers)
+	return before.IsStale == now.IsStale && before.ReadAt.Equal(now.ReadAt) && slices.Equal(before.Sandboxes, now.Sandboxes) && reflect.DeepEqual(before.Containers, now.Containers)
 }
 
 // reject gives up a runtime that is not the node's, so that the next reading looks for one again. Nothing may be reading.
@@ -245,7 +252,8 @@ func (r *Runtime) reject(why error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	err := fmt.Errorf("%s: %w", r.client.Socket(), why)
-	r.connection.fail(err)
+	r.connection.close()
+	r.queued.inspectAll = true
 	r.store(nil, err)
 	return r.err
 }

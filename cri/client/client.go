@@ -1,8 +1,8 @@
-package cri
+// Package client asks a container runtime what it has recorded. Every call has a deadline.
+package client
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -16,14 +16,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
-)
 
-// Errors that calls wrap.
-var (
-	// ErrNotFound means that the container no longer exists, or has stopped and can no longer be described.
-	ErrNotFound = errors.New("no such container")
-	// ErrNotCRI means that the socket answers but does not serve CRI v1, as Docker's own containerd.
-	ErrNotCRI = errors.New("it does not serve CRI v1")
+	"github.com/kube-actuary/actuary/cri"
 )
 
 const (
@@ -85,11 +79,11 @@ func call[Request, Response any](ctx context.Context, c *Client, what string,
 	case codes.OK:
 		return response, nil
 	case codes.NotFound:
-		err = ErrNotFound
+		err = cri.ErrNotFound
 	case codes.DeadlineExceeded:
 		err = fmt.Errorf("no answer in %s: %w", c.timeout, context.DeadlineExceeded)
 	case codes.Unimplemented:
-		err = ErrNotCRI
+		err = cri.ErrNotCRI
 	default:
 		err = errors.New(status.Convert(err).Message())
 	}
@@ -97,9 +91,9 @@ func call[Request, Response any](ctx context.Context, c *Client, what string,
 }
 
 // Version returns the runtime's name and version.
-func (c *Client) Version(ctx context.Context) (Version, error) {
+func (c *Client) Version(ctx context.Context) (cri.Version, error) {
 	response, err := call(ctx, c, "Version", c.runtime.Version, &runtimeapi.VersionRequest{})
-	return Version{Name: response.GetRuntimeName(), Version: response.GetRuntimeVersion()}, err
+	return cri.Version{Name: response.GetRuntimeName(), Version: response.GetRuntimeVersion()}, err
 }
 
 // ofPod selects by the label that kubelet puts on all that it creates.
@@ -107,40 +101,32 @@ func ofPod(podUID string) map[string]string {
 	if podUID == "" {
 		return nil
 	}
-	return map[string]string{labelPodUID: podUID}
+	return map[string]string{cri.PodUIDLabel: podUID}
 }
 
 // Sandboxes lists a pod's sandboxes, or with "" every pod's.
-func (c *Client) Sandboxes(ctx context.Context, podUID string) ([]Sandbox, error) {
+func (c *Client) Sandboxes(ctx context.Context, podUID string) ([]cri.Sandbox, error) {
 	request := &runtimeapi.ListPodSandboxRequest{Filter: &runtimeapi.PodSandboxFilter{LabelSelector: ofPod(podUID)}}
 	response, err := call(ctx, c, "ListPodSandbox", c.runtime.ListPodSandbox, request)
 	if err != nil {
 		return nil, err
 	}
-	sandboxes := make([]Sandbox, 0, len(response.GetItems()))
+	sandboxes := make([]cri.Sandbox, 0, len(response.GetItems()))
 	for _, item := range response.GetItems() {
-		pod := item.GetMetadata()
-		sandboxes = append(sandboxes, Sandbox{
-			ID:        item.GetId(),
-			Pod:       PodRef{UID: pod.GetUid(), Namespace: pod.GetNamespace(), Name: pod.GetName()},
-			Ready:     item.GetState() == runtimeapi.PodSandboxState_SANDBOX_READY,
-			CreatedAt: time.Unix(0, item.GetCreatedAt()).UTC(),
-			Handler:   item.GetRuntimeHandler(),
-			Source:    item.GetAnnotations()[annotationSource],
-		})
+		sandboxes = append(sandboxes, sandboxOf(item))
 	}
 	return sandboxes, nil
 }
 
 // Containers lists a pod's containers, or with "" every pod's. Each has only its ID, name, pod and state, and
 // Inspect gives the rest.
-func (c *Client) Containers(ctx context.Context, podUID string) ([]Container, error) {
+func (c *Client) Containers(ctx context.Context, podUID string) ([]cri.Container, error) {
 	request := &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{LabelSelector: ofPod(podUID)}}
 	response, err := call(ctx, c, "ListContainers", c.runtime.ListContainers, request)
 	if err != nil {
 		return nil, err
 	}
-	containers := make([]Container, 0, len(response.GetContainers()))
+	containers := make([]cri.Container, 0, len(response.GetContainers()))
 	for _, item := range response.GetContainers() {
 		containers = append(containers, identify(item))
 	}
@@ -148,30 +134,19 @@ func (c *Client) Containers(ctx context.Context, podUID string) ([]Container, er
 }
 
 // Inspect returns all that the runtime has recorded about a container's resources.
-func (c *Client) Inspect(ctx context.Context, id string) (Container, error) {
+func (c *Client) Inspect(ctx context.Context, id string) (cri.Container, error) {
 	request := &runtimeapi.ContainerStatusRequest{ContainerId: id, Verbose: true}
 	response, err := call(ctx, c, fmt.Sprintf("ContainerStatus of %.13s", id), c.runtime.ContainerStatus, request)
 	if err != nil {
-		return Container{}, c.unlessStopped(ctx, id, err)
+		return cri.Container{}, c.unlessStopped(ctx, id, err)
 	}
-	container := identify(response.GetStatus())
-	r := response.GetStatus().GetResources().GetLinux()
-	container.Record = Resources{
-		Shares: Shares(r.GetCpuShares()), Quota: Microseconds(r.GetCpuQuota()), Period: Microseconds(r.GetCpuPeriod()),
-		MemoryLimit: Bytes(r.GetMemoryLimitInBytes()), CPUs: r.GetCpusetCpus(), Unified: r.GetUnified(),
-	}.orNil()
-	// CRI leaves the verbose form to each runtime, so one that does not parse only goes unused.
-	var info verboseInfo
-	if json.Unmarshal([]byte(response.GetInfo()["info"]), &info) == nil {
-		container.setVerbose(info)
-	}
-	return container, nil
+	return containerOf(response), nil
 }
 
-// unlessStopped turns a failure to describe a container that does not run into ErrNotFound. cri-dockerd gives no
+// unlessStopped turns a failure to describe a container that does not run into cri.ErrNotFound. cri-dockerd gives no
 // code for one that has been removed, and nor does CRI-O for one whose storage has gone.
 func (c *Client) unlessStopped(ctx context.Context, id string, failure error) error {
-	if errors.Is(failure, ErrNotFound) || errors.Is(failure, ErrNotCRI) || errors.Is(failure, context.DeadlineExceeded) {
+	if errors.Is(failure, cri.ErrNotFound) || errors.Is(failure, cri.ErrNotCRI) || errors.Is(failure, context.DeadlineExceeded) {
 		return failure
 	}
 	filter := &runtimeapi.ContainerFilter{Id: id, State: &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_RUNNING}}
@@ -179,7 +154,7 @@ func (c *Client) unlessStopped(ctx context.Context, id string, failure error) er
 	if err != nil || slices.ContainsFunc(response.GetContainers(), func(listed *runtimeapi.Container) bool { return listed.GetId() == id }) {
 		return failure
 	}
-	return fmt.Errorf("%w: %w", ErrNotFound, failure)
+	return fmt.Errorf("%w: %w", cri.ErrNotFound, failure)
 }
 
 // Reapply sends an update with no values, on which containerd 2.4 applies its own record of the container again.
@@ -188,16 +163,4 @@ func (c *Client) Reapply(ctx context.Context, id string) error {
 	request := &runtimeapi.UpdateContainerResourcesRequest{ContainerId: id, Linux: &runtimeapi.LinuxContainerResources{}}
 	_, err := call(ctx, c, fmt.Sprintf("UpdateContainerResources of %.13s", id), c.runtime.UpdateContainerResources, request)
 	return err
-}
-
-// identified is what CRI's Container and ContainerStatus have in common.
-type identified interface {
-	GetId() string
-	GetMetadata() *runtimeapi.ContainerMetadata
-	GetLabels() map[string]string
-	GetState() runtimeapi.ContainerState
-}
-
-func identify(c identified) Container {
-	return Container{ID: c.GetId(), Name: c.GetMetadata().GetName(), Pod: podFromLabels(c.GetLabels()), State: State(c.GetState().String())}
 }

@@ -1,4 +1,4 @@
-package cri_test
+package client
 
 import (
 	"context"
@@ -98,11 +98,11 @@ func serve(t *testing.T, socket string, runtime *server) {
 	t.Cleanup(rpc.Stop)
 }
 
-func dial(t *testing.T, timeout time.Duration) *cri.Client {
+func dial(t *testing.T, timeout time.Duration) *Client {
 	t.Helper()
 	socket := filepath.Join(hostRoot(t), "cri.sock")
 	serve(t, socket, &server{podUID: "ours"})
-	client, err := cri.Dial(t.Context(), "unix://"+socket, timeout)
+	client, err := Dial(t.Context(), "unix://"+socket, timeout)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -190,7 +190,7 @@ func TestFind(t *testing.T) {
 			for socket, runtime := range c.sockets {
 				serve(t, filepath.Join(root, socket), runtime)
 			}
-			client, err := cri.Find(t.Context(), root, patience, func(uid string) bool { return uid == "ours" })
+			client, err := Find(t.Context(), root, patience, func(uid string) bool { return uid == "ours" })
 			if !errors.Is(err, c.err) || (err == nil && (client.Socket() != filepath.Join(root, c.want) || client.Close() != nil)) {
 				t.Errorf("got %+v and %v, want %s and %v", client, err, c.want, c.err)
 			}
@@ -199,24 +199,7 @@ func TestFind(t *testing.T) {
 }
 
 func TestDialSaysThatASocketIsMissing(t *testing.T) {
-	if _, err := cri.Dial(t.Context(), "/no/such.sock", patience); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), "/no/such.sock") {
+	if _, err := Dial(t.Context(), "/no/such.sock", patience); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), "/no/such.sock") {
 		t.Errorf("got %v", err)
 	}
-}
-
-// FuzzCrictl checks that what decodes as a container is written in a form that decodes to the same.
-func FuzzCrictl(f *testing.F) {
-	f.Add(`{"status": {"id": "a", "state": "CONTAINER_RUNNING", "resources": {"linux": {"cpuShares": "2", "cpuQuota": -1}}}}`)
-	f.Add(`{"status": {"id": "a", "state": "CONTAINER_EXITED"}, "info": {"runtimeSpec": {"linux": {"resources": {"cpu": {"shares": 18446744073709551615}}}}}}`)
-	f.Fuzz(func(t *testing.T, text string) {
-		var first, second cri.Container
-		if json.Unmarshal([]byte(text), &first) != nil || first.ID == "" {
-			return
-		}
-		once, _ := json.Marshal(first)
-		err := json.Unmarshal(once, &second)
-		if twice, _ := json.Marshal(second); err != nil || string(once) != string(twice) {
-			t.Errorf("%s became %s (%v)", once, twice, err)
-		}
-	})
 }

@@ -1,4 +1,4 @@
-package cri
+package client
 
 import (
 	"context"
@@ -8,10 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
-)
 
-// ErrNoSocket means that none of the usual sockets exists.
-var ErrNoSocket = errors.New("no CRI socket found")
+	"github.com/kube-actuary/actuary/cri"
+)
 
 // usualSockets puts k3s and RKE2 first, as their nodes may also run Docker's containerd.
 // /var/run is left out: it is a link to /run, and an absolute one would lead out of the host's root.
@@ -37,7 +36,7 @@ func Find(ctx context.Context, hostRoot string, timeout time.Duration, isOurs fu
 		client, count, err := try(ctx, filepath.Join(hostRoot, socket), timeout, isOurs)
 		if err != nil {
 			// Docker's own containerd is the least likely to be the one that was meant.
-			if !errors.Is(err, fs.ErrNotExist) && (failure == nil || errors.Is(failure, ErrNotCRI)) {
+			if !errors.Is(err, fs.ErrNotExist) && (failure == nil || errors.Is(failure, cri.ErrNotCRI)) {
 				failure = err
 			}
 			continue
@@ -52,7 +51,7 @@ func Find(ctx context.Context, hostRoot string, timeout time.Duration, isOurs fu
 		}
 	}
 	switch {
-	case best != nil && bestCount == 0 && failure != nil && !errors.Is(failure, ErrNotCRI):
+	case best != nil && bestCount == 0 && failure != nil && !errors.Is(failure, cri.ErrNotCRI):
 		// The runtime that answered has none of our pods, so ours is the one that did not.
 		_ = best.Close()
 		return nil, failure
@@ -61,7 +60,7 @@ func Find(ctx context.Context, hostRoot string, timeout time.Duration, isOurs fu
 	case failure != nil:
 		return nil, failure
 	}
-	return nil, fmt.Errorf("%w under %s (tried %s)", ErrNoSocket, hostRoot, strings.Join(usualSockets(), ", "))
+	return nil, fmt.Errorf("%w under %s (tried %s)", cri.ErrNoSocket, hostRoot, strings.Join(usualSockets(), ", "))
 }
 
 // try connects to a socket and counts our pods among those that it lists.

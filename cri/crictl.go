@@ -58,7 +58,7 @@ func (c *Container) UnmarshalJSON(data []byte) error {
 	}
 	status := doc.Status
 	if status.ID == "" || !strings.HasPrefix(string(status.State), "CONTAINER_") {
-		return errors.New("not the output of `crictl inspect`: no container's status.id and status.state")
+		return errors.New("not the output of `crictl inspect`: it has no status.id and status.state, which `crictl ps` leaves out")
 	}
 	*c = Container{ID: status.ID, Name: status.Metadata.Name, Pod: PodFromLabels(status.Labels), State: status.State}
 	if r := status.Resources.Linux; r != nil {
@@ -107,7 +107,7 @@ func (s *Sandbox) UnmarshalJSON(data []byte) error {
 	}
 	status := doc.Status
 	if status.ID == "" || !strings.HasPrefix(status.State, "SANDBOX_") {
-		return errors.New("not the output of `crictl inspectp`: no sandbox's status.id and status.state")
+		return errors.New("not the output of `crictl inspectp`: it has no status.id and status.state, which `crictl pods` leaves out")
 	}
 	*s = Sandbox{
 		ID: status.ID, Pod: status.Metadata, Ready: status.State == stateSandboxReady,

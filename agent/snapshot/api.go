@@ -69,7 +69,7 @@ func readNodes(files *tree) (map[string]*corev1.Node, error) {
 			return errors.New("it is not the output of `kubectl get node NODE -o json`")
 		}
 		nodes[node.Name] = allowlist.Node(node)
-		return nil
+		return checkNames(node.Name)
 	})
 }
 
@@ -113,7 +113,7 @@ func (r *podReader) add(pod *corev1.Pod) error {
 		return fmt.Errorf("one node has more than %d containers, statuses and conditions", maxContainers)
 	}
 	r.kept = append(r.kept, allowlist.Pod(pod))
-	return nil
+	return checkPodNames(pod)
 }
 
 // noteTimes looks for the newest time that has passed. deletionTimestamp is a deadline, and may not have.

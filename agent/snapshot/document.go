@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -35,22 +37,10 @@ func isDocument(base string) bool {
 		func(file string) bool { return path.Base(file) == name+".json" })
 }
 
-// toUTF8 undoes what Windows tools do to text: a byte order mark, or UTF-16 with or without one.
-func toUTF8(data []byte) []byte {
-	decoder := unicode.UTF8.NewDecoder()
-	switch {
-	case len(data) < 2, data[0] != 0 && data[0] < 0xef && data[1] != 0:
-		return data
-	case data[0] == 0:
-		decoder = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	case data[1] == 0:
-		decoder = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(decoder), data)
-	if err != nil {
-		return data
-	}
-	return decoded
+// toUTF8 undoes what Windows tools do to text, which they mark with a byte order mark.
+func toUTF8(data []byte) ([]byte, error) {
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return decoded, err
 }
 
 // document is a JSON or YAML file of a snapshot.
@@ -86,7 +76,7 @@ func eachObject[T any](doc document, visit func(*T) error) error {
 			}
 			var object T
 			if err := decodeObject(raw, &object); err != nil {
-				return fmt.Errorf("object %d: %w", count, err)
+				return fmt.Errorf("object %d: %w", count, inPlainWords(err))
 			}
 			return visit(&object)
 		})
@@ -97,19 +87,33 @@ func eachObject[T any](doc document, visit func(*T) error) error {
 	return nil
 }
 
+// inPlainWords rewords the errors of decoding that speak of Go's types and layouts.
+func inPlainWords(err error) error {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s cannot be a JSON %.40s", cmp.Or(wrong.Field, "a value"), wrong.Value)
+	}
+	if wrong, ok := errors.AsType[*time.ParseError](err); ok {
+		return fmt.Errorf("%.40q is not a time such as 2026-12-25T04:17:13Z, which `date -u +%%FT%%TZ` prints", wrong.Value)
+	}
+	return err
+}
+
 // eachValue calls visit with each top-level value, as JSON.
 func eachValue(data []byte, visit func(json.RawMessage) error) error {
 	start := bytes.TrimSpace(data)
 	if len(start) == 0 {
 		return errors.New("it is empty")
 	}
+	if bytes.Contains(start, []byte{0}) {
+		return errors.New("it is not text, or is UTF-16 with no byte order mark: save it as UTF-8")
+	}
 	if json.Valid(start) {
 		return visit(start)
 	}
 	decode := json.NewDecoder(bytes.NewReader(data)).Decode
 	if start[0] != '{' && start[0] != '[' {
-		if len(data) > maxYAML {
-			return fmt.Errorf("YAML is read up to %d MiB: use `-o json`", maxYAML>>20)
+		if err := checkYAMLSize(data); err != nil {
+			return err
 		}
 		decode = yaml.NewYAMLToJSONDecoder(bytes.NewReader(data)).Decode
 	}
@@ -144,7 +148,7 @@ func unwrap(value json.RawMessage, depth int, visit func(json.RawMessage) error)
 	case value[0] == '[':
 		return eachElement(value, func(element json.RawMessage) error { return unwrap(element, depth+1, visit) })
 	case value[0] != '{':
-		return fmt.Errorf("%.40s is not an object", value)
+		return fmt.Errorf("%.40s is not an object: use `-o json`", value)
 	case !bytes.Contains(value, []byte(`"items"`)):
 		return visit(value)
 	}

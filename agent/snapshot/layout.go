@@ -2,10 +2,8 @@
 package snapshot
 
 import (
-	"fmt"
 	"path"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -27,9 +25,15 @@ const (
 	versionFile    = "cri/version.json"
 )
 
+// listCommand makes podsFile.
+const listCommand = "`kubectl get pods -A --field-selector spec.nodeName=NODE -o json`"
+
 // cgroupFiles has patterns for the files of a cgroup that are written to a snapshot and read from one.
 var cgroupFiles = sync.OnceValue(func() []string {
-	patterns := []string{"cgroup.controllers", "cgroup.events", "cpu.stat", "memory.current", "memory.events", "memory.stat"}
+	patterns := []string{
+		"cgroup.controllers", "cgroup.events", "cpu.stat", "memory.current",
+		"memory.events", "memory.events.local", "memory.peak", "memory.stat",
+	}
 	for _, setting := range observation.Settings() {
 		patterns = append(patterns, setting.Files...)
 	}
@@ -45,24 +49,13 @@ func isCgroupFile(name string) bool {
 
 // header is snapshot.json.
 type header struct {
-	Version  int    `json:"version"`
-	TakenAt  moment `json:"takenAt"`
-	PageSize int64  `json:"pageSize"`
+	Version  int       `json:"version"`
+	TakenAt  time.Time `json:"takenAt"`
+	PageSize int64     `json:"pageSize"`
 	// Node is the node's name, for a snapshot with no node.json and no pods.
 	Node string `json:"node,omitempty"`
+	// Pods is how many the node has in pods.json. It vouches that none is left out.
+	Pods *int `json:"pods,omitempty"`
 	// Unreadable says why a layer could not be recorded.
 	Unreadable map[actuals.Layer]string `json:"unreadable,omitempty"`
-}
-
-// moment is a time that was written by hand, in any of the forms with a zone that `date` prints.
-type moment struct{ time.Time }
-
-func (m *moment) UnmarshalJSON(data []byte) (err error) {
-	text := strings.Replace(strings.Trim(string(data), `"`), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
-		if m.Time, err = time.Parse(layout, text); err == nil {
-			return nil
-		}
-	}
-	return fmt.Errorf("takenAt %.40s is not a time with a zone: use what `date -u +%%FT%%TZ` prints", data)
 }

@@ -31,6 +31,7 @@ func TestWhatIsPastTheLimitsIsRefusedUnderAMemoryCap(t *testing.T) {
 	for i := range 10_001 {
 		many[fmt.Sprint(i, strings.Repeat("/d", 19))] = ""
 	}
+	withYAML := func(text string) []byte { return files{"cgroup/x/cpu.max": "", "pods.yaml": text}.pack() }
 	limit := func(quantity string) []byte {
 		return withPod("", `{"resources": {"limits": {"cpu": `+quantity+`}}}`).pack()
 	}
@@ -44,6 +45,9 @@ func TestWhatIsPastTheLimitsIsRefusedUnderAMemoryCap(t *testing.T) {
 		{withPod("", strings.Repeat("{},", 1000)+"{}").pack(), "more than 1000 containers"},
 		{withPod("", strings.Repeat("{},", 1<<20)+"{}").pack(), "larger than 3 MiB"},
 		{withPod("", strings.Repeat("{},", 1<<19)+"{}").pack(), "more than 20000 objects in it"},
+		{withYAML("a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 900) + "]"), "aliases expand"},
+		{withYAML("a: &a [" + strings.Repeat("x", 9000) + "]\nb: &b [" + strings.Repeat("*a,", 99) + "]\nc: {<<: {d: [" + strings.Repeat("*b,", 99) + "]}}"), "aliases expand"},
+		{withYAML(strings.Repeat("---\nmetadata: &a {name: "+strings.Repeat("x", 1<<16)+"}\nb: ["+strings.Repeat("*a,", 30)+"]\n", 50)), "aliases expand"},
 		{limit(`"1e-999999999"`), "absurdly large or small"},
 		{limit(`" E+999999999"`), "absurdly large or small"},
 		{limit(`1e999999999`), "absurdly large or small"},
@@ -65,7 +69,7 @@ func TestALabelMayLookLikeAHugeNumber(t *testing.T) {
 
 // nodeOf returns a snapshot with as many drifting pods as orphans.
 func nodeOf(count int) []byte {
-	f := files{"snapshot.json": `{"takenAt": "2026-12-25T04:00:00Z"}`}
+	f := files{"snapshot.json": fmt.Sprintf(`{"takenAt": "2026-12-25T04:00:00Z", "pods": %d}`, count)}
 	var pods, containers strings.Builder
 	for i := range 2 * count {
 		uid := fmt.Sprint("uid-", i)

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // The arithmetic of Kubernetes quantities is exact, so 1e-999999999 alone takes minutes and gigabytes.
@@ -15,10 +17,19 @@ const (
 // decodeObject is json.Unmarshal that refuses such quantities. The same text is harmless in a label, and only
 // decoding tells which it is. So it is first decoded from a copy in which no quantity would parse with it.
 func decodeObject[T any](raw []byte, into *T) error {
-	if spoilt, found := spoilHugeNumbers(raw); found && json.Unmarshal(spoilt, new(T)) != nil {
-		return errors.New("it is malformed, or has a quantity that is absurdly large or small")
+	var err error
+	if spoilt, found := spoilHugeNumbers(raw); found {
+		err = json.Unmarshal(spoilt, new(T))
 	}
-	return json.Unmarshal(raw, into)
+	if err == nil {
+		err = json.Unmarshal(raw, into)
+	}
+	// The raw object is valid JSON, so only a spoilt number breaks the syntax.
+	_, isBareNumber := errors.AsType[*json.SyntaxError](err)
+	if isBareNumber || errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrNumeric) || errors.Is(err, resource.ErrSuffix) {
+		return errors.New("it has a quantity that is not like 500m or 128Mi, or is absurdly large or small")
+	}
+	return err
 }
 
 func spoilHugeNumbers(raw []byte) (spoilt []byte, found bool) {

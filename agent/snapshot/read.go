@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"sync"
 
@@ -22,8 +23,8 @@ import (
 const (
 	defaultPageSize = 4 << 10
 	maxPageSize     = 256 << 10
-	// maxHistory is four times what an agent keeps, to allow for indentation.
-	maxHistory = 4 << 20
+	// maxHistory is several times what an agent keeps, to allow for indentation.
+	maxHistory = 8 << 20
 )
 
 // Snapshot is a recorded node.
@@ -31,6 +32,10 @@ type Snapshot struct {
 	Observation *observation.Reading
 	Cgroups     *cgroup.Hierarchy
 	History     []report.PodHistory
+	// IsUndated says that it does not say when it was taken. Its time is then the newest in its pods, and may be too early.
+	IsUndated bool
+
+	cgroupFiles fs.FS
 }
 
 // Open reads the snapshot in a directory or an archive. nodeName picks among the pods of several nodes, and
@@ -70,7 +75,7 @@ func decode(files *tree, nodeName string) (*Snapshot, error) {
 		return nil, err
 	}
 	reading := &observation.Reading{
-		NodeName: cmp.Or(nodeName, head.Node), At: head.TakenAt.Time, PageSize: actuals.Bytes(head.PageSize), IsFull: true,
+		NodeName: cmp.Or(nodeName, head.Node), At: head.TakenAt, PageSize: actuals.Bytes(head.PageSize), IsFull: true,
 		Errors: map[actuals.Layer]error{},
 	}
 	// Decoding these two takes a third of the time, and they are independent.
@@ -102,19 +107,18 @@ func decode(files *tree, nodeName string) (*Snapshot, error) {
 		reading.Errors[layer] = errors.New(reason)
 	}
 	history, err := readHistory(files)
-	if err != nil {
+	if err = cmp.Or(err, checkComplete(reading, head)); err != nil {
 		return nil, err
 	}
-	return &Snapshot{Observation: reading, Cgroups: cgroups, History: history}, nil
+	cgroupFiles := cmp.Or(files.children[cgroupDir], newDir(cgroupDir))
+	return &Snapshot{Observation: reading, Cgroups: cgroups, History: history, IsUndated: head.TakenAt.IsZero(), cgroupFiles: cgroupFiles}, nil
 }
 
 func readHistory(files *tree) ([]report.PodHistory, error) {
 	if doc, ok := files.document(historyFile); ok && len(doc.data) > maxHistory {
 		return nil, fmt.Errorf("%s is larger than %d MiB", doc.name, maxHistory>>20)
 	}
-	var history []report.PodHistory
-	err := collect(files, historyFile, &history)
-	return history, err
+	return collect(files, historyFile, checkHistoryNames)
 }
 
 // snapshotsIn returns the outermost folders that have a pods.json.
@@ -133,7 +137,7 @@ func withoutEnclosingFolders(files *tree) (*tree, error) {
 	found := snapshotsIn(files)
 	switch len(found) {
 	case 0:
-		return nil, fmt.Errorf("it has no %s: save `kubectl get pods -A --field-selector spec.nodeName=NODE -o json` under that name", podsFile)
+		return nil, fmt.Errorf("it has no %s: save %s under that name", podsFile, listCommand)
 	case 1:
 		return found[0], nil
 	default:
@@ -155,11 +159,11 @@ func readHeader(files *tree) (header, error) {
 		case head.Version != version:
 			return fmt.Errorf("version %d is unknown; this release of Actuary reads version %d", head.Version, version)
 		case err != nil:
-			return err
+			return inPlainWords(err)
 		case size < defaultPageSize || size > maxPageSize || size&(size-1) != 0:
 			return fmt.Errorf("pageSize %d is not a page size: use what `getconf PAGESIZE` prints on the node", size)
 		default:
-			return nil
+			return checkNames(head.Node)
 		}
 	})
 	return head, err
@@ -167,11 +171,14 @@ func readHeader(files *tree) (header, error) {
 
 // readRuntime returns the runtime's version, and its records by the UID of their pod.
 func readRuntime(files *tree) (cri.Version, map[string]*observation.Records, error) {
-	var containers []cri.Container
-	var sandboxes []cri.Sandbox
-	var versions []cri.Version
-	err := cmp.Or(collect(files, containersFile, &containers), collect(files, sandboxesFile, &sandboxes), collect(files, versionFile, &versions))
-	if err != nil {
+	containers, containersErr := collect(files, containersFile, func(c *cri.Container) error {
+		return checkNames(c.ID, c.Name, c.Pod.UID, c.Pod.Namespace, c.Pod.Name)
+	})
+	sandboxes, sandboxesErr := collect(files, sandboxesFile, func(s *cri.Sandbox) error {
+		return checkNames(s.ID, s.Pod.UID, s.Pod.Namespace, s.Pod.Name)
+	})
+	versions, versionErr := collect(files, versionFile, func(*cri.Version) error { return nil })
+	if err := cmp.Or(containersErr, sandboxesErr, versionErr); err != nil {
 		return cri.Version{}, nil, err
 	}
 	_, hasContainers := files.document(containersFile)
@@ -193,16 +200,18 @@ func readRuntime(files *tree) (cri.Version, map[string]*observation.Records, err
 	return cmp.Or(versions...), pods, nil
 }
 
-// collect appends the objects in a document, if the snapshot has it.
-func collect[T any](files *tree, name string, into *[]T) error {
+// collect returns the objects in a document, if the snapshot has it.
+func collect[T any](files *tree, name string, check func(*T) error) ([]T, error) {
 	doc, ok := files.document(name)
 	if !ok {
-		return nil
+		return nil, nil
 	}
-	return eachObject(doc, func(object *T) error {
-		*into = append(*into, *object)
-		return nil
+	var objects []T
+	err := eachObject(doc, func(object *T) error {
+		objects = append(objects, *object)
+		return check(object)
 	})
+	return objects, err
 }
 
 func readCgroups(files *tree, objects []*corev1.Pod, into *observation.Reading) (*cgroup.Hierarchy, error) {

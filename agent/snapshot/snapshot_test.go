@@ -145,10 +145,9 @@ func TestFormsThatPeopleProduceGiveTheSameReport(t *testing.T) {
 		"a BOM":                  func(f files) { f.edit(func(text string) string { return "\ufeff" + text }) },
 		"CRLF":                   func(f files) { f.edit(func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") }) },
 		"PowerShell's UTF-16":    utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16 with no BOM":     utf16(unicode.BigEndian, unicode.IgnoreBOM),
 		"crictl objects in turn": func(f files) { f["cri/containers.json"] = oneAfterAnother(f["cri/containers.json"]) },
-		"date --rfc-3339":        func(f files) { f["snapshot.json"] = `{"takenAt": "2026-12-25 05:17:13+01:00"}` },
-		"date +%FT%T%z":          func(f files) { f["snapshot.json"] = `{"takenAt": "2026-12-25T04:17:13+0000"}` },
+		"a time with an offset":  func(f files) { f["snapshot.json"] = `{"takenAt": "2026-12-25T05:17:13+01:00"}` },
+		"YAML with an alias":     func(f files) { f["snapshot.json"] = "a: &time '2026-12-25T04:17:13Z'\ntakenAt: *time" },
 		"pods of two nodes":      files.addStranger,
 		"several enclosing folders": func(f files) {
 			for _, name := range slices.Collect(maps.Keys(f)) {
@@ -207,17 +206,36 @@ func TestBadSnapshotsAreRefusedByName(t *testing.T) {
 		return f.pack()
 	}
 	set := func(name, content string) []byte { return changed(func(f files) { f[name] = content }) }
+	replace := func(name, old, new string) []byte { return set(name, strings.ReplaceAll(recording()[name], old, new)) }
+	keepPods := func(keep func(corev1.Pod) bool, header string) []byte {
+		return changed(func(f files) {
+			f["pods.json"] = asJSON(corev1.PodList{Items: append([]corev1.Pod{}, slices.DeleteFunc(f.pods(), func(pod corev1.Pod) bool { return !keep(pod) })...)})
+			f["snapshot.json"] = header
+		})
+	}
+	first := recording().pods()[0]
 	whole := recording().pack()
 	for want, archive := range map[string][]byte{
 		"cut short":                              whole[:len(whole)/2],
 		"cut short; copy":                        whole[:len(whole)-4],
 		"not a .tar.gz":                          []byte("{}"),
+		"as after a wrong NODE":                  keepPods(func(corev1.Pod) bool { return false }, `{"node": "node-1"}`),
+		"as without -A":                          keepPods(func(pod corev1.Pod) bool { return pod.UID == first.UID }, "{}"),
+		"where snapshot.json says 99":            keepPods(func(corev1.Pod) bool { return true }, `{"node": "node-1", "pods": 99}`),
+		`"x; id #" is not a name`:                replace("pods.json", `"`+first.Name+`"`, `"x; id #"`),
+		`"--all" is not a name`:                  replace("cri/sandboxes.json", `"`+first.Namespace+`"`, `"--all"`),
+		`"$(id)" is not a name`:                  set("history.json", `[{"name": "$(id)"}]`),
+		`"yesterday" is not a time`:              set("pods.json", `{"metadata": {"uid": "1e4567", "creationTimestamp": "yesterday"}}`),
+		"metadata.name cannot be a JSON number":  set("pods.json", `{"metadata": {"uid": "1e4567", "name": 5}}`),
+		"which `crictl ps` leaves out":           set("cri/containers.json", `{"containers": [{"id": "1e4567"}]}`),
+		"is not an object: use `-o json`":        set("cri/containers.json", "CONTAINER IMAGE CREATED\n1e4567 app now"),
+		"UTF-16 with no byte order mark":         set("pods.json", "[\x00]\x00"),
 		"zip file":                               []byte("PK\x03\x04"),
 		"it has no pods.json":                    changed(func(f files) { delete(f, "pods.json") }),
 		"it has no cgroup directory":             files{"pods.json": recording()["pods.json"]}.pack(),
 		"pods.json: the data is cut short":       set("pods.json", recording()["pods.json"][:5000]),
 		"nor is it YAML":                         set("pods.json", "```json\n{}\n```"),
-		"is not a time with a zone":              set("snapshot.json", `{"takenAt": "2026-12-25 04:17:13"}`),
+		`"2026-12-25 04:17:13" is not a time`:    set("snapshot.json", `{"takenAt": "2026-12-25 04:17:13"}`),
 		"pods.json: it is empty":                 set("pods.json", "\n"),
 		"pods.json: line 2":                      set("pods.json", "{\n,}"),
 		`pods.json: it holds a "Node"`:           set("pods.json", recording()["node.json"]),

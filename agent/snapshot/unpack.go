@@ -93,7 +93,10 @@ func keep(dir *tree, name string, size int64, content func() (io.ReadCloser, err
 	if _, err := io.ReadFull(reader, data); err != nil {
 		return fmt.Errorf("%.200q: %w", name, cutShort(err))
 	}
-	dir.children[base] = &tree{name: base, data: toUTF8(data)}
+	if data, err = toUTF8(data); err != nil {
+		return fmt.Errorf("%.200q: %w", name, err)
+	}
+	dir.children[base] = &tree{name: base, data: data}
 	return nil
 }
 

@@ -34,14 +34,14 @@ type writer struct {
 // Write records an observation and the pods' history as a .tar.gz, with the files of its cgroups taken from cgroups.
 func Write(out io.Writer, reading *observation.Reading, history []report.PodHistory, cgroups fs.FS) error {
 	compressed := gzip.NewWriter(out)
-	w := &writer{archive: tar.NewWriter(compressed), header: tar.Header{Mode: 0o644, ModTime: reading.At}}
+	w := &writer{archive: tar.NewWriter(compressed), header: tar.Header{Mode: 0o600, ModTime: reading.At}}
 	// The cgroups come first, to be as near in time to the rest as they can be.
 	for _, dir := range groupDirs(reading.Cgroups) {
 		w.addGroup(cgroups, dir)
 	}
 	head := header{
-		Version: version, TakenAt: moment{reading.At.UTC()}, PageSize: int64(reading.PageSize),
-		Node: reading.NodeName, Unreadable: map[actuals.Layer]string{},
+		Version: version, TakenAt: reading.At.UTC(), PageSize: int64(reading.PageSize),
+		Node: reading.NodeName, Pods: new(countPods(reading.Pods).listed), Unreadable: map[actuals.Layer]string{},
 	}
 	for layer, err := range reading.Errors {
 		head.Unreadable[layer] = err.Error()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/kube-actuary/actuary/agent/observe"
 	"github.com/kube-actuary/actuary/agent/report"
@@ -44,6 +45,11 @@ func CheckRecording(recording Recording) (*report.Report, error) {
 	pods := past.Released()
 	result := track.Recorded(recorded.Observation, track.Options{Cgroups: recorded.Cgroups, KnownWriters: known, History: past})
 	result.History = pods
+	if recorded.IsUndated {
+		later := *recorded.Observation
+		later.At = later.At.Add(time.Hour)
+		addWhatDependsOnTheTime(result, track.Recorded(&later, track.Options{Cgroups: recorded.Cgroups, KnownWriters: known}))
+	}
 	return result, nil
 }
 

@@ -1,4 +1,4 @@
-// Package snapshot reads and writes recordings of a node. docs/snapshots.md has the layout.
+// Package snapshot reads and writes recordings of a node. docs/reference.md has the layout.
 package snapshot
 
 import (

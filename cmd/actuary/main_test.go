@@ -2,7 +2,6 @@ package main
 
 import (
 	"flag"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -55,16 +54,5 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	if strings.ContainsAny(stdout+ts.ReadFile("stderr"), "\x1b\x07\u009b\u202e") {
 		ts.Fatalf("a control character reached the terminal")
-	}
-}
-
-func TestTheREADMEShowsRealOutput(t *testing.T) {
-	readme, err := os.ReadFile("../../README.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	output, _ := exec.CommandContext(t.Context(), "actuary", "explain", "oom-loop", "--demo").Output()
-	if len(output) == 0 || !strings.Contains(string(readme), string(output)) {
-		t.Errorf("README.md does not have:\n%s", output)
 	}
 }

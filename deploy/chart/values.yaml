@@ -108,7 +108,7 @@ podMonitor:
 prometheusRule:
   enabled: false
   labels: {}
-  # The URL at which you serve the docs directory. With one, each alert links to its section of alerts.md there.
+  # The URL at which you serve the docs directory. With one, each alert links to its section of reference.md there.
   docsURL: ""
 dashboard:
   # A ConfigMap for Grafana's dashboard sidecar.
@@ -127,7 +127,7 @@ test:
   # How long `helm test` waits for every agent to work. Keep it below Helm's --timeout, which is 5m. Its pod has prune.tolerations.
   wait: 2m
 
-# docs/performance.md has the measurements. The limit leaves room for `actuary verify` to run in the same pod.
+# docs/reference.md has the measurements. The limit leaves room for `actuary verify` to run in the same pod.
 # There is no CPU limit: a throttled agent is late.
 resources:
   requests: {cpu: 10m, memory: 48Mi}

@@ -19,7 +19,7 @@ import (
 	"github.com/kube-actuary/actuary/test/internal/process"
 )
 
-// Each benchmark makes one measurement, and so is run with -benchtime=1x. docs/performance.md has the results.
+// Each benchmark makes one measurement, and so is run with -benchtime=1x. docs/reference.md has the results.
 
 var span = flag.Duration("span", 10*time.Minute, "how long the benchmarks of CPU and of requests measure")
 

@@ -64,7 +64,7 @@ func TestChartModes(t *testing.T) {
 		"--set global.imageRegistry=a.example,image.repository=b.example/actuary":                 {has: `"b.example/actuary:dev"`, lacks: `a.example`},
 		"--set networkPolicy.enabled=true,networkPolicy.metricsFrom[0].ipBlock.cidr=192.0.2.0/24": {has: `(?s)port: 9464.*192.0.2.0/24.*port: 6443`},
 		"--set knownWriters[0].name=nri,knownWriters[0].fields={cpuset},podMonitor.enabled=true,metrics.token=t,dashboard.enabled=true," +
-			"prometheusRule.enabled=true,prometheusRule.docsURL=https://x": {has: `(?s)PodMonitor.*runbook_url: https://x/alerts.md#`},
+			"prometheusRule.enabled=true,prometheusRule.docsURL=https://x": {has: `(?s)PodMonitor.*runbook_url: https://x/reference.md#`},
 	} {
 		text, err := render(t.Context(), strings.Fields(args)...)
 		if err == nil {
@@ -101,10 +101,10 @@ func TestEachAlertHasItsSectionInTheDocs(t *testing.T) {
 	if err != nil || unlinkedErr != nil || strings.Contains(unlinked, "runbook_url") {
 		t.Fatalf("errors %v and %v; want no runbook link without docsURL in:\n%s", err, unlinkedErr, unlinked)
 	}
-	docs, _ := os.ReadFile(filepath.Join(checkout, "docs", "alerts.md"))
+	docs, _ := os.ReadFile(filepath.Join(checkout, "docs", "reference.md"))
 	alerts := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(rules, -1)
 	for _, alert := range alerts {
-		if !strings.Contains(string(docs), "\n## "+alert[1]+"\n") || !strings.Contains(rules, "https://example.com/docs/alerts.md#"+strings.ToLower(alert[1])+"\n") {
+		if !strings.Contains(string(docs), "\n### "+alert[1]+"\n") || !strings.Contains(rules, "https://example.com/docs/reference.md#"+strings.ToLower(alert[1])+"\n") {
 			t.Errorf("%s has no section, or no link to it", alert[1])
 		}
 	}

@@ -65,7 +65,7 @@ func TestTheMetricsAreTheFrozenOnesAndDocumented(t *testing.T) {
 	pods := prometheus.NewRegistry()
 	pods.MustRegister(collector(m.collectPods))
 	families, err := prometheus.Gatherers{m.registry, pods}.Gather()
-	docs, docsErr := os.ReadFile("../../../docs/metrics.md")
+	docs, docsErr := os.ReadFile("../../../docs/reference.md")
 	if err != nil || docsErr != nil {
 		t.Fatal(err, docsErr)
 	}
@@ -80,7 +80,7 @@ func TestTheMetricsAreTheFrozenOnesAndDocumented(t *testing.T) {
 			labels = append(labels, label.GetName())
 		}
 		if got = append(got, fmt.Sprint(family.GetName(), " ", family.GetType(), " ", labels)); !strings.Contains(string(docs), "`"+name+"`") {
-			t.Errorf("docs/metrics.md lacks %s", name)
+			t.Errorf("docs/reference.md lacks %s", name)
 		}
 	}
 	if want := strings.Split(strings.TrimSpace(frozen), "\n"); !slices.Equal(got, want) {

@@ -60,7 +60,7 @@ spec:
   {{- if contains "://" $docs }}
   {{- range $group := $rules.groups }}
   {{- range $rule := $group.rules }}
-  {{- $_ := set $rule.annotations "runbook_url" (printf "%s/alerts.md#%s" $docs (lower $rule.alert)) }}
+  {{- $_ := set $rule.annotations "runbook_url" (printf "%s/reference.md#%s" $docs (lower $rule.alert)) }}
   {{- end }}
   {{- end }}
   {{- end }}

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"time"
@@ -10,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/clusterwide"
 	"github.com/kube-actuary/actuary/agent/controller/plan"
 )
 
@@ -24,15 +23,15 @@ const (
 	retryAfter = time.Minute
 	// repeatAfter is how long a dry run does not announce the same action again, nor is another reason given for the same hold.
 	repeatAfter = 10 * time.Minute
+	// maxMessage is in characters, and keeps a message within the API's 1,024 bytes for all but exotic text.
+	maxMessage = 900
 )
 
 // executor carries out plans.
 type executor struct {
-	client    *client
-	config    Config
-	metrics   *metrics
-	nodes     *store[*corev1.Node, *plan.Node]
-	announcer *announcer
+	*controller
+	// nodeVersion is the resource version that the last write to a Node made.
+	nodeVersion string
 	// notBefore has the actions that failed lately, or that a dry run announced.
 	notBefore map[actionKey]time.Time
 	// explained has the reason that was last announced for each held node, by name.
@@ -49,11 +48,8 @@ type explanation struct {
 	at  time.Time
 }
 
-func newExecutor(client *client, config Config, metrics *metrics, nodes *store[*corev1.Node, *plan.Node]) *executor {
-	return &executor{
-		client: client, config: config, metrics: metrics, nodes: nodes,
-		announcer: &announcer{client: client, config: config}, notBefore: map[actionKey]time.Time{},
-	}
+func newExecutor(c *controller) *executor {
+	return &executor{controller: c, notBefore: map[actionKey]time.Time{}}
 }
 
 func (e *executor) execute(ctx context.Context, decision plan.Plan) {
@@ -70,14 +66,14 @@ func (e *executor) execute(ctx context.Context, decision plan.Plan) {
 			e.notBefore[key] = now.Add(wait)
 		}
 	}
-	e.explain(ctx, decision.Kept, now)
+	e.explain(decision.Kept, now)
 }
 
 // attempt makes an action and tells of it. It returns how long the same should not be attempted again.
 func (e *executor) attempt(ctx context.Context, action plan.Action) time.Duration {
-	if e.config.DryRun {
+	if e.options.DryRun {
 		e.metrics.acted(action.Kind, resultDryRun)
-		e.announcer.announce(ctx, action.Node, corev1.EventTypeNormal, string(action.Kind), action.Message)
+		e.announce(action.Node, corev1.EventTypeNormal, string(action.Kind), action.Message)
 		return repeatAfter
 	}
 	err := e.write(ctx, action)
@@ -85,7 +81,7 @@ func (e *executor) attempt(ctx context.Context, action plan.Action) time.Duratio
 	switch {
 	case err == nil:
 		e.metrics.acted(action.Kind, resultDone)
-		e.announcer.announce(ctx, action.Node, corev1.EventTypeNormal, string(action.Kind), action.Message)
+		e.announce(action.Node, corev1.EventTypeNormal, string(action.Kind), action.Message)
 		return 0
 	// The next decision sees what has changed.
 	case outdated, ctx.Err() != nil:
@@ -93,13 +89,13 @@ func (e *executor) attempt(ctx context.Context, action plan.Action) time.Duratio
 		return 0
 	default:
 		e.metrics.acted(action.Kind, resultFailed)
-		e.announcer.announce(ctx, action.Node, corev1.EventTypeWarning, "ActionFailed", fmt.Sprintf("%s: %v", action.Kind, err))
+		e.announce(action.Node, corev1.EventTypeWarning, "ActionFailed", fmt.Sprintf("%s: %v", action.Kind, err))
 		return retryAfter
 	}
 }
 
 // explain announces why nodes stay held, where that has changed.
-func (e *executor) explain(ctx context.Context, held map[*plan.Node]plan.Kept, now time.Time) {
+func (e *executor) explain(held map[*plan.Node]plan.Kept, now time.Time) {
 	explained := make(map[string]explanation, len(held))
 	sent := 0
 	for node, kept := range held {
@@ -108,59 +104,60 @@ func (e *executor) explain(ctx context.Context, held map[*plan.Node]plan.Kept, n
 		if isNews && now.Sub(last.at) >= repeatAfter && sent < maxExplanations {
 			sent++
 			last = explanation{why: kept.Why, at: now}
-			e.announcer.announce(ctx, node, corev1.EventTypeNormal, "HoldKept", fmt.Sprintf("%s: %s", kept.Why, kept.Message))
+			e.announce(node, corev1.EventTypeNormal, "HoldKept", fmt.Sprintf("%s: %s", kept.Why, kept.Message))
 		}
 		explained[node.Name] = last
 	}
 	e.explained = explained
 }
 
-func (e *executor) write(ctx context.Context, action plan.Action) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	placeholder := action.Placeholder
-	switch action.Kind {
-	case plan.GrantRelease, plan.WithdrawRelease, plan.ExpireRelease:
-		return e.annotateNode(ctx, action.Node, annotations{actuals.ReleaseKey: new(action.Grant.String())})
-	case plan.ClearRelease:
-		return e.annotateNode(ctx, action.Node, annotations{actuals.ReleaseKey: nil})
-	case plan.ExpireHold:
-		return e.annotateNode(ctx, action.Node, annotations{actuals.HoldKey: nil, actuals.AutoscalerHoldKey: nil})
-	case plan.CreatePlaceholder:
-		pod := placeholderPod(e.config, action.Node, placeholder)
-		return e.client.Post().Namespace(e.config.Namespace).Resource("pods").Body(pod).Do(ctx).Error()
-	case plan.RenewPlaceholder:
-		patch := mergePatch("", annotations{plan.UntilKey: new(untilText(placeholder))})
-		return e.client.Patch(types.MergePatchType).Namespace(e.config.Namespace).Resource("pods").Name(placeholder.Name).Body(patch).Do(ctx).Error()
-	case plan.DeletePlaceholder:
-		options := metav1.NewPreconditionDeleteOptions(string(placeholder.UID))
-		return e.client.Delete().Namespace(e.config.Namespace).Resource("pods").Name(placeholder.Name).Body(options).Do(ctx).Error()
-	default:
-		return fmt.Errorf("no action is named %q", action.Kind)
+// announce tells of something in the log, and in an Event on the Node. It does nothing if the message is empty.
+func (e *executor) announce(node *plan.Node, eventType, reason, message string) {
+	if message == "" {
+		return
 	}
+	if e.options.DryRun {
+		message = "dry run: " + message
+	}
+	log := e.options.Log.Info
+	if eventType == corev1.EventTypeWarning {
+		log = e.options.Log.Warn
+	}
+	log(message, "node", node.Name, "reason", reason)
+	reference := &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}
+	e.recorder.Eventf(reference, eventType, reason, "%.*s", maxMessage, message)
 }
 
-// annotateNode patches a Node, if it is still as the decision saw it.
-func (e *executor) annotateNode(ctx context.Context, node *plan.Node, change annotations) error {
-	var written corev1.Node
-	err := e.client.Patch(types.MergePatchType).Resource("nodes").Name(node.Name).Body(mergePatch(node.Version, change)).Do(ctx).Into(&written)
-	if err == nil {
-		// With a watch that lags, the next decision would otherwise not see this grant, and make a second.
-		e.nodes.wrote(&written)
+func (e *executor) write(ctx context.Context, action plan.Action) error {
+	ctx, cancel := context.WithTimeout(ctx, clusterwide.RequestTimeout)
+	defer cancel()
+	pods := e.client.CoreV1().Pods(e.options.Namespace)
+	placeholder := action.Placeholder
+	var err error
+	switch action.Kind {
+	case plan.GrantRelease, plan.WithdrawRelease, plan.ExpireRelease:
+		err = e.annotateNode(ctx, action.Node, clusterwide.Annotations{actuals.ReleaseKey: new(action.Grant.String())})
+	case plan.ClearRelease:
+		err = e.annotateNode(ctx, action.Node, clusterwide.Annotations{actuals.ReleaseKey: nil})
+	case plan.ExpireHold:
+		err = e.annotateNode(ctx, action.Node, clusterwide.Annotations{actuals.HoldKey: nil, actuals.AutoscalerHoldKey: nil})
+	case plan.CreatePlaceholder:
+		_, err = pods.Create(ctx, placeholderPod(e.options, action.Node, placeholder), metav1.CreateOptions{})
+	case plan.RenewPlaceholder:
+		_, err = clusterwide.Annotate(ctx, pods, placeholder.Name, "", clusterwide.Annotations{plan.UntilKey: new(untilText(placeholder))})
+	case plan.DeletePlaceholder:
+		err = pods.Delete(ctx, placeholder.Name, *metav1.NewPreconditionDeleteOptions(string(placeholder.UID)))
+	default:
+		err = fmt.Errorf("no action is named %q", action.Kind)
 	}
 	return err
 }
 
-// annotations is a change to an object's annotations. A nil value removes its key.
-type annotations map[string]*string
-
-// mergePatch returns a patch that fails unless the object is at ifVersion, or applies to any version if that is empty.
-func mergePatch(ifVersion string, change annotations) []byte {
-	type metadata struct {
-		ResourceVersion string      `json:"resourceVersion,omitempty"`
-		Annotations     annotations `json:"annotations"`
+// annotateNode patches a Node, if it is still as the decision saw it.
+func (e *executor) annotateNode(ctx context.Context, node *plan.Node, change clusterwide.Annotations) error {
+	written, err := clusterwide.Annotate(ctx, e.client.CoreV1().Nodes(), node.Name, node.Version, change)
+	if err == nil {
+		e.nodeVersion = written.ResourceVersion
 	}
-	// Strings always encode.
-	patch, _ := json.Marshal(map[string]metadata{"metadata": {ResourceVersion: ifVersion, Annotations: change}})
-	return patch
+	return err
 }

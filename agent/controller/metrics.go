@@ -1,17 +1,9 @@
 package controller
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"net"
-	"net/http"
-	"sync/atomic"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/kube-actuary/actuary/agent/controller/plan"
 )
@@ -26,11 +18,9 @@ const (
 	resultFailed   result = "failed"
 )
 
-// metrics is what the controller shows to Prometheus and to probes. No series names a node or a pod.
+// metrics is what the controller shows to Prometheus. No series names a node or a pod.
 type metrics struct {
 	registry *prometheus.Registry
-	// ready says that the last use of the Lease worked. A replica that stands by is ready too.
-	ready atomic.Bool
 
 	leader, lastDecision prometheus.Gauge
 	duration             prometheus.Histogram
@@ -80,24 +70,4 @@ func (m *metrics) decided(decision plan.Plan) {
 	m.cpu.WithLabelValues("reserved").Set(float64(decision.Reserved.CPU) / 1000)
 	m.memory.WithLabelValues("uncounted").Set(float64(decision.Uncounted.Memory))
 	m.memory.WithLabelValues("reserved").Set(float64(decision.Reserved.Memory))
-}
-
-// serve answers probes and scrapes until ctx ends.
-func (m *metrics) serve(ctx context.Context, listener net.Listener) error {
-	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
-	routes.HandleFunc("GET /healthz", func(response http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(response, "ok") })
-	routes.HandleFunc("GET /readyz", func(response http.ResponseWriter, _ *http.Request) {
-		if !m.ready.Load() {
-			http.Error(response, "the Lease cannot be used: the log says why", http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = fmt.Fprintln(response, "ok")
-	})
-	server := &http.Server{Handler: routes, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return fmt.Errorf("serving probes and metrics: %w", err)
-	}
-	return nil
 }

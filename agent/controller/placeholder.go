@@ -39,7 +39,7 @@ func placeholderUser() int64 {
 //
 // It has no priority class: kubelet evicts other pods only to admit one of critical priority.
 // https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/kubelet/preemption/preemption.go
-func placeholderPod(config Config, node *plan.Node, placeholder plan.Placeholder) *corev1.Pod {
+func placeholderPod(options Options, node *plan.Node, placeholder plan.Placeholder) *corev1.Pod {
 	until := corev1.DownwardAPIVolumeFile{Path: path.Base(untilFile), FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + plan.UntilKey + "']"}}
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
@@ -63,7 +63,7 @@ func placeholderPod(config Config, node *plan.Node, placeholder plan.Placeholder
 				DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{until}},
 			}}},
 			Containers: []corev1.Container{{
-				Name: "placeholder", Image: config.Image, ImagePullPolicy: corev1.PullIfNotPresent, Args: []string{"placeholder"},
+				Name: "placeholder", Image: options.PlaceholderImage, ImagePullPolicy: corev1.PullIfNotPresent, Args: []string{"placeholder"},
 				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
 					corev1.ResourceCPU: placeholder.Size.CPU.Quantity(), corev1.ResourceMemory: placeholder.Size.Memory.Quantity(),
 				}},
@@ -77,7 +77,7 @@ func placeholderPod(config Config, node *plan.Node, placeholder plan.Placeholder
 			}},
 		},
 	}
-	for _, name := range config.PullSecrets {
+	for _, name := range options.PullSecrets {
 		pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
 	}
 	return pod

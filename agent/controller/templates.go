@@ -10,7 +10,9 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
+	"github.com/kube-actuary/actuary/agent/clusterwide"
 	"github.com/kube-actuary/actuary/agent/controller/plan"
 )
 
@@ -38,9 +40,9 @@ type templateAnswer struct {
 	at  time.Time
 }
 
-func newTemplates(ctx context.Context, client *client) *templates {
+func newTemplates(ctx context.Context, client kubernetes.Interface) *templates {
 	return &templates{
-		ask:     func(owner plan.Owner) (*corev1.Pod, error) { return client.nextPod(ctx, owner) },
+		ask:     func(owner plan.Owner) (*corev1.Pod, error) { return nextPod(ctx, client, owner) },
 		limiter: rate.NewLimiter(questionsPerSecond, questionBurst),
 		answers: map[plan.Owner]templateAnswer{},
 	}
@@ -61,33 +63,47 @@ func (t *templates) NextPod(owner plan.Owner) (*corev1.Pod, error) {
 	return pod, err
 }
 
-// workload is what ReplicaSets, StatefulSets and Jobs have in common.
-type workload struct {
-	Spec struct {
-		Template corev1.PodTemplateSpec `json:"template"`
-	} `json:"spec"`
+// templateOf returns the pod template of an owner.
+func templateOf(ctx context.Context, client kubernetes.Interface, owner plan.Owner) (*corev1.PodTemplateSpec, error) {
+	switch owner.APIVersion + " " + owner.Kind {
+	case "apps/v1 ReplicaSet":
+		set, err := client.AppsV1().ReplicaSets(owner.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+		if err != nil {
+			return nil, err
+		}
+		return &set.Spec.Template, nil
+	case "apps/v1 StatefulSet":
+		set, err := client.AppsV1().StatefulSets(owner.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+		if err != nil {
+			return nil, err
+		}
+		return &set.Spec.Template, nil
+	case "batch/v1 Job":
+		job, err := client.BatchV1().Jobs(owner.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+		if err != nil {
+			return nil, err
+		}
+		return &job.Spec.Template, nil
+	default:
+		return nil, errors.New("the controller knows no template of that kind")
+	}
 }
 
-func (c *client) nextPod(ctx context.Context, owner plan.Owner) (*corev1.Pod, error) {
-	resources := map[string]string{"apps/v1 ReplicaSet": "replicasets", "apps/v1 StatefulSet": "statefulsets", "batch/v1 Job": "jobs"}
-	resource, known := resources[owner.APIVersion+" "+owner.Kind]
-	if !known {
-		return nil, fmt.Errorf("the template of a %s cannot be read", owner.Kind)
-	}
-	found, err := fetchJSON[workload](ctx, c.Get().AbsPath("/apis", owner.APIVersion).Namespace(owner.Namespace).Resource(resource).Name(owner.Name))
+func nextPod(ctx context.Context, client kubernetes.Interface, owner plan.Owner) (*corev1.Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, clusterwide.RequestTimeout)
+	defer cancel()
+	template, err := templateOf(ctx, client, owner)
 	if err != nil {
 		return nil, fmt.Errorf("reading its %s: %w", owner.Kind, err)
 	}
-	template := found.Spec.Template
 	// VPA matches a pod by its labels and its owner.
 	pod := &corev1.Pod{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
 		GenerateName: owner.Name + "-", Labels: template.Labels, Annotations: template.Annotations,
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: owner.APIVersion, Kind: owner.Kind, Name: owner.Name, UID: owner.UID, Controller: new(true)}},
 	}}
-	var next corev1.Pod
-	request := c.Post().Namespace(owner.Namespace).Resource("pods").Param("dryRun", metav1.DryRunAll).Body(pod)
-	if err := request.Timeout(requestTimeout).Do(ctx).Into(&next); err != nil {
+	next, err := client.CoreV1().Pods(owner.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if err != nil {
 		return nil, fmt.Errorf("a dry run of its template failed: %w", err)
 	}
-	return &next, nil
+	return next, nil
 }

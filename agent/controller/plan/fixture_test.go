@@ -21,7 +21,9 @@ const gi = 1 << 30
 var start = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
 func usualConfig() Config {
-	return Config{Release: true, GrantLasts: 15 * time.Minute, ExpireAfter: 5 * time.Minute, Reserve: true, PlaceholderLasts: 20 * time.Minute}
+	config := DefaultConfig()
+	config.PlaceholderImage = "actuary"
+	return config
 }
 
 // world is a cluster as API objects, and a Planner whose actions are applied to it.

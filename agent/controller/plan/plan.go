@@ -15,9 +15,16 @@ type Config struct {
 	GrantLasts time.Duration
 	// ExpireAfter is how long an agent must be seen to be silent before its hold is removed.
 	ExpireAfter time.Duration
-	// Reserve makes placeholders, each of which ends after PlaceholderLasts unless it is renewed.
-	Reserve          bool
+	// PlaceholderImage is an image of this program. If it is empty, nothing is reserved.
+	PlaceholderImage string
+	// PlaceholderLasts is how long a placeholder lasts unless it is renewed.
 	PlaceholderLasts time.Duration
+}
+
+// DefaultConfig releases holds, and reserves nothing.
+func DefaultConfig() Config {
+	// Cluster Autoscaler removes a node only after it has been unneeded for 10 minutes.
+	return Config{Release: true, GrantLasts: 15 * time.Minute, ExpireAfter: 5 * time.Minute, PlaceholderLasts: 20 * time.Minute}
 }
 
 // Cluster is what the controller knows at one time.

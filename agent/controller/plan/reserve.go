@@ -113,7 +113,7 @@ func (p *Planner) obstacleToReserving(s *site, now time.Time) string {
 	// https://github.com/kubernetes-sigs/karpenter/blob/v1.14.1/pkg/utils/pod/scheduling.go (IsReschedulable)
 	_, isKarpenters := s.labels[karpenterPoolLabel]
 	switch {
-	case !p.config.Reserve:
+	case p.config.PlaceholderImage == "":
 		return "reserving is turned off"
 	case s.leaving || s.cordoned:
 		return "the node takes no more pods"

@@ -68,7 +68,7 @@ func TestWhereNoPlaceholderIsMade(t *testing.T) {
 		"a trifle":         func(_ *world, n *testNode) { n.orphan(actuals.Amounts{CPU: 2, Memory: 1 << 20}) },
 		"a full node":      func(w *world, _ *testNode) { w.pods[0].Spec.Containers[0].Resources.Requests = amounts(9000, 16*gi) },
 		"no pod slot":      func(_ *world, n *testNode) { n.Status.Allocatable[corev1.ResourcePods] = resource.MustParse("1") },
-		"turned off":       func(w *world, _ *testNode) { w.planner.config.Reserve = false },
+		"turned off":       func(w *world, _ *testNode) { w.planner.config.PlaceholderImage = "" },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, n := withOrphan(t)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-actuary/actuary/agent"
+	"github.com/kube-actuary/actuary/agent/controller"
 	"github.com/kube-actuary/actuary/cmd/internal/program"
 )
 
@@ -14,7 +14,7 @@ import (
 const controllerGCPercent = 50
 
 func (a *app) controllerCommand() *cobra.Command {
-	options := agent.DefaultControllerOptions()
+	options := controller.DefaultOptions()
 	cmd := &cobra.Command{
 		Use:   "controller",
 		Short: "Let autoscalers remove held nodes whose pods fit elsewhere, and reserve room that the scheduler overlooks",
@@ -34,7 +34,7 @@ With --placeholder-image, it binds a placeholder pod to each node where the kern
 				debug.SetGCPercent(controllerGCPercent)
 			}
 			options.Log = program.Log(a.stderr)
-			return agent.RunController(cmd.Context(), api, options)
+			return controller.Run(cmd.Context(), api, options)
 		},
 	}
 	flags := cmd.Flags()
@@ -59,6 +59,6 @@ func (a *app) placeholderCommand() *cobra.Command {
 		Short:  "Sleep until this placeholder pod's time is up",
 		Hidden: true,
 		Args:   cobra.NoArgs,
-		RunE:   func(cmd *cobra.Command, _ []string) error { return agent.RunPlaceholder(cmd.Context()) },
+		RunE:   func(cmd *cobra.Command, _ []string) error { return controller.RunPlaceholder(cmd.Context()) },
 	}
 }

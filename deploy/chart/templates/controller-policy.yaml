@@ -15,7 +15,7 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [pods]}
-      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [events]}
   matchConditions:
     - name: the-controller
       expression: request.userInfo.username == 'system:serviceaccount:{{ include "actuary.namespace" . }}:{{ $name }}'
@@ -52,7 +52,8 @@ spec:
       reason: Forbidden
       expression: >-
         variables.resource != 'events' ||
-        (variables.new.involvedObject.?kind.orValue('') == 'Node' && variables.new.?source.?component.orValue('') == 'actuary-controller')
+        (request.operation == 'CREATE' ? [variables.new] : [variables.new, variables.old]).all(event,
+        event.involvedObject.?kind.orValue('') == 'Node' && event.?source.?component.orValue('') == 'actuary-controller')
     - message: the controller may touch no pods but placeholders
       reason: Forbidden
       expression: >-

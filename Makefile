@@ -75,7 +75,8 @@ fuzz: ## Fuzz each parser for FUZZ_TIME
 	done
 
 .PHONY: manifests
-manifests: ## Render the plain manifests from the chart
+manifests: ## Copy the chart's defaults to where templates can read them, and render the plain manifests
+	cp deploy/chart/values.yaml deploy/chart/files/defaults.yaml
 	"$$($(TOOL) helm)" template actuary deploy/chart --namespace actuary --no-hooks --kube-version 1.37.0 >deploy/manifests/actuary.yaml
 
 .PHONY: image image-archive push

@@ -32,6 +32,11 @@ func TestThePlainManifestsAreNotStale(t *testing.T) {
 	if diff := cmp.Diff(want, string(got)); err != nil || diff != "" {
 		t.Errorf("run `make manifests` (error %v):\n%s", err, diff)
 	}
+	values, _ := os.ReadFile(filepath.Join(checkout, "deploy", "chart", "values.yaml"))
+	defaults, err := os.ReadFile(filepath.Join(checkout, "deploy", "chart", "files", "defaults.yaml"))
+	if diff := cmp.Diff(string(values), string(defaults)); err != nil || diff != "" {
+		t.Errorf("run `make manifests` (error %v):\n%s", err, diff)
+	}
 }
 
 func TestChartModes(t *testing.T) {

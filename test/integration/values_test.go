@@ -1,12 +1,14 @@
 package integration
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kube-actuary/actuary/test/internal/manifests"
@@ -138,23 +140,38 @@ func TestTheChartWorksAsASubchart(t *testing.T) {
 	}
 }
 
-// `helm upgrade --reuse-values` renders the new templates with the installed chart's values.yaml.
-func TestTheChartWorksWithTheReleasedValuesAlone(t *testing.T) {
+// `helm upgrade --reuse-values` renders the new templates with the installed chart's values.yaml in place of their own.
+func TestAValueThatAReleaseLackedTakesItsDefault(t *testing.T) {
 	t.Parallel()
-	chart := t.TempDir()
-	copyChart(t, chart)
-	released, err := os.ReadFile(filepath.Join("testdata", "released-values.yaml"))
-	if err == nil {
-		err = os.WriteFile(filepath.Join(chart, "values.yaml"), released, 0o600)
+	releases, err := filepath.Glob(filepath.Join("testdata", "values-*.yaml"))
+	if err != nil || len(releases) < 2 {
+		t.Fatalf("the released values are %q (error: %v)", releases, err)
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, values := range []string{"publish=true", everything} {
-		text := renderAt(t, chart, "--set", values)
-		isComplete := strings.Contains(text, "kind: DaemonSet") && strings.Contains(text, "kind: ResourceQuota")
-		if lacksAValue := regexp.MustCompile(`(?m)<no value>|<nil>|%!|- --[a-z-]+=$`).MatchString(text); !isComplete || lacksAValue {
-			t.Errorf("with %s:\n%s", values, text)
+	// This template shows the values that no other uses yet.
+	allValues := map[string]string{"templates/values.yaml": `{{ $_ := include "actuary.enabled" . }}values: {{ toYaml .Values | nindent 2 }}`}
+	for _, release := range releases {
+		fresh := t.TempDir()
+		upgraded := t.TempDir()
+		copyChart(t, fresh)
+		copyChart(t, upgraded)
+		released, err := os.ReadFile(release)
+		err = errors.Join(err, tools.WriteFiles(fresh, allValues), tools.WriteFiles(upgraded, allValues))
+		if err = errors.Join(err, os.WriteFile(filepath.Join(upgraded, "values.yaml"), released, 0o600)); err != nil {
+			t.Fatal(err)
 		}
+		for _, values := range []string{"publish=true", everything} {
+			want := renderAt(t, fresh, "--values", release, "--set", values)
+			if diff := cmp.Diff(want, renderAt(t, upgraded, "--set", values)); diff != "" {
+				t.Errorf("from %s with %s (-fresh +upgraded); is files/defaults.yaml stale?\n%s", release, values, diff)
+			}
+		}
+	}
+}
+
+func TestNullStillRemovesADefault(t *testing.T) {
+	t.Parallel()
+	text, _ := renderObjects(t, "--show-only", "templates/daemonset.yaml", "--set", "affinity=null,nodeSelector=null,tolerations=null,stateDir=null,priorityClassName=null")
+	if kept := regexp.MustCompile(`affinity:|nodeSelector:|tolerations:|/var/lib/actuary|priorityClassName:`).FindString(text); kept != "" {
+		t.Errorf("%s is still there:\n%s", kept, text)
 	}
 }

@@ -1,14 +1,36 @@
 {{/*
 Every template starts with `if include "actuary.enabled" .`, and takes its names, namespace and labels from here.
 Text from a value goes through `quote` or `toJson`, unless the schema gives it a pattern that YAML cannot misread.
-
-`helm upgrade --reuse-values` renders with the values.yaml of the chart that is installed, which lacks the newer values.
-So a template must work without them: write `(.Values.networkPolicy).enabled`, and repeat a default where it is used.
+A value is at the top of values.yaml, or directly in a section there. After changing that file, run `make manifests`.
 */}}
+
+{{/*
+Gives each missing value its default. `helm upgrade --reuse-values` renders with the values.yaml of the chart that is
+installed, which lacks the newer values. Helm hides this chart's values.yaml from templates, so files/ has a copy.
+
+A user removes a default by setting it to null, and it is then missing too. So nothing is filled in below a section, nor are
+the values that every release has had and that can be left out.
+*/}}
+{{- define "actuary.fillDefaults" -}}
+{{- $defaults := .Files.Get "files/defaults.yaml" | fromYaml }}
+{{- range $name, $default := omit $defaults "affinity" "nodeSelector" "priorityClassName" "resources" "stateDir" "tolerations" }}
+{{- if not (hasKey $.Values $name) }}
+{{- $_ := set $.Values $name $default }}
+{{- else if kindIs "map" $default }}
+{{- $section := get $.Values $name }}
+{{- range $key, $value := $default }}
+{{- if not (hasKey $section $key) }}
+{{- $_ := set $section $key $value }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
 
 {{/* Not empty unless enabled is false. */}}
 {{- define "actuary.enabled" -}}
-{{- if dig "enabled" true .Values.AsMap }}true{{ end }}
+{{- include "actuary.fillDefaults" . }}
+{{- if .Values.enabled }}true{{ end }}
 {{- end }}
 
 {{/* A cluster has one agent on each node, so the names of objects do not depend on the name of the release. */}}
@@ -24,7 +46,7 @@ So a template must work without them: write `(.Values.networkPolicy).enabled`, a
 {{- define "actuary.labels" -}}
 {{- $own := dict "app.kubernetes.io/name" "actuary" "app.kubernetes.io/instance" .Release.Name }}
 {{- $_ := set $own "app.kubernetes.io/version" (.Chart.AppVersion | replace "+" "_") }}
-{{- merge $own (.Values.commonLabels | default dict) | toYaml }}
+{{- merge $own .Values.commonLabels | toYaml }}
 {{- end }}
 
 {{/* The same with more labels. It takes (list . LABELS). */}}
@@ -70,13 +92,13 @@ app.kubernetes.io/component: {{ . }}
 {{/* The labels of a component's pods. It takes (list . "agent"). */}}
 {{- define "actuary.podLabels" -}}
 {{- $selector := include "actuary.componentSelector" (last .) | fromYaml }}
-{{- include "actuary.labelsWith" (list (first .) (merge $selector ((first .).Values.podLabels | default dict))) }}
+{{- include "actuary.labelsWith" (list (first .) (merge $selector (first .).Values.podLabels)) }}
 {{- end }}
 
 {{/* A container's image and imagePullPolicy. */}}
 {{- define "actuary.image" -}}
 {{- $name := .Values.image.repository }}
-{{- $registry := (.Values.global).imageRegistry | default .Values.image.registry }}
+{{- $registry := .Values.global.imageRegistry | default .Values.image.registry }}
 {{- $hasRegistry := regexMatch "^(localhost|[^/]*[.:][^/]*)/" $name }}
 {{- if and $registry (not $hasRegistry) }}
 {{- $name = print $registry "/" $name }}
@@ -91,8 +113,8 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 
 {{/* What the specs of all pods share: the pull secrets, and the nodes that can run the image. */}}
 {{- define "actuary.podSpec" -}}
-{{- $secrets := .Values.imagePullSecrets | default list }}
-{{- range (.Values.global).imagePullSecrets }}
+{{- $secrets := .Values.imagePullSecrets }}
+{{- range .Values.global.imagePullSecrets }}
 {{- $secrets = append $secrets (ternary (dict "name" .) . (kindIs "string" .)) }}
 {{- end -}}
 enableServiceLinks: false
@@ -129,7 +151,7 @@ runAsGroup: 65534
 
 {{/* Not empty on OpenShift. */}}
 {{- define "actuary.onOpenShift" -}}
-{{- $setting := dig "openshift" "enabled" "auto" .Values.AsMap | toString }}
+{{- $setting := toString .Values.openshift.enabled }}
 {{- $detected := and (eq $setting "auto") (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
 {{- if or $detected (eq $setting "true") }}true{{ end }}
 {{- end }}
@@ -162,7 +184,7 @@ runAsGroup: 65534
 {{/* The system priority classes that the chart's pods have, in quotes and with commas between them. */}}
 {{- define "actuary.systemClasses" -}}
 {{- $classes := list }}
-{{- range list .Values.priorityClassName (and (.Values.controller).enabled .Values.controller.priorityClassName) }}
+{{- range list .Values.priorityClassName (and .Values.controller.enabled .Values.controller.priorityClassName) }}
 {{- if hasPrefix "system-" (toString .) }}
 {{- $classes = append $classes (quote .) }}
 {{- end }}
@@ -173,7 +195,7 @@ runAsGroup: 65534
 {{/* Not empty if the pods need a ResourceQuota. In kube-system they do not, and ours would count the cluster's own pods. */}}
 {{- define "actuary.needsQuota" -}}
 {{- $inKubeSystem := eq (include "actuary.namespace" .) "kube-system" }}
-{{- if and (dig "resourceQuota" "enabled" true .Values.AsMap) (include "actuary.systemClasses" .) (not $inKubeSystem) }}true{{ end }}
+{{- if and .Values.resourceQuota.enabled (include "actuary.systemClasses" .) (not $inKubeSystem) }}true{{ end }}
 {{- end }}
 
 {{/* GKE admits a system priority class only where a quota names it. The quota need not limit anything. */}}
@@ -186,7 +208,7 @@ scopeSelector:
 
 {{/* The egress rules of a NetworkPolicy. A policy sees the API server's own port, and not that of its Service. */}}
 {{- define "actuary.egress" -}}
-{{- with (.Values.networkPolicy).egress }}
+{{- with .Values.networkPolicy.egress }}
 {{- toYaml . }}
 {{- else -}}
 - ports: [{port: 443}, {port: 6443}, {port: 8443}, {port: 16443}]

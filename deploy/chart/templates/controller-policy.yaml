@@ -1,4 +1,4 @@
-{{- if and (include "actuary.enabled" .) (.Values.controller).enabled }}
+{{- if and (include "actuary.enabled" .) .Values.controller.enabled }}
 {{- $name := print (include "actuary.fullname" .) "-controller" }}
 {{- $createsPods := or (include "actuary.makesPlaceholders" .) .Values.controller.askTemplates }}
 {{- if and $createsPods (not .Values.admissionPolicy.enabled) }}

@@ -1,4 +1,4 @@
-{{- if and (include "actuary.enabled" .) (.Values.controller).enabled }}
+{{- if and (include "actuary.enabled" .) .Values.controller.enabled }}
 {{- $name := print (include "actuary.fullname" .) "-controller" }}
 {{- $subject := dict "kind" "ServiceAccount" "name" $name "namespace" (include "actuary.namespace" .) }}
 {{- $acts := not (include "actuary.controllerDryRun" .) }}

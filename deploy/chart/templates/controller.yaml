@@ -1,4 +1,4 @@
-{{- if and (include "actuary.enabled" .) (.Values.controller).enabled }}
+{{- if and (include "actuary.enabled" .) .Values.controller.enabled }}
 {{- $controller := .Values.controller }}
 {{- $name := print (include "actuary.fullname" .) "-controller" }}
 {{- if not .Values.publish }}
@@ -9,7 +9,7 @@ kind: Deployment
 metadata:
   {{- include "actuary.componentMetadata" (list . "controller") | nindent 2 }}
 spec:
-  replicas: {{ dig "replicas" 1 $controller }}
+  replicas: {{ $controller.replicas }}
   selector:
     matchLabels:
       {{- include "actuary.componentSelector" "controller" | nindent 6 }}
@@ -36,12 +36,12 @@ spec:
           args:
             - controller
             - --listen=:{{ .Values.metrics.port }}
-            - --release={{ dig "release" true $controller }}
-            - --grant={{ $controller.grant | default "15m" }}
+            - --release={{ $controller.release }}
+            - --grant={{ $controller.grant }}
             {{- if $controller.askTemplates }}
             - --ask-templates
             {{- end }}
-            {{- if dig "reserve" true $controller }}
+            {{- if $controller.reserve }}
             - {{ print "--placeholder-image=" (include "actuary.image" . | fromYaml).image | quote }}
             {{- range (include "actuary.podSpec" . | fromYaml).imagePullSecrets }}
             - {{ print "--placeholder-pull-secrets=" .name | quote }}
@@ -67,8 +67,7 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 10
           resources:
-            {{- $default := dict "requests" (dict "cpu" "20m" "memory" "64Mi") "limits" (dict "memory" "512Mi") }}
-            {{- $controller.resources | default $default | toYaml | nindent 12 }}
+            {{- toYaml $controller.resources | nindent 12 }}
           securityContext:
             {{- include "actuary.nonRoot" . | nindent 12 }}
 {{- if .Values.podMonitor.enabled }}
@@ -99,5 +98,5 @@ spec:
 
 {{/* Not empty if the controller makes placeholders. */}}
 {{- define "actuary.makesPlaceholders" -}}
-{{- if and (dig "reserve" true .Values.controller) (not (include "actuary.controllerDryRun" .)) }}true{{ end }}
+{{- if and .Values.controller.reserve (not (include "actuary.controllerDryRun" .)) }}true{{ end }}
 {{- end }}

@@ -3,7 +3,7 @@
 {{- fail "Set only one of metrics.token and metrics.tokenSecret." }}
 {{- end }}
 {{- if and (or .Values.podMonitor.enabled .Values.metrics.token) (not .Values.metrics.tokenSecret) }}
-{{- $token := .Values.metrics.token | default "" | b64enc }}
+{{- $token := b64enc .Values.metrics.token }}
 {{- if not $token }}
 {{- /* Every cluster has kube-system, so lookup finds nothing only if Helm renders without a cluster. */}}
 {{- if not (lookup "v1" "Namespace" "" "kube-system") }}
@@ -56,7 +56,7 @@ metadata:
 spec:
   {{- $rules := .Files.Get "files/alerts.yaml" | fromYaml }}
   {{- /* A link that is no URL would be dead. An earlier default, which --reuse-values keeps, was "docs". */}}
-  {{- $docs := .Values.prometheusRule.docsURL | default "" | trimSuffix "/" }}
+  {{- $docs := .Values.prometheusRule.docsURL | trimSuffix "/" }}
   {{- if contains "://" $docs }}
   {{- range $group := $rules.groups }}
   {{- range $rule := $group.rules }}

@@ -1,4 +1,4 @@
-{{- if and (include "actuary.enabled" .) (.Values.networkPolicy).enabled }}
+{{- if and (include "actuary.enabled" .) .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -7,7 +7,7 @@ metadata:
 allowHostDirVolumePlugin: true
 allowHostIPC: false
 allowHostNetwork: false
-allowHostPID: {{ .Values.nameWriters | default false }}
+allowHostPID: {{ .Values.nameWriters }}
 allowHostPorts: false
 allowPrivilegeEscalation: false
 allowPrivilegedContainer: false

@@ -55,7 +55,7 @@ metadata:
 spec:
   {{- include "actuary.quotaSpec" . | nindent 2 }}
 {{- end }}
-{{- if (.Values.networkPolicy).enabled }}
+{{- if .Values.networkPolicy.enabled }}
 ---
 # The agents' NetworkPolicy has gone with them, and the namespace may deny all other traffic.
 apiVersion: networking.k8s.io/v1

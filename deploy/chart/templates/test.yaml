@@ -73,7 +73,7 @@ spec:
         - --agent-namespace={{ $namespace }}
         - --daemonset={{ include "actuary.fullname" . }}
         - --publish={{ .Values.publish }}
-        - --wait={{ (.Values.test).wait | default "2m" }}
+        - --wait={{ .Values.test.wait }}
       resources:
         {{- toYaml .Values.resources | nindent 8 }}
       securityContext:

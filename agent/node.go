@@ -23,6 +23,8 @@ type Node struct {
 	Name string
 	// API returns how to reach the API server, or why that is not possible.
 	API func() (*rest.Config, error)
+	// ConfineReads reads pods in the name of the node, for an account that may not read the pods of others.
+	ConfineReads bool
 	// HostRoot is where the node's root directory is mounted. The default is "/".
 	HostRoot string
 	// CgroupRoot is where its cgroups are mounted. The default is sys/fs/cgroup under HostRoot.
@@ -46,7 +48,11 @@ func (n Node) client() (*kube.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return kube.NewClient(config, n.Name)
+	client, err := kube.NewClient(config, n.Name)
+	if err == nil {
+		client.ConfineReads = n.ConfineReads
+	}
+	return client, err
 }
 
 func (n Node) cgroupRoot() string {

@@ -16,6 +16,9 @@ const (
 	stateSandboxClosed = "SANDBOX_NOTREADY"
 )
 
+// ReaderSocketName is the file name of the socket on which cri-reader serves.
+const ReaderSocketName = "cri-reader.sock"
+
 // Version names the runtime.
 type Version struct {
 	Name    string `json:"runtimeName"`

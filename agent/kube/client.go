@@ -27,6 +27,8 @@ const (
 type Client struct {
 	// OnWrite, if it is set, learns of each write.
 	OnWrite func(Resource, error)
+	// ConfineReads is for an account that may read pods only in the name of its node.
+	ConfineReads bool
 
 	rest   *rest.RESTClient
 	params runtime.ParameterCodec
@@ -51,6 +53,8 @@ func (c *Client) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case c.ConfineReads && refusesImpersonation(err):
+		return fmt.Errorf("set the chart's confineReads=false, as the API server has the gate ConstrainedImpersonation off or lacks the agent's rules: %w", err)
 	case apierrors.IsForbidden(err):
 		return fmt.Errorf("%w: grant the ClusterRole in deploy, or pass a --kubeconfig that has its rights", err)
 	case apierrors.IsUnauthorized(err):

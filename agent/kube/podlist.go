@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
@@ -35,7 +36,13 @@ const (
 // https://github.com/kubernetes/apiserver/blob/v0.37.2/pkg/storage/cacher/watch_cache.go#L450
 func (c *Client) podListRequest(resourceVersion string) *rest.Request {
 	options := &metav1.ListOptions{FieldSelector: c.podSelector().String(), ResourceVersion: resourceVersion}
-	return c.rest.Get().Resource("pods").VersionedParams(options, c.params)
+	return c.get(Pods).VersionedParams(options, c.params)
+}
+
+// podRequest asks for a list that has one pod or none. With ConfineReads, a get of a pod that has gone would be refused.
+func (c *Client) podRequest(name types.NamespacedName) *rest.Request {
+	selector := fields.AndSelectors(c.podSelector(), fields.OneTermEqualSelector("metadata.name", name.Name))
+	return c.get(Pods).Namespace(name.Namespace).VersionedParams(&metav1.ListOptions{FieldSelector: selector.String()}, c.params)
 }
 
 // listPods trims each pod as it arrives, so that it never holds more than one whole pod.

@@ -45,7 +45,7 @@ func (c *Client) nodeSource() source {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		options := &metav1.ListOptions{FieldSelector: selector.String(), ResourceVersion: resourceVersion}
-		return c.rest.Get().Resource(string(Nodes)).VersionedParams(options, c.params).Do(ctx).Get()
+		return c.get(Nodes).VersionedParams(options, c.params).Do(ctx).Get()
 	}
 	return source{resource: Nodes, selector: selector, list: list}
 }
@@ -67,7 +67,7 @@ func (s *store[T]) run(ctx context.Context, c *Client, from source, example T) {
 			ctx, cancel := context.WithTimeout(ctx, time.Duration(ptr.Deref(options.TimeoutSeconds, 0))*time.Second+watchGrace)
 			context.AfterFunc(ctx, cancel)
 			slow := time.AfterFunc(requestTimeout, func() { s.setBroken(c.explain(errNoAnswer)) })
-			request := c.rest.Get().Resource(string(from.resource)).VersionedParams(&options, c.params)
+			request := c.get(from.resource).VersionedParams(&options, c.params)
 			// From 1.37 the server would compress each event by itself for as long as the watch lasts, which costs both ends CPU.
 			request.SetHeader("Accept-Encoding", "identity")
 			watcher, err := request.Watch(ctx)

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/observation/allowlist"
@@ -94,15 +93,11 @@ func (w *Watch) read(ctx context.Context, cached []*corev1.Pod, names []types.Na
 		return cached, current, w.client.explain(err)
 	}
 	for _, name := range names {
-		var pod corev1.Pod
-		request := w.client.rest.Get().Namespace(name.Namespace).Resource("pods").Name(name.Name).MaxRetries(0)
-		err := w.client.do(ctx, request, &pod)
-		if err != nil && !apierrors.IsNotFound(err) {
-			return nil, nil, err
+		found, _, err := w.client.listPods(ctx, w.client.podRequest(name).MaxRetries(0), nil)
+		if err != nil {
+			return nil, nil, w.client.explain(err)
 		}
-		if pod.Spec.NodeName == w.client.node {
-			current = append(current, &pod)
-		}
+		current = append(current, found...)
 	}
 	return slices.DeleteFunc(cached, func(pod *corev1.Pod) bool { return !slices.Contains(names, keyOf(pod)) }), current, nil
 }

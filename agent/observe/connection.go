@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -23,6 +24,9 @@ const (
 	parallelCalls = 4
 	// maxRecordAge is how long a record that changes with no trace in the API or the kernel can go unseen.
 	maxRecordAge = 10 * time.Minute
+	// readerStartsWithin allows for kubelet, which starts cri-reader after the agent. Without it, each node would write that
+	// it cannot read the runtime, and a moment later that it can.
+	readerStartsWithin = 15 * time.Second
 	// maxPodLists is the most pods that are listed one by one. For more, one list of all is cheaper.
 	maxPodLists = 3
 )
@@ -34,7 +38,8 @@ type recordsByPod = map[string]*observation.Records
 type connection struct {
 	client *client.Client
 	// version outlasts the client.
-	version cri.Version
+	version  cri.Version
+	hasTried bool
 }
 
 // close releases the connection. A later reading makes a new one, as a restarted runtime may be on another socket.
@@ -75,11 +80,15 @@ func (c *connection) connect(ctx context.Context, socket, hostRoot string, isOur
 	if c.client != nil {
 		return nil
 	}
-	if socket == "" {
+	switch {
+	case socket == "":
 		c.client, err = client.Find(ctx, hostRoot, callTimeout, isOurs)
-	} else {
+	case isReader(socket) && !c.hasTried:
+		c.client, err = client.Await(ctx, socket, callTimeout, readerStartsWithin)
+	default:
 		c.client, err = client.Dial(ctx, socket, callTimeout)
 	}
+	c.hasTried = true
 	if err != nil {
 		return err
 	}
@@ -87,6 +96,8 @@ func (c *connection) connect(ctx context.Context, socket, hostRoot string, isOur
 	c.version = cmp.Or(version, c.version)
 	return err
 }
+
+func isReader(socket string) bool { return filepath.Base(socket) == cri.ReaderSocketName }
 
 // list adds what the runtime lists for all pods, or for some. With none to list, it only checks that the runtime answers.
 func (c *connection) list(ctx context.Context, all bool, some uidSet, into recordsByPod) error {

@@ -231,7 +231,7 @@ func (r *Runtime) store(pods map[string]*observation.Records, err error) {
 	r.client = r.connection.client
 	r.version = r.connection.version
 	r.askedAt = time.Now()
-	r.err = explainRuntime(err)
+	r.err = explainRuntime(err, r.Socket)
 	if err != nil {
 		r.queued.listAll = true
 		r.isQueued = false
@@ -259,10 +259,14 @@ func (r *Runtime) reject(why error) error {
 }
 
 // explainRuntime adds to a failure what to do about it.
-func explainRuntime(err error) error {
+func explainRuntime(err error, socket string) error {
 	switch {
 	case err == nil:
 		return nil
+	case isReader(socket) && errors.Is(err, observation.ErrForeignRuntime):
+		return fmt.Errorf("%w: set the chart's cri.socket to the socket that kubelet uses", err)
+	case isReader(socket):
+		return fmt.Errorf("%w: check that the runtime is up, and the container cri-reader in the agent's pod", err)
 	case errors.Is(err, cri.ErrNoSocket), errors.Is(err, fs.ErrNotExist), errors.Is(err, cri.ErrNotCRI), errors.Is(err, observation.ErrForeignRuntime):
 		return fmt.Errorf("%w: give the socket that kubelet uses as --cri-socket, and in a pod mount its directory", err)
 	case errors.Is(err, fs.ErrPermission):

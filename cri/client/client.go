@@ -62,6 +62,16 @@ func Dial(ctx context.Context, socket string, timeout time.Duration) (*Client, e
 	return &Client{socket: socket, timeout: timeout, conn: conn, runtime: runtimeapi.NewRuntimeServiceClient(conn)}, nil
 }
 
+// Await is Dial for a server that may still be starting. It tries for as long as patience lasts.
+func Await(ctx context.Context, socket string, timeout, patience time.Duration) (*Client, error) {
+	for giveUpAt := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+		client, err := Dial(ctx, socket, timeout)
+		if err == nil || ctx.Err() != nil || time.Now().After(giveUpAt) {
+			return client, err
+		}
+	}
+}
+
 // Socket returns the path that the client is connected to.
 func (c *Client) Socket() string { return c.socket }
 

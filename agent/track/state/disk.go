@@ -64,7 +64,7 @@ func (s *Saver) writeAll() {
 		s.mu.Unlock()
 		data, err := content()
 		if err == nil {
-			err = maybe.WriteFile(s.path, data, 0o600)
+			err = maybe.WriteFile(s.path, data, 0o640)
 		}
 		s.mu.Lock()
 

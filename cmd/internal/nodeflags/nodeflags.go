@@ -24,6 +24,7 @@ func Register(flags *pflag.FlagSet, node *agent.Node) {
 	// The environment carries the DaemonSet's settings to commands that are run in its pod.
 	flags.StringVar(&node.CRISocket, "cri-socket", os.Getenv("ACTUARY_CRI_SOCKET"), "the runtime's socket (default: $ACTUARY_CRI_SOCKET, else found under the host root)")
 	flags.BoolVar(&node.NoCRI, "no-cri", os.Getenv("ACTUARY_NO_CRI") == "true", "leave the runtime alone, and compare only the API with the kernel")
+	flags.BoolVar(&node.ConfineReads, "confine-reads", os.Getenv("ACTUARY_CONFINE_READS") == "true", "read pods by impersonating the node, as the chart's confineReads needs")
 	flags.StringVar(&node.StateDir, "state-dir", os.Getenv("ACTUARY_STATE_DIR"), "the directory of the agent's history and state (default: $ACTUARY_STATE_DIR; without that, the agent saves nothing and other commands read /var/lib/actuary)")
 	flags.StringVar(&node.KnownWriters, "known-writers", os.Getenv("ACTUARY_KNOWN_WRITERS"), "a YAML list of what may change cgroups besides kubelet (default: $ACTUARY_KNOWN_WRITERS)")
 }

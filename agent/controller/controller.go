@@ -117,8 +117,6 @@ func (c *controller) decide(ctx context.Context) {
 		}
 		if blind {
 			c.options.Log.Info("the cluster can be read", "nodes", len(cluster.Nodes), "pods", len(cluster.Pods))
-			// The agents may have been cut off too, so the wait for silent ones starts again.
-			planner = plan.New(c.options.Config, templates)
 		}
 		blind = false
 		decision := planner.Decide(cluster, start)

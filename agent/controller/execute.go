@@ -139,8 +139,6 @@ func (e *executor) write(ctx context.Context, action plan.Action) error {
 		err = e.annotateNode(ctx, action.Node, clusterwide.Annotations{actuals.ReleaseKey: new(action.Grant.String())})
 	case plan.ClearRelease:
 		err = e.annotateNode(ctx, action.Node, clusterwide.Annotations{actuals.ReleaseKey: nil})
-	case plan.ExpireHold:
-		err = e.annotateNode(ctx, action.Node, clusterwide.Annotations{actuals.HoldKey: nil, actuals.AutoscalerHoldKey: nil})
 	case plan.CreatePlaceholder:
 		_, err = pods.Create(ctx, placeholderPod(e.options, action.Node, placeholder), metav1.CreateOptions{})
 	case plan.RenewPlaceholder:

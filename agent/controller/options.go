@@ -48,8 +48,6 @@ func (o Options) validate() error {
 		return fmt.Errorf("--grant must be at least two intervals and at least 1s, not %s", o.GrantLasts)
 	case o.PlaceholderLasts < 4*o.Interval:
 		return fmt.Errorf("--placeholder-lease must be at least four intervals, %s, to be renewed in time", 4*o.Interval)
-	case o.ExpireAfter < 0:
-		return fmt.Errorf("--expire-after must not be below zero, and is %s", o.ExpireAfter)
 	default:
 		return nil
 	}

@@ -64,6 +64,7 @@ hold:
   cpu: 500m
   memory: 512Mi
   max: 24h
+  # How long a hold outlasts its agent.
   lease: 10m
 # Have the runtime repair each KernelMismatch that is reported.
 reassert: false
@@ -71,6 +72,27 @@ reassert: false
 dryRun: false
 # For example: [{name: koordinator, fields: [cpu.request, cpuset], namespaces: [batch], selector: tier=low}]
 knownWriters: []
+
+# One small Deployment, which says which nodes have a Ready agent, and takes back the True conditions and the holds of the
+# others. Without it a dead agent's last word stands, so a user who may not read Nodes is never told OK.
+watchdog:
+  enabled: true
+  # Who may read the ConfigMap kube-public/actuary-status. It has only hashes of the nodes' names.
+  readers:
+    - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+  # The limit is enough for 5,000 nodes.
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  # Add to these if all your nodes are tainted. The last two move it off a dead node before its ConfigMap expires.
+  tolerations:
+    - {key: CriticalAddonsOnly, operator: Exists}
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+    - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 10}
+    - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 10}
+  extraArgs: []
 
 # One Deployment for the cluster, which acts on what the agents publish. docs/autoscalers.md describes it.
 controller:

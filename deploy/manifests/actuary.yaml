@@ -27,6 +27,18 @@ metadata:
     app.kubernetes.io/name: actuary
     app.kubernetes.io/version: dev
 ---
+# Source: actuary/templates/watchdog-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: "actuary"
+  name: actuary-watchdog
+  labels:
+    app.kubernetes.io/component: watchdog
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+---
 # Source: actuary/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -42,6 +54,23 @@ rules:
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
+# Source: actuary/templates/watchdog-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: actuary-watchdog
+  labels:
+    app.kubernetes.io/component: watchdog
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  # It lists the pods of a node that has no Ready agent.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+---
 # Source: actuary/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -54,6 +83,107 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "actuary"}
 subjects:
   - {kind: ServiceAccount, name: "actuary", namespace: "actuary"}
+
+---
+# Source: actuary/templates/watchdog-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: actuary-watchdog
+  labels:
+    app.kubernetes.io/component: watchdog
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: actuary-watchdog}
+subjects: [{"kind":"ServiceAccount","name":"actuary-watchdog","namespace":"actuary"}]
+---
+# Source: actuary/templates/watchdog-rbac.yaml
+# It watches the agents' pods.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: "actuary"
+  name: actuary-watchdog
+  labels:
+    app.kubernetes.io/component: watchdog
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+---
+# Source: actuary/templates/watchdog-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: status-writer
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+  name: actuary-status-writer
+  namespace: kube-public
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [actuary-status], verbs: ["create","patch"]}
+---
+# Source: actuary/templates/watchdog-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: status-reader
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+  name: actuary-status-reader
+  namespace: kube-public
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [actuary-status], verbs: ["get","list","watch"]}
+---
+# Source: actuary/templates/watchdog-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: "actuary"
+  name: actuary-watchdog
+  labels:
+    app.kubernetes.io/component: watchdog
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: actuary-watchdog}
+subjects: [{"kind":"ServiceAccount","name":"actuary-watchdog","namespace":"actuary"}]
+---
+# Source: actuary/templates/watchdog-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: status-writer
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+  name: actuary-status-writer
+  namespace: kube-public
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: actuary-status-writer}
+subjects: [{"kind":"ServiceAccount","name":"actuary-watchdog","namespace":"actuary"}]
+---
+# Source: actuary/templates/watchdog-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: status-reader
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+  name: actuary-status-reader
+  namespace: kube-public
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: actuary-status-reader}
+subjects: [{"apiGroup":"rbac.authorization.k8s.io","kind":"Group","name":"system:authenticated"}]
+
+
 
 ---
 # Source: actuary/templates/daemonset.yaml
@@ -168,6 +298,80 @@ spec:
         - {name: cri-2, hostPath: {path: "/run/k3s/containerd", type: DirectoryOrCreate}}
         - {name: cri-3, hostPath: {path: "/run/k0s", type: DirectoryOrCreate}}
         - {name: state, hostPath: {path: "/var/lib/actuary", type: DirectoryOrCreate}}
+
+---
+# Source: actuary/templates/watchdog.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  namespace: "actuary"
+  name: actuary-watchdog
+  labels:
+    app.kubernetes.io/component: watchdog
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: actuary
+      app.kubernetes.io/component: watchdog
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: watchdog
+        app.kubernetes.io/instance: actuary
+        app.kubernetes.io/name: actuary
+        app.kubernetes.io/version: dev
+    spec:
+      serviceAccountName: actuary-watchdog
+      terminationGracePeriodSeconds: 10
+      enableServiceLinks: false
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      tolerations: [{"key":"CriticalAddonsOnly","operator":"Exists"},{"key":"node-role.kubernetes.io/control-plane","operator":"Exists"},{"effect":"NoExecute","key":"node.kubernetes.io/unreachable","operator":"Exists","tolerationSeconds":10},{"effect":"NoExecute","key":"node.kubernetes.io/not-ready","operator":"Exists","tolerationSeconds":10}]
+      priorityClassName: "system-node-critical"
+      containers:
+        - name: watchdog
+          image: "actuary:dev"
+          imagePullPolicy: IfNotPresent
+          args:
+            - watchdog
+            - --listen=:9464
+            - --hold-lease=10m
+            - --conditions=true
+            - --holds=true
+          env:
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: GOMAXPROCS, value: "1"}
+          ports:
+            - {name: metrics, containerPort: 9464}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 60
+            timeoutSeconds: 20
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 10
+          resources:
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+            runAsNonRoot: true
+            runAsUser: 65534
+            runAsGroup: 65534
+
+
+
+
 
 ---
 # Source: actuary/templates/policy-condition.yaml
@@ -289,6 +493,81 @@ spec:
         variables.after.all(key, key in variables.keys || key in variables.before && variables.before[key] == variables.after[key]) &&
         variables.before.all(key, key in variables.keys || key in variables.after)
 ---
+# Source: actuary/templates/watchdog-policy.yaml
+# The watchdog can only take back what an agent wrote: a True condition, and a hold.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: actuary-watchdog
+  labels:
+    app.kubernetes.io/component: watchdog
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, pods/status]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}
+  matchConditions:
+    - name: the-watchdog
+      expression: request.userInfo.username == 'system:serviceaccount:actuary:actuary-watchdog'
+  variables:
+    - name: resource
+      expression: request.resource.resource
+    # dyn lets the rules below go through an object's fields, whatever its kind.
+    - name: new
+      expression: dyn(object)
+    - name: old
+      expression: "request.operation == 'CREATE' ? dyn({'metadata': {}}) : dyn(oldObject)"
+    - name: before
+      expression: variables.old.metadata.?annotations.orValue({})
+    - name: after
+      expression: variables.new.metadata.?annotations.orValue({})
+    # Cluster Autoscaler's key is Actuary's only while actuary/hold stands beside it.
+    - name: autoscaler
+      expression: "'cluster-autoscaler.kubernetes.io/scale-down-disabled'"
+    - name: removable
+      expression: >-
+        variables.resource == 'nodes' && 'actuary/hold' in variables.before && variables.before[?variables.autoscaler].orValue('') == 'true' ?
+        ['actuary/hold', variables.autoscaler] : []
+    - name: oursBefore
+      expression: variables.old.status.?conditions.orValue([]).filter(c, c.type == 'actuary/Enforced')
+    - name: oursAfter
+      expression: variables.new.status.?conditions.orValue([]).filter(c, c.type == 'actuary/Enforced')
+  validations:
+    - message: the watchdog may write no ConfigMap but its own
+      reason: Forbidden
+      expression: variables.resource != 'configmaps' || (request.namespace == 'kube-public' && variables.new.metadata.name == 'actuary-status')
+    - message: the watchdog may change no spec, label, finalizer or owner
+      reason: Forbidden
+      expression: >-
+        variables.new.?spec == variables.old.?spec &&
+        variables.new.metadata.?labels == variables.old.metadata.?labels &&
+        variables.new.metadata.?finalizers == variables.old.metadata.?finalizers &&
+        variables.new.metadata.?ownerReferences == variables.old.metadata.?ownerReferences &&
+        variables.new.metadata.?generateName == variables.old.metadata.?generateName
+    - message: the watchdog may change no annotation, except to remove Actuary's hold
+      reason: Forbidden
+      expression: >-
+        variables.after.all(key, key in variables.before && variables.before[key] == variables.after[key]) &&
+        variables.before.all(key, key in variables.removable || key in variables.after)
+    - message: the watchdog may change nothing in a pod's status but the condition actuary/Enforced
+      reason: Forbidden
+      expression: >-
+        variables.resource != 'pods' || (
+        variables.new.status.all(field, field == 'conditions' || (field in variables.old.status && variables.old.status[field] == variables.new.status[field])) &&
+        variables.old.status.all(field, field == 'conditions' || field in variables.new.status) &&
+        variables.new.status.?conditions.orValue([]).filter(c, c.type != 'actuary/Enforced') ==
+        variables.old.status.?conditions.orValue([]).filter(c, c.type != 'actuary/Enforced'))
+    - message: the watchdog may only turn that condition from True to Unknown
+      reason: Forbidden
+      expression: >-
+        variables.resource != 'pods' || (
+        variables.oursBefore.map(c, c.status) == ['True'] && variables.oursAfter.map(c, c.status) == ['Unknown'] &&
+        variables.oursAfter.all(c, c.?reason.orValue('') == 'AgentSilent' && size(c.?message.orValue('')) <= 1024))
+---
 # Source: actuary/templates/policy-condition.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -315,4 +594,19 @@ metadata:
     app.kubernetes.io/version: dev
 spec:
   policyName: "actuary"
+  validationActions: [Deny]
+
+---
+# Source: actuary/templates/watchdog-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: actuary-watchdog
+  labels:
+    app.kubernetes.io/component: watchdog
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+spec:
+  policyName: actuary-watchdog
   validationActions: [Deny]

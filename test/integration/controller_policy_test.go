@@ -88,7 +88,6 @@ func TestThePolicyConfinesTheController(t *testing.T) {
 	w.must(errors.Join(
 		create(func(*corev1.Pod, *corev1.Container) {}),
 		node(w, annotations(`"actuary/release": "{}"`)),
-		node(held, annotations(`"actuary/hold": null, `+autoscaler+`: null`)),
 	))
 	_, eventErr := core.Events(w.node.Name).Create(t.Context(), &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "a"}, InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: w.node.Name},
@@ -98,6 +97,7 @@ func TestThePolicyConfinesTheController(t *testing.T) {
 		"a cordon":                  node(w, `{"spec": {"unschedulable": true}}`),
 		"the agent's figures":       node(w, annotations(`"actuary/actuals": "{}"`)),
 		"someone else's hold":       node(w, annotations(autoscaler+`: null`)),
+		"ending a hold":             node(held, annotations(`"actuary/hold": null, `+autoscaler+`: null`)),
 		"making a hold":             node(w, annotations(`"actuary/hold": "{}"`)),
 		"an Event about a pod":      eventErr,
 		"an agent's pod":            patchPod(w.self.Name, annotations(`"actuary/until": ""`)),

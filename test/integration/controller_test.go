@@ -15,7 +15,6 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -54,10 +53,7 @@ func (w *world) installController(values string) string {
 		"-s", "templates/controller.yaml", "-s", "templates/controller-rbac.yaml", "-s", "templates/controller-policy.yaml")
 	w.must(err)
 	w.must(manifests.Apply(w.Context(), plane.Admin, text))
-	accounts := plane.Client.CoreV1().ServiceAccounts(agentNamespace)
-	request, err := accounts.CreateToken(w.Context(), "actuary-controller", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
-	w.must(err)
-	return request.Status.Token
+	return w.tokenOfAccount(agentNamespace, "actuary-controller")
 }
 
 // startController starts a replica with the chart's rights, behind this world's proxy.
@@ -185,35 +181,28 @@ func autoscalerHold() map[string]string {
 	return map[string]string{actuals.HoldKey: `{"reason": "Shrunk"}`, actuals.AutoscalerHoldKey: "true"}
 }
 
-func TestOnlyTheLeaderExpiresTheHoldOfASilentAgent(t *testing.T) {
-	dead := controlledWorld(t)
-	alive := controlledWorld(t)
-	theirs := controlledWorld(t)
-	alive.publishByHand(actuals.Actuals{}, time.Hour, autoscalerHold())
-	theirs.publishByHand(actuals.Actuals{}, -time.Hour, map[string]string{actuals.AutoscalerHoldKey: "true"})
-	first := dead.startController("--expire-after=1s", "--lease=4s")
-	dead.awaitLog(first, `"leading"`)
-	second := alive.startController("--expire-after=1s", alive.serving())
-	alive.awaitPage("/readyz", "200 ok")
+func TestOnlyTheLeaderWrites(t *testing.T) {
+	cutOff := controlledWorld(t)
+	other := controlledWorld(t)
+	other.run("resident", usual, controlled)
+	other.publishByHand(actuals.Actuals{}, time.Hour, nil)
+	first := cutOff.startController("--lease=4s")
+	cutOff.awaitLog(first, `"leading"`)
+	second := other.startController(other.serving())
+	other.awaitPage("/readyz", "200 ok")
 
-	// Cut off, the first must stop before the second starts.
-	dead.proxy.inject(func(*http.Request) int { return http.StatusServiceUnavailable })
-	alive.awaitLog(second, `"leading"`)
-	dead.awaitLog(first, "no longer leading")
-	dead.proxy.inject(nil)
-	dead.publishByHand(actuals.Actuals{}, -time.Hour, autoscalerHold())
-	dead.awaitNodeEvent("HoldExpired", "the agent is silent")
-	for w, want := range map[*world]string{dead: "", alive: "true", theirs: "true"} {
-		if _, got := w.holds(); got != want {
-			t.Errorf("%s has the hold %q, want %q", w.node.Name, got, want)
-		}
-	}
-	if patches := dead.proxy.seen("PATCH"); len(patches) > 0 {
+	cutOff.proxy.inject(func(*http.Request) int { return http.StatusServiceUnavailable })
+	other.awaitLog(second, `"leading"`)
+	cutOff.awaitLog(first, "no longer leading")
+	cutOff.proxy.inject(nil)
+	cutOff.publishByHand(actuals.Actuals{Hold: &actuals.Hold{}}, time.Hour, nil)
+	cutOff.awaitNodeEvent("ReleaseGranted", "")
+	if patches := cutOff.proxy.seen("PATCH"); len(patches) > 0 {
 		t.Errorf("the replica that does not lead wrote %q", patches)
 	}
 	// A leader that stops frees the Lease.
 	second.Signal(syscall.SIGTERM)
-	dead.await("a second term", func(context.Context) error {
+	cutOff.await("a second term", func(context.Context) error {
 		if strings.Count(first.Log(), `"leading"`) < 2 {
 			return errors.New(first.Log())
 		}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -57,7 +58,7 @@ func TestTheSharedValuesReachEveryObject(t *testing.T) {
 		"--set", "global.imageRegistry=mirror.example,global.imagePullSecrets={login},image.digest="+digest)
 	for _, object := range objects {
 		what := object.GetKind() + " " + object.GetName()
-		inOtherNamespace := object.GetNamespace() != "" && object.GetNamespace() != "elsewhere"
+		inOtherNamespace := !slices.Contains([]string{"", "elsewhere", "kube-public"}, object.GetNamespace())
 		if !strings.HasPrefix(object.GetName(), "other") || inOtherNamespace || object.GetLabels()["team"] != "a" {
 			t.Errorf("%s is in namespace %q and has the labels %v", what, object.GetNamespace(), object.GetLabels())
 		}

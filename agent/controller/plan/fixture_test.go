@@ -140,8 +140,6 @@ func (w *world) apply(action Action) {
 		n.Annotations[actuals.ReleaseKey] = action.Grant.String()
 	case ClearRelease:
 		delete(n.Annotations, actuals.ReleaseKey)
-	case ExpireHold:
-		delete(n.Annotations, actuals.HoldKey)
 	case CreatePlaceholder:
 		pod := w.pod(n, 0)
 		pod.Name = fmt.Sprint(n.Name, "-", placeholder.Slot)

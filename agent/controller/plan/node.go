@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -36,15 +35,10 @@ type Node struct {
 	leaving bool
 
 	// figures is nil if the annotation is missing or cannot be read. Its pods are in entries, worst first.
-	figures *actuals.Actuals
-	entries []entry
-	// validUntil is from the annotation of that name, which every version of the format has.
-	validUntil time.Time
-	grant      grant.Grant
-	hasGrant   bool
-	// autoscalerHold says that Cluster Autoscaler's key is set, and is Actuary's. holdUntil is zero if it is not known.
-	autoscalerHold bool
-	holdUntil      time.Time
+	figures  *actuals.Actuals
+	entries  []entry
+	grant    grant.Grant
+	hasGrant bool
 }
 
 // entry is what is kept of a pod that the annotation lists.
@@ -75,13 +69,10 @@ func NodeOf(node *corev1.Node) *Node {
 	n.leaving = draining || node.DeletionTimestamp != nil
 	n.grant, n.hasGrant = grant.On(node)
 	n.readFigures(node)
-	n.readHold(node)
 	return n
 }
 
 func (n *Node) readFigures(node *corev1.Node) {
-	// A missing or damaged time stays zero, which has expired.
-	n.validUntil, _ = time.Parse(time.RFC3339, node.Annotations[actuals.ValidUntilKey])
 	// Expiry is judged in each decision, so it is not judged here.
 	figures, err := actuals.Read(node, time.Time{})
 	if err != nil {
@@ -96,15 +87,6 @@ func (n *Node) readFigures(node *corev1.Node) {
 	}
 	figures.Pods = nil
 	n.figures = figures
-}
-
-func (n *Node) readHold(node *corev1.Node) {
-	text, ours := node.Annotations[actuals.HoldKey]
-	n.autoscalerHold = ours && node.Annotations[actuals.AutoscalerHoldKey] == "true"
-	var hold actuals.Hold
-	if json.Unmarshal([]byte(text), &hold) == nil {
-		n.holdUntil = hold.Until
-	}
 }
 
 // entryOf returns the zero entry for a pod that the annotation does not list.

@@ -13,8 +13,6 @@ type Config struct {
 	// Release grants releases, each of which lasts for GrantLasts.
 	Release    bool
 	GrantLasts time.Duration
-	// ExpireAfter is how long an agent must be seen to be silent before its hold is removed.
-	ExpireAfter time.Duration
 	// PlaceholderImage is an image of this program. If it is empty, nothing is reserved.
 	PlaceholderImage string
 	// PlaceholderLasts is how long a placeholder lasts unless it is renewed.
@@ -24,7 +22,7 @@ type Config struct {
 // DefaultConfig releases holds, and reserves nothing.
 func DefaultConfig() Config {
 	// Cluster Autoscaler removes a node only after it has been unneeded for 10 minutes.
-	return Config{Release: true, GrantLasts: 15 * time.Minute, ExpireAfter: 5 * time.Minute, PlaceholderLasts: 20 * time.Minute}
+	return Config{Release: true, GrantLasts: 15 * time.Minute, PlaceholderLasts: 20 * time.Minute}
 }
 
 // Cluster is what the controller knows at one time.
@@ -45,7 +43,6 @@ const (
 	WithdrawRelease   Kind = "ReleaseWithdrawn"
 	ExpireRelease     Kind = "ReleaseExpired"
 	ClearRelease      Kind = "ReleaseCleared"
-	ExpireHold        Kind = "HoldExpired"
 	CreatePlaceholder Kind = "PlaceholderCreated"
 	RenewPlaceholder  Kind = "PlaceholderRenewed"
 	DeletePlaceholder Kind = "PlaceholderDeleted"
@@ -77,8 +74,6 @@ type Plan struct {
 type Planner struct {
 	config    Config
 	templates Templates
-	// silentSince has, by node name, when a hold was first seen without a live agent.
-	silentSince map[string]time.Time
 	// kept has the last verdict on each held node, by name.
 	kept map[string]verdict
 }
@@ -93,7 +88,6 @@ func (p *Planner) Decide(cluster Cluster, now time.Time) Plan {
 	view := newView(cluster, now)
 	var plan Plan
 	p.release(view, &plan)
-	p.expireHolds(view, &plan)
 	p.reserve(view, &plan)
 	return plan
 }

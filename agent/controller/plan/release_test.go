@@ -213,24 +213,3 @@ func TestADecisionThatRunsOutOfWorkGoesOnInTheNext(t *testing.T) {
 	w.expectKept("node-349", Waiting, "")
 	w.expect(time.Second, "ReleaseGranted node-349")
 }
-
-func TestTheHoldOfASilentAgentExpires(t *testing.T) {
-	w := newWorld(t)
-	hold := func(name, value string, validFor time.Duration) *testNode {
-		n := w.node(name)
-		n.figures.ValidUntil = start.Add(validFor)
-		n.Annotations[actuals.AutoscalerHoldKey] = value
-		n.Annotations[actuals.HoldKey] = `{"until": "2026-01-02T00:00:00Z"}`
-		return n
-	}
-	hold("dead", "true", -time.Hour)
-	hold("overruled", "false", -time.Hour)
-	delete(hold("theirs", "true", -time.Hour).Annotations, actuals.HoldKey)
-	cutOff := hold("cut-off", "true", -time.Hour)
-	w.expect(0)
-	cutOff.figures.ValidUntil = start.Add(48 * time.Hour)
-	w.expect(5*time.Minute - time.Second)
-	w.expect(time.Second, "HoldExpired dead")
-	w.expect(12 * time.Hour)
-	w.expect(5*time.Minute, "HoldExpired cut-off")
-}

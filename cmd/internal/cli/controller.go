@@ -10,8 +10,13 @@ import (
 	"github.com/kube-actuary/actuary/cmd/internal/program"
 )
 
-// controllerGCPercent trades CPU for memory, as nearly all of the heap is the picture of the cluster, which stays.
-const controllerGCPercent = 50
+// collectGarbageSooner trades CPU for memory, as nearly all of the heap is the picture of the cluster, which stays.
+func collectGarbageSooner() {
+	const percent = 50
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
+}
 
 func (a *app) controllerCommand() *cobra.Command {
 	options := controller.DefaultOptions()
@@ -21,7 +26,6 @@ func (a *app) controllerCommand() *cobra.Command {
 		Long: `Act across nodes on what the agents publish. The chart runs it with controller.enabled=true.
 
 It releases one held node at a time, once that node's pods would fit on the others at their replacement size.
-It removes the hold against Cluster Autoscaler from a node whose agent has gone silent.
 With --placeholder-image, it binds a placeholder pod to each node where the kernel holds more than the scheduler counts.`,
 		Example: `  actuary controller --namespace actuary --dry-run`,
 		Args:    cobra.NoArgs,
@@ -30,9 +34,7 @@ With --placeholder-image, it binds a placeholder pod to each node where the kern
 			if err != nil {
 				return err
 			}
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(controllerGCPercent)
-			}
+			collectGarbageSooner()
 			options.Log = program.Log(a.stderr)
 			return controller.Run(cmd.Context(), api, options)
 		},
@@ -44,7 +46,6 @@ With --placeholder-image, it binds a placeholder pod to each node where the kern
 	flags.BoolVar(&options.Release, "release", options.Release, "release held nodes whose pods fit on the others")
 	flags.DurationVar(&options.GrantLasts, "grant", options.GrantLasts, "how long an autoscaler has to remove a released node")
 	flags.BoolVar(&options.AskTemplates, "ask-templates", false, "find the size of replacements by creating their templates in a server-side dry run")
-	flags.DurationVar(&options.ExpireAfter, "expire-after", options.ExpireAfter, "how long to keep a hold against Cluster Autoscaler after the node's annotation has expired")
 	flags.StringVar(&options.PlaceholderImage, "placeholder-image", "", "an image of this program, for placeholder pods (default: reserve nothing)")
 	flags.StringSliceVar(&options.PullSecrets, "placeholder-pull-secrets", nil, "the Secrets that pulling that image needs")
 	flags.DurationVar(&options.PlaceholderLasts, "placeholder-lease", options.PlaceholderLasts, "how long a placeholder can outlast the controller")

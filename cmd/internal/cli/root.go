@@ -83,7 +83,7 @@ func (a *app) root() *cobra.Command {
 	flags.StringVar(&a.credentials.Kubeconfig, "kubeconfig", "", "the kubeconfig to use (default: as kubectl; on a node, also kubelet's)")
 	flags.StringVar(&a.credentials.Context, "context", "", "the kubeconfig context to use")
 	root.AddCommand(a.verifyCommand(), a.explainCommand(), a.snapshotCommand(), a.nodesCommand(), a.podsCommand(), a.waitCommand(),
-		daemon.Command("agent"), a.controllerCommand(), a.placeholderCommand(),
+		daemon.Command("agent"), a.watchdogCommand(), a.controllerCommand(), a.placeholderCommand(),
 		a.reassertCommand(), a.pruneCommand(), a.healthCommand(), a.versionCommand())
 	return root
 }

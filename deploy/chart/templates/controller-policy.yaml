@@ -37,16 +37,8 @@ spec:
       expression: variables.old.metadata.?annotations.orValue({})
     - name: after
       expression: variables.new.metadata.?annotations.orValue({})
-    # Cluster Autoscaler's key is Actuary's only while actuary/hold stands beside it.
-    - name: autoscaler
-      expression: "'cluster-autoscaler.kubernetes.io/scale-down-disabled'"
     - name: writable
       expression: "variables.resource == 'nodes' ? ['actuary/release'] : ['actuary/until']"
-    - name: removable
-      expression: >-
-        variables.resource != 'nodes' ? [] :
-        'actuary/hold' in variables.before && variables.before[?variables.autoscaler].orValue('') == 'true' ?
-        ['actuary/release', 'actuary/hold', variables.autoscaler] : ['actuary/release']
   validations:
     - message: the controller may write Events only about Nodes, and in its own name
       reason: Forbidden
@@ -74,7 +66,7 @@ spec:
       expression: >-
         request.operation != 'UPDATE' || (
         variables.after.all(key, key in variables.writable || (key in variables.before && variables.before[key] == variables.after[key])) &&
-        variables.before.all(key, key in variables.removable || key in variables.after))
+        variables.before.all(key, key in variables.writable || key in variables.after))
     # The API server copies a node's topology labels to the pods that are bound to it.
     - message: the controller may give a placeholder no other labels, annotations or owner
       reason: Forbidden

@@ -70,25 +70,7 @@ spec:
             {{- toYaml $controller.resources | nindent 12 }}
           securityContext:
             {{- include "actuary.nonRoot" . | nindent 12 }}
-{{- if .Values.podMonitor.enabled }}
----
-apiVersion: monitoring.coreos.com/v1
-kind: PodMonitor
-metadata:
-  name: {{ $name }}
-  namespace: {{ include "actuary.namespace" . | quote }}
-  labels:
-    {{- include "actuary.labelsWith" (list . .Values.podMonitor.labels) | nindent 4 }}
-spec:
-  selector:
-    matchLabels:
-      {{- include "actuary.componentSelector" "controller" | nindent 6 }}
-  podMetricsEndpoints:
-    - port: metrics
-      interval: {{ .Values.podMonitor.interval }}
-      relabelings:
-        - {targetLabel: job, replacement: actuary-controller}
-{{- end }}
+{{- include "actuary.podMonitorOf" (list . "controller") }}
 {{- end }}
 
 {{/* Not empty if the controller only announces what it would do. */}}

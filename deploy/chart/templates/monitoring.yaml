@@ -80,3 +80,27 @@ data:
     {{- .Files.Get "files/dashboard.json" | nindent 4 }}
 {{- end }}
 {{- end }}
+
+{{/* The PodMonitor of a Deployment, if those are on. It takes (list . "controller"). */}}
+{{- define "actuary.podMonitorOf" -}}
+{{- $root := first . }}
+{{- if $root.Values.podMonitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: {{ include "actuary.fullname" $root }}-{{ last . }}
+  namespace: {{ include "actuary.namespace" $root | quote }}
+  labels:
+    {{- include "actuary.labelsWith" (list $root $root.Values.podMonitor.labels) | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "actuary.componentSelector" (last .) | nindent 6 }}
+  podMetricsEndpoints:
+    - port: metrics
+      interval: {{ $root.Values.podMonitor.interval }}
+      relabelings:
+        - {targetLabel: job, replacement: actuary-{{ last . }}}
+{{- end }}
+{{- end }}

@@ -44,6 +44,9 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ include "actuary.namespace" . | quote }}}
+{{- $subject := dict "kind" "ServiceAccount" "name" $name "namespace" (include "actuary.namespace" .) }}
+---
+{{ include "actuary.statusRights" (list . "prune-status" (list "delete") (list $subject) $hook) }}
 {{- if include "actuary.needsQuota" . }}
 ---
 # The agents' quota has gone with them.

@@ -42,16 +42,16 @@ func TestThePlainManifestsAreNotStale(t *testing.T) {
 func TestChartModes(t *testing.T) {
 	t.Parallel()
 	for args, c := range map[string]struct{ has, lacks string }{
-		"--no-hooks": {has: `maxUnavailable: 10%`, lacks: `privileged|hostPID|hostNetwork|kind: Role\b|--hold|--reassert`},
-		"--set publish=false,events=false --kube-version 1.27.0":  {lacks: `patch|create\]|Admission|prune`},
-		"--set cri.enabled=false,stateDir=":                       {has: `ACTUARY_NO_CRI`, lacks: `/run/|runAsUser: 0`},
-		"--set cri.socket=/run/k0s/containerd.sock":               {has: `"/host/run/k0s/containerd.sock"`, lacks: `/run/crio`},
-		"--set admissionPolicy.enabled=false --kube-version 1.29": {lacks: `Admission`},
-		"--set hold.against={karpenter}":                          {has: `(?s)kind: Role\b.*maxSurge: 10%, maxUnavailable: 0`},
-		"--no-hooks --set hold.against={karpenter},dryRun=true":   {has: `--dry-run`, lacks: `kind: Role\b`},
-		"--set image.repository=r/a,imagePullSecrets[0].name=key": {has: `(?s)"key".*"r/a:dev".*"key".*"r/a:dev"`},
-		"--show-only templates/prune.yaml":                        {has: `(?s)fargate.*CriticalAddonsOnly`},
-		"--set prune.tolerations[0].key=dedicated":                {has: `(?s)kind: Job.*dedicated`, lacks: `CriticalAddonsOnly`},
+		"--no-hooks": {has: `maxUnavailable: 10%`, lacks: `privileged|hostPID|hostNetwork|\[pods\], verbs: \[patch\]|--hold=|--reassert`},
+		"--set publish=false,events=false --kube-version 1.27.0":          {lacks: `patch|create\]|Admission|prune`},
+		"--set cri.enabled=false,stateDir=":                               {has: `ACTUARY_NO_CRI`, lacks: `/run/|runAsUser: 0`},
+		"--set cri.socket=/run/k0s/containerd.sock":                       {has: `"/host/run/k0s/containerd.sock"`, lacks: `/run/crio`},
+		"--set admissionPolicy.enabled=false --kube-version 1.29":         {has: `(?s)--conditions=false.*--holds=false`, lacks: `Admission`},
+		"--set hold.against={karpenter}":                                  {has: `(?s)\[pods\], verbs: \[patch\].*maxSurge: 10%, maxUnavailable: 0`},
+		"--no-hooks --set hold.against={karpenter},dryRun=true":           {has: `--dry-run`, lacks: `\[pods\], verbs: \[patch\]`},
+		"--set image.repository=r/a,imagePullSecrets[0].name=key":         {has: `(?s)"key".*"r/a:dev".*"key".*"r/a:dev"`},
+		"--show-only templates/prune.yaml":                                {has: `(?s)fargate.*CriticalAddonsOnly`},
+		"--set prune.tolerations[0].key=dedicated,watchdog.enabled=false": {has: `(?s)kind: Job.*dedicated`, lacks: `CriticalAddonsOnly|actuary-watchdog`},
 
 		"--set nameWriters=true,openshift.enabled=true": {has: `(?s)hostPID: true.*--name-writers.*add:\s+- SYS_ADMIN\s+drop:\s+- ALL.*allowHostPID: true`},
 

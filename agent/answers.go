@@ -7,15 +7,15 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/diagnose"
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/snapshot"
-	"github.com/kube-actuary/actuary/agent/verify"
-	"github.com/kube-actuary/actuary/cgroup"
+	"github.com/kube-actuary/actuary/agent/track"
+	"github.com/kube-actuary/actuary/cgroup/hierarchy"
 )
 
 var errStarting = errors.New("the agent has not finished its first check of the node")
@@ -25,7 +25,7 @@ type lastTurn struct {
 	// reading is nil before the first turn has ended.
 	reading *observation.Reading
 	// result is nil if the turn gave no report that is fit to act on.
-	result *verify.Report
+	result *track.Result
 }
 
 // Report implements serve.Agent.
@@ -34,10 +34,10 @@ func (d *daemon) Report(ctx context.Context, keep func(*report.Pod) bool) (resul
 		if d.last.result == nil {
 			return d.last.whyNoReport()
 		}
-		whole := d.last.result.Released()
+		whole := d.last.result.Report()
 		whole.History = d.history.Released()
 		result = whole.Filter(keep)
-		addUsage(result, cgroup.Open(d.options.Node.cgroupRoot()))
+		addUsage(result, d.last.result, hierarchy.Open(d.options.Node.cgroupRoot()))
 		return nil
 	})
 	return result, err
@@ -66,27 +66,13 @@ func (d *daemon) Snapshot(ctx context.Context, out io.Writer) error {
 	})
 }
 
-// addUsage reads the usage of each pod in a report. It copies what it changes, which the tracker still has.
-func addUsage(result *report.Report, cgroups *cgroup.Hierarchy) {
-	withUsage := func(group *report.Cgroup) *report.Cgroup {
-		if group == nil {
-			return nil
-		}
-		copied := *group
-		if used, err := cgroups.Usage(group.Path); err == nil {
-			copied.Evidence = &report.Evidence{
-				MemoryUsage: actuals.Bytes(used.Memory), FileCache: actuals.Bytes(used.FileCache), SharedMemory: actuals.Bytes(used.SharedMemory),
-				OOMKills: used.OOMKills, MemoryHighEvents: used.MemoryHighEvents, Periods: used.Periods, ThrottledPeriods: used.ThrottledPeriods,
-			}
-		}
-		return &copied
-	}
-	for i := range result.Pods {
-		pod := &result.Pods[i]
-		pod.Cgroup = withUsage(pod.Cgroup)
-		pod.Containers = slices.Clone(pod.Containers)
-		for j := range pod.Containers {
-			pod.Containers[j].Cgroup = withUsage(pod.Containers[j].Cgroup)
+// addUsage measures each pod in a report, as the loop measures only those with an alarm.
+func addUsage(to *report.Report, from *track.Result, cgroups *hierarchy.Hierarchy) {
+	for i := range to.Pods {
+		if read := from.Pod(to.Pods[i].UID).Observed.Cgroup; read != nil {
+			measured := *read
+			cgroups.Measure(&measured)
+			diagnose.AddEvidence(&to.Pods[i], &observation.Pod{Cgroup: &measured})
 		}
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/track"
 	"github.com/kube-actuary/actuary/agent/track/history"
-	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 // Check checks a live node once. It can take 15 seconds, as a difference is reported only when it has lasted.
@@ -29,7 +28,7 @@ func Check(ctx context.Context, node Node) (*report.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	return past.addTo(result.Released()), nil
+	return past.addTo(result.Report()), nil
 }
 
 // Watch checks a live node twice a second until ctx ends, and gives each report to deliver. It writes nothing.
@@ -59,8 +58,8 @@ func Watch(ctx context.Context, node Node, deliver func(*report.Report)) error {
 		return err
 	}
 	defer runtime.Close()
-	checker.Follow(ctx, interval, func(result *verify.Report, changes track.Changes) {
-		released := result.Released()
+	checker.Follow(ctx, interval, func(result *track.Result, changes track.Changes) {
+		released := result.Report()
 		if !changes.IsFirst {
 			released.Changes = changes.Timeline
 		}

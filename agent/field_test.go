@@ -16,23 +16,32 @@ func TestNodesFromTheField(t *testing.T) {
 	for name, want := range map[string][]string{
 		"field-1.34-mesh": nil,
 		"field-1.34-faults": {
-			"empty-pod-level warning PodCgroupMismatch cpu.request ClassedBestEffort",
-			"escaped warning OutsidePodCgroup WrongCgroupDriver",
-			"static-db-node-1 warning Orphan StaticPodWithoutMirror",
-			"tmpfs-full warning ResizeFailed SharedMemoryAboveLimit",
+			"empty-pod-level warning PodCgroupMismatch cpu.request ClassedBestEffort RemoveEmptyResources",
+			"escaped warning OutsidePodCgroup WrongCgroupDriver SetSystemdCgroup",
+			"static-db-node-1 warning Orphan StaticPodWithoutMirror LeaveStaticPod",
+			"tmpfs-full warning ResizeFailed SharedMemoryAboveLimit DeleteSharedFiles",
 		},
 		"field-1.37-qos-before": nil,
 		"field-1.37-qos-after": {
-			"huge-pages critical PodCgroupMismatch hugepages-2Mi HugePagesReset",
-			"pod-level critical PodCgroupMismatch memory.high StaleMemoryHigh",
-			"request-only warning PodCgroupMismatch memory.request StalePodProtection",
-			"throttled critical RuntimeMismatch memory.high StaleMemoryHigh",
+			"huge-pages critical PodCgroupMismatch hugepages-2Mi HugePagesReset RecreateForHugePages",
+			"pod-level critical PodCgroupMismatch memory.high StaleMemoryHigh RaiseLimitAboveRequest",
+			"request-only warning PodCgroupMismatch memory.request StalePodProtection RecreatePod",
+			"throttled critical RuntimeMismatch memory.high StaleMemoryHigh RaiseLimitAboveRequest",
 		},
-		"field-1.37-resize":                {"limit-added warning ResizeFailed SharedMemoryAboveLimit"},
-		"derived-workload-partitioning":    nil,
-		"derived-crio-quota-annotation":    nil,
-		"derived-crun-pinned-10m":          {"guaranteed critical KernelMismatch cpu.limit CrunQuota"},
-		"derived-killed-before-it-settles": {"oom-loop critical RuntimeMismatch memory.limit ChangedAtEveryStart"},
+		"field-1.37-resize":                 {"limit-added warning ResizeFailed SharedMemoryAboveLimit DeleteSharedFiles"},
+		"derived-workload-partitioning":     nil,
+		"derived-crio-quota-annotation":     nil,
+		"derived-resized-during-init":       nil,
+		"derived-high-above-the-limit":      nil,
+		"derived-memoryqos-without-cri":     nil,
+		"derived-isolated-partition":        nil,
+		"derived-leaked-run":                {"guaranteed warning Leaked RunOutlivedItsExit KillLeakedRun"},
+		"derived-burstable-class-capped":    {"critical NodeCgroupMismatch memory.limit Undetermined RaiseNodeLimit"},
+		"derived-high-below-the-request":    {"bystander critical RuntimeMismatch memory.high Undetermined RestartContainer"},
+		"derived-deferred-by-disk-pressure": {"deferred warning ResizeDeferred NodeUnderPressure RelievePressure"},
+		"derived-kubelet-with-the-fix":      {"oom-loop critical PodCgroupMismatch memory.limit Undetermined RecreatePod"},
+		"derived-crun-pinned-10m":           {"guaranteed critical KernelMismatch cpu.limit CrunQuota UpgradeCrun"},
+		"derived-killed-before-it-settles":  {"oom-loop critical RuntimeMismatch memory.limit ChangedAtEveryStart StopWriter"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			result, err := agent.CheckRecording(agent.Recording{Path: "testdata/field/" + name + ".tar.gz"})
@@ -42,7 +51,7 @@ func TestNodesFromTheField(t *testing.T) {
 			var got []string
 			for _, f := range result.Findings {
 				if f.Severity.Exceeds(actuals.Info) {
-					got = append(got, strings.Join(strings.Fields(fmt.Sprintln(f.Pod, f.Severity, f.Reason, f.Field, f.Cause)), " "))
+					got = append(got, strings.Join(strings.Fields(fmt.Sprintln(f.Pod, f.Severity, f.Reason, f.Field, f.Cause, f.Next)), " "))
 				}
 			}
 			slices.Sort(got)

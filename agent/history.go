@@ -2,7 +2,6 @@ package agent
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -41,7 +40,6 @@ func (d *daemon) withHistory(node Node, options track.Options) track.Options {
 	log := d.options.log()
 	d.history = history.Open(node.StateDir, log)
 	options.History = d.history.History
-	options.CgroupFiles = os.DirFS(node.cgroupRoot())
 	if !d.options.NameWriters {
 		return options
 	}

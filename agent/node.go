@@ -14,7 +14,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/track"
 	"github.com/kube-actuary/actuary/agent/track/state"
 	"github.com/kube-actuary/actuary/agent/verify/writers"
-	"github.com/kube-actuary/actuary/cgroup"
+	"github.com/kube-actuary/actuary/cgroup/hierarchy"
 )
 
 // Node says where the layers of a live node are.
@@ -61,7 +61,7 @@ func (n Node) cgroupRoot() string {
 
 // hasPodCgroups tells a node from any other machine.
 func (n Node) hasPodCgroups() bool {
-	_, err := cgroup.Open(n.cgroupRoot()).Read(func(string) bool { return true })
+	_, err := hierarchy.Open(n.cgroupRoot()).Read(func(string) bool { return true })
 	return err == nil
 }
 
@@ -89,7 +89,6 @@ func (n Node) checker(api observe.API, options track.Options) (*track.Checker, *
 	runtime := n.runtime()
 	options.KnownWriters = known
 	options.State = state.InMemory(remembered)
-	options.CgroupFiles = os.DirFS(n.cgroupRoot())
 	return track.NewChecker(observe.New(n.Name, api, n.cgroupRoot(), runtime), options), runtime, nil
 }
 

@@ -25,7 +25,7 @@ func Reassert(ctx context.Context, node Node, keep func(*report.Pod) bool, dryRu
 	var repairs []report.Repair
 	for _, pod := range latest.Pods {
 		if keep(&pod.Pod) {
-			repairs = append(repairs, reassert.Plan(pod)...)
+			repairs = append(repairs, reassert.Plan(pod, latest.Runtime)...)
 		}
 	}
 	for i, repair := range repairs {
@@ -33,7 +33,7 @@ func Reassert(ctx context.Context, node Node, keep func(*report.Pod) bool, dryRu
 			continue
 		}
 		// Each repair is decided anew on the latest reading, as an earlier one may have taken seconds.
-		if pod := latest.Pod(repair.UID); pod == nil || !slices.Contains(reassert.Plan(pod), repair) {
+		if pod := latest.Pod(repair.UID); pod == nil || !slices.Contains(reassert.Plan(pod, latest.Runtime), repair) {
 			repairs[i].Outcome = report.Refused
 			repairs[i].Message = "the container changed meanwhile"
 			continue
@@ -51,5 +51,5 @@ func Reassert(ctx context.Context, node Node, keep func(*report.Pod) bool, dryRu
 			repairs[i].Message = failure.Error()
 		}
 	}
-	return repairs, latest.Released().Filter(keep), nil
+	return repairs, latest.Report().Filter(keep), nil
 }

@@ -43,12 +43,12 @@ func CheckRecording(recording Recording) (*report.Report, error) {
 	}
 	past := history.From(recorded.History)
 	pods := past.Released()
-	result := track.Recorded(recorded.Observation, track.Options{Cgroups: recorded.Cgroups, KnownWriters: known, History: past})
+	result := track.Recorded(recorded.Observation, track.Options{KnownWriters: known, History: past})
 	result.History = pods
 	if recorded.IsUndated {
 		later := *recorded.Observation
 		later.At = later.At.Add(time.Hour)
-		addWhatDependsOnTheTime(result, track.Recorded(&later, track.Options{Cgroups: recorded.Cgroups, KnownWriters: known}))
+		addWhatDependsOnTheTime(result, track.Recorded(&later, track.Options{KnownWriters: known}))
 	}
 	return result, nil
 }
@@ -59,7 +59,7 @@ func Record(ctx context.Context, node Node, out io.Writer) (*report.Report, erro
 	runtime := node.runtime()
 	defer runtime.Close()
 	observer := observe.New(node.Name, node.directAPI(), node.cgroupRoot(), runtime)
-	reading := observer.Observe(ctx, observe.Reread{})
+	reading := observer.Observe(ctx, observe.Request{MeasureAll: true})
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -67,5 +67,5 @@ func Record(ctx context.Context, node Node, out io.Writer) (*report.Report, erro
 	if err := snapshot.Write(out, reading, past.pods, os.DirFS(node.cgroupRoot())); err != nil {
 		return nil, fmt.Errorf("writing the snapshot: %w", err)
 	}
-	return past.addTo(track.Recorded(reading, track.Options{Cgroups: observer.Cgroups(), History: history.From(past.pods)})), nil
+	return past.addTo(track.Recorded(reading, track.Options{History: history.From(past.pods)})), nil
 }

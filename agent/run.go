@@ -26,7 +26,6 @@ import (
 	"github.com/kube-actuary/actuary/agent/track"
 	"github.com/kube-actuary/actuary/agent/track/history"
 	"github.com/kube-actuary/actuary/agent/track/state"
-	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 // daemon wires the loop to all that acts on its reports. A part that is turned off is nil.
@@ -49,7 +48,7 @@ type daemon struct {
 
 	// last is what serve answers from. delivered is the report of the turn that is under way.
 	last      lastTurn
-	delivered *verify.Report
+	delivered *track.Result
 }
 
 // Run checks a node and publishes the result on its Node object, until ctx ends. It returns an error only if
@@ -148,7 +147,7 @@ func (d *daemon) Turned(reading *observation.Reading, took time.Duration) {
 }
 
 // Deliver implements track.Consumer.
-func (d *daemon) Deliver(ctx context.Context, r *verify.Report, changes track.Changes) {
+func (d *daemon) Deliver(ctx context.Context, r *track.Result, changes track.Changes) {
 	d.delivered = r
 	// This only queues writes, so it does not delay the hold, and a slow write of the hold does not delay it.
 	if d.conditions != nil {

@@ -1,5 +1,3 @@
-// Package cgroup finds, reads and watches the cgroup v2 directories of a Kubernetes node's pods and containers.
-//
-// It needs no configuration: both cgroup drivers, any cgroup root, and the names that containerd, CRI-O,
-// cri-dockerd and crun use are recognised. It never opens a file for writing.
+// Package cgroup has the types of a Kubernetes node's cgroup v2 directories, and one parser for each of their files.
+// The package hierarchy reads and watches them.
 package cgroup

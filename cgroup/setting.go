@@ -102,12 +102,14 @@ func parseLimit[T ~int64](text string, highest T) (Setting[T], error) {
 	return parseNumber(text, 0, highest)
 }
 
-func parseWeight(text string) (Setting[Weight], error) { return parseNumber(text, 0, maxWeight) }
+// ParseWeight parses cpu.weight.
+func ParseWeight(text string) (Setting[Weight], error) { return parseNumber(text, 0, maxWeight) }
 
-func parseBurst(text string) (Setting[Microseconds], error) { return parseNumber(text, 0, maxQuota) }
+// ParseBurst parses cpu.max.burst.
+func ParseBurst(text string) (Setting[Microseconds], error) { return parseNumber(text, 0, maxQuota) }
 
-// parseBandwidth parses "QUOTA PERIOD", both in microseconds.
-func parseBandwidth(text string) (Bandwidth, error) {
+// ParseBandwidth parses "QUOTA PERIOD", both in microseconds.
+func ParseBandwidth(text string) (Bandwidth, error) {
 	quotaText, periodText, found := strings.Cut(text, " ")
 	if !found {
 		return Bandwidth{}, fmt.Errorf("%.40q is not a quota and a period", text)
@@ -146,20 +148,15 @@ func ParseCPUs(text string) (cpuset.CPUSet, error) {
 	return cpus, nil
 }
 
-// counters is a flat-keyed file: one "KEY NUMBER" a line.
-type counters string
-
-func parseCounters(text string) (counters, error) {
-	if !strings.Contains(text, " ") {
-		return "", fmt.Errorf("%.40q holds no counters", text)
+// ParseOccupancy parses cgroup.events.
+func ParseOccupancy(text string) (Occupancy, error) {
+	for line := range strings.Lines(text) {
+		switch strings.TrimSpace(line) {
+		case "populated 0":
+			return Empty, nil
+		case "populated 1":
+			return Populated, nil
+		}
 	}
-	return counters("\n" + text), nil
-}
-
-// of returns a counter, or 0 if there is none.
-func (c counters) of(key string) int64 {
-	_, rest, _ := strings.Cut(string(c), "\n"+key+" ")
-	line, _, _ := strings.Cut(rest, "\n")
-	n, _ := strconv.ParseInt(strings.TrimSpace(line), 10, 64)
-	return max(n, 0)
+	return OccupancyUnknown, fmt.Errorf("%.40q does not say whether the cgroup is populated", text)
 }

@@ -1,9 +1,6 @@
 package cgroup
 
-import (
-	"path"
-	"strings"
-)
+import "path"
 
 // Tree is one reading of kubelet's cgroups.
 type Tree struct {
@@ -14,9 +11,8 @@ type Tree struct {
 	QoS []*Group
 	// Pods is keyed by the UID that kubelet knows the pod by. For a static pod that is not its mirror's.
 	Pods map[string]*Pod
-
-	// hugePageFiles is by the size of a page.
-	hugePageFiles map[Bytes]string
+	// Strays has the cgroups with processes that are among the pods' and belong to none.
+	Strays []Group
 }
 
 // Pod is a pod's cgroup.
@@ -26,6 +22,9 @@ type Pod struct {
 	QoS *Group
 	// Containers is keyed by container ID, and includes the sandbox.
 	Containers map[string]*Container
+	OOM        OOM
+	// Usage is by the path of the pod's cgroup, or a container's. It is nil unless the pod was measured.
+	Usage map[string]Usage
 }
 
 // Container is a container's cgroup.
@@ -52,8 +51,8 @@ func (p *Pod) Container(id, cgroupsPath string) *Container {
 	return nil
 }
 
-// groups returns the pod's cgroup and all in it. A nil Pod has none.
-func (p *Pod) groups() []Group {
+// Groups returns the pod's cgroup and its containers', without those that a container has made. A nil Pod has none.
+func (p *Pod) Groups() []Group {
 	if p == nil {
 		return nil
 	}
@@ -67,129 +66,11 @@ func (p *Pod) groups() []Group {
 	return groups
 }
 
-// Refresh reads one pod again, in the tree that the last Read returned. It replaces, adds or removes the entry in Pods.
-func (h *Hierarchy) Refresh(tree *Tree, uid string) {
-	delete(tree.Pods, uid)
-	// Whoever creates a Pod can choose the UID in its mirror annotation.
-	if strings.Contains(uid, "/") {
-		return
-	}
-	read := func(dir string, qos *Group) {
-		tree.add(uid, h.readPod(tree, path.Join(dir, podName(path.Base(dir), uid)), qos))
-	}
-	read(h.kubepods, nil)
-	for _, qos := range tree.QoS {
-		read(dirOf(qos.Path), qos)
-	}
-}
-
-// count returns how many pods are ours and not known to be empty.
-func (t *Tree) count(isOurs func(podUID string) bool) int {
-	n := 0
-	for uid, pod := range t.Pods {
-		if pod.Occupancy != Empty && isOurs(uid) {
-			n++
-		}
-	}
-	return n
-}
-
-func (h *Hierarchy) readTree(kubepods string) (*Tree, error) {
-	tree := &Tree{Driver: driverOf(kubepods), Pods: map[string]*Pod{}, hugePageFiles: h.hugePageFiles(kubepods)}
-	if err := h.readPods(tree, kubepods, nil); err != nil {
-		return nil, err
-	}
-	for dir := kubepods; ; dir = path.Dir(dir) {
-		if group, ok := h.readGroup(dir); ok {
-			if dir == kubepods {
-				h.readEffectiveCPUs(&group)
-			}
-			tree.Node = append(tree.Node, group)
-		}
-		if dir == "." {
-			return tree, nil
-		}
-	}
-}
-
-// readPods adds the pods in dir, which is kubepods or the QoS cgroup qos.
-func (h *Hierarchy) readPods(tree *Tree, dir string, qos *Group) error {
-	names, err := h.children(dir)
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		child := path.Join(dir, name)
-		if uid, ok := podUID(name); ok {
-			tree.add(uid, h.readPod(tree, child, qos))
-		} else if qos == nil && isQoS(name) {
-			group, ok := h.readGroup(child)
-			if ok {
-				tree.QoS = append(tree.QoS, &group)
-			}
-			if err := h.readPods(tree, child, &group); err != nil && !isGone(err) {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// add prefers the cgroup with processes where a pod has left an empty one in another QoS class.
-func (t *Tree) add(uid string, pod *Pod) {
-	if pod != nil && (t.Pods[uid] == nil || pod.Occupancy == Populated) {
-		t.Pods[uid] = pod
-	}
-}
-
-// readPod returns nil if the pod's cgroup went away meanwhile.
-func (h *Hierarchy) readPod(tree *Tree, dir string, qos *Group) *Pod {
-	files := h.openDir(dir)
-	defer files.close()
-	names, err := files.children()
-	if isGone(err) {
-		return nil
-	}
-	group, ok := h.readGroupIn(files, dir)
-	if !ok {
-		return nil
-	}
-	pod := &Pod{Group: group, QoS: qos, Containers: make(map[string]*Container, len(names))}
-	if err != nil {
-		pod.Err = err
-	}
-	for _, name := range names {
-		if id, ok := containerID(name); ok {
-			if container := h.readContainer(files.openChild(name), dir+"/"+name); container != nil {
-				pod.Containers[id] = container
-			}
-		}
-	}
-	h.readHugePages(pod, files, tree.hugePageFiles)
-	return pod
-}
-
-// readContainer closes files.
-func (h *Hierarchy) readContainer(files directory, dir string) *Container {
-	defer files.close()
-	group, ok := h.readGroupIn(files, dir)
-	if !ok {
-		return nil
-	}
-	container := &Container{Group: group}
-	if !files.mayHaveChildren() {
-		return container
-	}
-	if !files.has(crunLeaf) {
-		container.Nested = h.readNested(files, dir)
-		return container
-	}
-	leafDir := path.Join(dir, crunLeaf)
-	leafFiles := files.openChild(crunLeaf)
-	defer leafFiles.close()
-	if leaf, ok := h.readGroupIn(leafFiles, leafDir); ok {
-		container.Leaf = &leaf
-		container.Nested = h.readNested(leafFiles, leafDir)
-	}
-	return container
+// Nested is the cgroups that a container has made for itself, as systemd or Docker does when it runs in one.
+type Nested struct {
+	// Groups has those that were read: the container's children, and the children of each cgroup in Enclosing.
+	Groups []Group
+	// Enclosing has those that are alone among their siblings in having processes, outermost first. The kernel
+	// allows no process in a cgroup whose children have limits, so the limits of these hold the whole container.
+	Enclosing []Group
 }

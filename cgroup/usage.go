@@ -2,8 +2,8 @@ package cgroup
 
 import (
 	"fmt"
-	"io/fs"
-	"path"
+	"strconv"
+	"strings"
 )
 
 // Usage is what a cgroup and those below it have used and suffered since it was made.
@@ -21,38 +21,41 @@ type Usage struct {
 	ThrottledPeriods int64
 }
 
-// Usage reads the counters of the cgroup at a Group's Path.
-func (h *Hierarchy) Usage(groupPath string) (Usage, error) {
-	dir := dirOf(groupPath)
-	// Counters that are not there would read as zeros, which look like a measurement.
-	if _, err := fs.Stat(h.files, path.Join(dir, "memory.stat")); err != nil {
-		return Usage{}, fmt.Errorf("usage of %s: %w", groupPath, withoutPath(err))
-	}
-	read := h.mountedUsage
-	if h.mount == "" {
-		read = h.copiedUsage
-	}
-	usage, err := read(dir)
-	if err != nil {
-		return Usage{}, fmt.Errorf("usage of %s: %w", groupPath, err)
-	}
-	return usage, nil
+// OOM is what a pod's cgroup has counted since it was made. A container's cgroup goes with its processes, and its pod's
+// keeps what happened below. See https://github.com/torvalds/linux/blob/v6.12/Documentation/admin-guide/cgroup-v2.rst,
+// under memory.events.
+type OOM struct {
+	// Kills counts the processes in and below it that were OOM-killed, whatever the limit. Where it is 0, so is the rest.
+	Kills int64
+	// AtPod counts the times that its own limit left no memory, and Below the same for the cgroups in it.
+	AtPod, Below int64
+	// Peak is the most memory that it has used. It is 0 before Linux 5.19.
+	Peak Bytes
 }
 
-// copiedUsage serves where containerd's library cannot: it reads only directories, and only on Linux.
-func (h *Hierarchy) copiedUsage(dir string) (Usage, error) {
-	r := &groupReader{files: copiedDir{h.files, dir}, dir: dir}
-	current, _ := readFile(r, "memory.current", ParseBytes).Get()
-	memory := readFile(r, "memory.stat", parseCounters)
-	events := readFile(r, "memory.events", parseCounters)
-	cpu := readFile(r, "cpu.stat", parseCounters)
-	return Usage{
-		Memory:           current,
-		FileCache:        Bytes(max(memory.of("file")-memory.of("shmem"), 0)),
-		SharedMemory:     Bytes(memory.of("shmem")),
-		MemoryHighEvents: events.of("high"),
-		OOMKills:         events.of("oom_kill"),
-		Periods:          cpu.of("nr_periods"),
-		ThrottledPeriods: cpu.of("nr_throttled"),
-	}, r.err
+// LimitWrite is a write to a memory.max.
+type LimitWrite struct {
+	// Path is the cgroup's.
+	Path string
+	// Limit is what the file held just afterwards. It is absent if the cgroup had gone by then.
+	Limit Setting[Bytes]
+}
+
+// Counters is a flat-keyed file such as memory.events: one "KEY NUMBER" a line.
+type Counters string
+
+// ParseCounters parses such a file.
+func ParseCounters(text string) (Counters, error) {
+	if !strings.Contains(text, " ") {
+		return "", fmt.Errorf("%.40q holds no counters", text)
+	}
+	return Counters("\n" + text), nil
+}
+
+// Of returns a counter, or 0 if there is none.
+func (c Counters) Of(key string) int64 {
+	_, rest, _ := strings.Cut(string(c), "\n"+key+" ")
+	line, _, _ := strings.Cut(rest, "\n")
+	n, _ := strconv.ParseInt(strings.TrimSpace(line), 10, 64)
+	return max(n, 0)
 }

@@ -1,6 +1,7 @@
 package actuals
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 
@@ -152,4 +153,29 @@ func (v *Value[T]) UnmarshalText(text []byte) error {
 		*v = Of(amount)
 	}
 	return nil
+}
+
+// Lower returns the lower of two limits. A limit that is not known stays so.
+func (v Value[T]) Lower(outer Value[T]) Value[T] {
+	if outer.Less(v) {
+		return outer
+	}
+	return v
+}
+
+// Lower applies outer limits to inner ones.
+func (v Values) Lower(outer Values) Values {
+	return Values{CPU: v.CPU.Lower(outer.CPU), Memory: v.Memory.Lower(outer.Memory)}
+}
+
+// Or takes from fallback what is absent.
+func (v Values) Or(fallback Values) Values {
+	return Values{CPU: cmp.Or(v.CPU, fallback.CPU), Memory: cmp.Or(v.Memory, fallback.Memory)}
+}
+
+// Amounts has zero for a value that is absent or unlimited.
+func (v Values) Amounts() Amounts {
+	cpu, _ := v.CPU.Get()
+	memory, _ := v.Memory.Get()
+	return Amounts{CPU: cpu, Memory: memory}
 }

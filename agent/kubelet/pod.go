@@ -2,6 +2,7 @@ package kubelet
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,6 +34,10 @@ type Container struct {
 	Spec corev1.ResourceRequirements
 	// Status is empty until kubelet has reported on the container.
 	Status corev1.ContainerStatus
+
+	// restartPolicy is the container's own, or else the pod's. restartRules come before it.
+	restartPolicy corev1.RestartPolicy
+	restartRules  []corev1.ContainerRestartRule
 }
 
 // ID returns the runtime's ID of the container's current or last run, or "".
@@ -52,6 +57,26 @@ func (c Container) LastExit() *corev1.ContainerStateTerminated {
 	return cmp.Or(c.Status.State.Terminated, c.Status.LastTerminationState.Terminated)
 }
 
+// RestartsAfter reports whether kubelet runs the container again when it has ended with an exit code. It mirrors
+// ContainerShouldRestart. Only a sidecar has a policy of its own before 1.34.
+// https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/api/v1/pod/util.go
+func (c Container) RestartsAfter(exitCode int32) bool {
+	matches := func(rule corev1.ContainerRestartRule) bool {
+		codes := rule.ExitCodes
+		return codes != nil && slices.Contains(codes.Values, exitCode) == (codes.Operator == corev1.ContainerRestartRuleOnExitCodesOpIn)
+	}
+	switch {
+	case c.Kind == report.Ephemeral, c.Kind == report.Init && exitCode == 0:
+		return false
+	case slices.ContainsFunc(c.restartRules, matches):
+		return true
+	case c.restartPolicy == corev1.RestartPolicyOnFailure:
+		return exitCode != 0
+	default:
+		return c.restartPolicy != corev1.RestartPolicyNever
+	}
+}
+
 // WasOOMKilled reports whether the kernel ended the container's last run for lack of memory.
 func (c Container) WasOOMKilled() bool {
 	exit := c.LastExit()
@@ -61,28 +86,31 @@ func (c Container) WasOOMKilled() bool {
 // Containers returns a pod's containers in the order in which they start.
 func Containers(pod *corev1.Pod) []Container {
 	all := make([]Container, 0, len(pod.Spec.InitContainers)+len(pod.Spec.Containers))
-	add := func(name string, kind report.Kind, spec corev1.ResourceRequirements, statuses []corev1.ContainerStatus) {
-		container := Container{Name: name, Kind: kind, Spec: spec}
+	add := func(spec *corev1.Container, kind report.Kind, statuses []corev1.ContainerStatus) {
+		container := Container{Name: spec.Name, Kind: kind, Spec: spec.Resources, restartPolicy: pod.Spec.RestartPolicy, restartRules: spec.RestartPolicyRules}
+		if spec.RestartPolicy != nil {
+			container.restartPolicy = corev1.RestartPolicy(*spec.RestartPolicy)
+		}
 		for i := range statuses {
-			if statuses[i].Name == name {
+			if statuses[i].Name == spec.Name {
 				container.Status = statuses[i]
 			}
 		}
 		all = append(all, container)
 	}
 	for i := range pod.Spec.InitContainers {
-		c := &pod.Spec.InitContainers[i]
+		spec := &pod.Spec.InitContainers[i]
 		kind := report.Init
-		if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+		if spec.RestartPolicy != nil && *spec.RestartPolicy == corev1.ContainerRestartPolicyAlways {
 			kind = report.Sidecar
 		}
-		add(c.Name, kind, c.Resources, pod.Status.InitContainerStatuses)
+		add(spec, kind, pod.Status.InitContainerStatuses)
 	}
 	for i := range pod.Spec.Containers {
-		add(pod.Spec.Containers[i].Name, report.App, pod.Spec.Containers[i].Resources, pod.Status.ContainerStatuses)
+		add(&pod.Spec.Containers[i], report.App, pod.Status.ContainerStatuses)
 	}
 	for i := range pod.Spec.EphemeralContainers {
-		add(pod.Spec.EphemeralContainers[i].Name, report.Ephemeral, corev1.ResourceRequirements{}, pod.Status.EphemeralContainerStatuses)
+		add(&corev1.Container{Name: pod.Spec.EphemeralContainers[i].Name}, report.Ephemeral, pod.Status.EphemeralContainerStatuses)
 	}
 	return all
 }

@@ -1,7 +1,6 @@
 package kubelet
 
 import (
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,13 +13,6 @@ type Step struct {
 	Message string
 	// Since is zero where kubelet does not say.
 	Since time.Time
-}
-
-// LacksUsage recognises the error that kubelet gives for lowering the memory of a container whose usage it has not
-// measured. That follows a restart, and often goes at a retry. A message that also has a real conflict does not count.
-// https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/kubelet/kuberuntime/kuberuntime_manager.go
-func (s *Step) LacksUsage() bool {
-	return s != nil && strings.Contains(s.Message, "memory usage") && !strings.Contains(s.Message, "below current usage")
 }
 
 // Resize is where a pod's resize stands. The zero Resize is a settled pod.

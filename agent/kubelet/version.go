@@ -17,10 +17,26 @@ func MinorOf(kubeletVersion string) Minor {
 // CapsPodByRunningSum reports whether the kubelet is known to give pods Size.PodLimitsBefore137.
 func (m Minor) CapsPodByRunningSum() bool { return m > 0 && m < 37 }
 
-// HasCrashLoopBug reports whether the kubelet leaves the pod's cgroup as it is when a container is resized while it
-// is down. 1.33.5, 1.34.3 and 1.36.2 do, and 1.37.2 does not.
+// HasCrashLoopBug reports whether a kubelet is known to leave the pod's cgroup as it is when it starts a container that
+// was resized while it did not run. The source of 1.33.13, 1.34.4, 1.35.4 and 1.36.3 lacks the fix, which is
+// startingResizedContainer. That of 1.35.11, 1.36.7 and 1.37.2 has it. The patches in between are not blamed.
 // https://github.com/kubernetes/kubernetes/issues/138760
-func (m Minor) HasCrashLoopBug() bool { return m >= 33 && m < 37 }
+func HasCrashLoopBug(kubeletVersion string) bool {
+	parsed, err := version.ParseGeneric(kubeletVersion)
+	if err != nil {
+		return false
+	}
+	switch parsed.Minor() {
+	case 33, 34:
+		return true
+	case 35:
+		return parsed.Patch() <= 4
+	case 36:
+		return parsed.Patch() <= 3
+	default:
+		return false
+	}
+}
 
 // ResizesInitContainers reports whether the kubelet may let an init container be resized, as 1.36 and later do.
 func (m Minor) ResizesInitContainers() bool { return m == 0 || m >= 36 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
+	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cri"
 )
@@ -32,6 +33,8 @@ type Reading struct {
 	Pods []*Pod
 	// IsFull says that every cgroup was read for this observation, and none is from an earlier one.
 	IsFull bool
+	// LimitWrites has the writes to the pods' memory.max since the last reading, where the cgroups are watched.
+	LimitWrites []cgroup.LimitWrite
 	// Errors says why a layer could not be read, in whole or in part.
 	Errors map[actuals.Layer]error
 }
@@ -70,6 +73,11 @@ func (l *Pod) Ref() PodRef {
 	return PodRef{Namespace: sandbox.Pod.Namespace, Name: sandbox.Pod.Name, UID: types.UID(l.KubeletUID)}
 }
 
+// RefOf names the pod that a finding is about.
+func RefOf(finding *report.Finding) PodRef {
+	return PodRef{Namespace: finding.Namespace, Name: finding.Pod, UID: finding.UID}
+}
+
 // Sandbox returns the pod's newest.
 func (l *Pod) Sandbox() (cri.Sandbox, bool) {
 	if l.Runtime == nil || len(l.Runtime.Sandboxes) == 0 {
@@ -88,6 +96,15 @@ func (l *Pod) Containers() []cri.Container {
 
 // HasCurrentRecords reports whether the runtime has described the pod since it last changed.
 func (l *Pod) HasCurrentRecords() bool { return l.Runtime != nil && !l.Runtime.IsStale }
+
+// Usage returns what the pod's cgroup or a container's has used, and reports false if that was not measured.
+func (l *Pod) Usage(path string) (cgroup.Usage, bool) {
+	if l.Cgroup == nil {
+		return cgroup.Usage{}, false
+	}
+	usage, wasMeasured := l.Cgroup.Usage[path]
+	return usage, wasMeasured
+}
 
 // HasProcesses reports whether anything runs in the pod's cgroup. Where cgroup.events is missing, the runtime says.
 func (l *Pod) HasProcesses() bool {

@@ -39,7 +39,7 @@ func Settings() []Setting {
 		{Field: report.MemoryRequest, Files: []string{"memory.min", "memory.low"}, Unit: Bytes, InPod: true, WhenLower: actuals.Warning},
 		{Field: report.MemoryHigh, Files: []string{"memory.high"}, Unit: Bytes, WhenLower: actuals.Critical},
 		{Field: report.MemorySwap, Files: []string{"memory.swap.max"}, Unit: Bytes, WhenLower: actuals.Critical},
-		{Field: report.CPUSet, Files: []string{"cpuset.cpus", "cpuset.cpus.effective"}, Unit: CPUList, WhenLower: actuals.Critical},
+		{Field: report.CPUSet, Files: []string{"cpuset.cpus", "cpuset.cpus.effective", "cpuset.cpus.exclusive"}, Unit: CPUList, WhenLower: actuals.Critical},
 		{Field: "hugepages-*", Files: []string{"hugetlb.*B.max"}, Unit: Bytes, InPod: true, WhenLower: actuals.Critical},
 	}
 }

@@ -213,7 +213,7 @@ func (n *node) Pods(context.Context, []types.NamespacedName) ([]*corev1.Pod, err
 
 func (n *node) Node(context.Context) (*corev1.Node, error) { return &corev1.Node{}, nil }
 
-func (n *node) observe() *observation.Reading { return n.observer.Observe(n.Context(), Reread{}) }
+func (n *node) observe() *observation.Reading { return n.observer.Observe(n.Context(), Request{}) }
 
 // expectCalls checks what the runtime has been asked since the last such check, in any order.
 func (n *node) expectCalls(when string, want ...string) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kube-actuary/actuary/cgroup"
+	"github.com/kube-actuary/actuary/cgroup/hierarchy"
 )
 
 // manyChanged is the share of the pods, one in so many, from which reading all is cheaper than reading each.
@@ -21,7 +22,7 @@ type Follower struct {
 	Inotify bool
 	Log     *slog.Logger
 
-	watcher   *cgroup.Watcher
+	watcher   *hierarchy.Watcher
 	overflows int
 	// fullAt is when the last full reading began, and failedAt when watching failed, unless it has worked since.
 	fullAt, failedAt time.Time
@@ -65,6 +66,14 @@ func (f *Follower) changed(podCount int, seesAPI bool) (changed changeSet, mustR
 	return changed, changed.pods[""] || areMany || time.Since(f.fullAt) >= longest
 }
 
+// limitWrites returns the writes to memory limits since the last call.
+func (f *Follower) limitWrites() []cgroup.LimitWrite {
+	if f == nil || f.watcher == nil {
+		return nil
+	}
+	return f.watcher.TakeLimitWrites()
+}
+
 // pingAfter is how long the runtime may go unasked. On a quiet node nothing else shows that it is still there.
 func (f *Follower) pingAfter() time.Duration {
 	if f == nil {
@@ -74,7 +83,7 @@ func (f *Follower) pingAfter() time.Duration {
 }
 
 // cover follows a full reading, whose tree is nil if it failed.
-func (f *Follower) cover(cgroups *cgroup.Hierarchy, tree *cgroup.Tree, startedAt time.Time) {
+func (f *Follower) cover(cgroups *hierarchy.Hierarchy, tree *cgroup.Tree, startedAt time.Time) {
 	if f == nil {
 		return
 	}

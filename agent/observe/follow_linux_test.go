@@ -16,7 +16,7 @@ func TestAWatchedCgroupIsReadAgainOnlyIfItMayHaveChanged(t *testing.T) {
 	// A cgroup whose watch is new is read once more.
 	n.observe()
 	last := layersOf(n.observe(), "a")
-	expectRead := func(when string, want bool, reread Reread) {
+	expectRead := func(when string, want bool, reread Request) {
 		t.Helper()
 		latest := layersOf(n.observer.Observe(t.Context(), reread), "a")
 		if wasRead := latest.Cgroup != last.Cgroup; wasRead != want {
@@ -26,10 +26,10 @@ func TestAWatchedCgroupIsReadAgainOnlyIfItMayHaveChanged(t *testing.T) {
 	}
 
 	n.editPod("a", func(pod *corev1.Pod) { pod.Labels = map[string]string{"tier": "web"} })
-	expectRead("after a change of labels", false, Reread{})
+	expectRead("after a change of labels", false, Request{})
 	n.editPod("a", func(pod *corev1.Pod) { pod.Generation++ })
-	expectRead("after a change of the spec", true, Reread{})
-	expectRead("to confirm a finding", true, Reread{Pods: []*observation.Pod{last}})
+	expectRead("after a change of the spec", true, Request{})
+	expectRead("to confirm a finding", true, Request{Reread: []*observation.Pod{last}})
 
 	n.write("kubepods/poda/memory.max", "2")
 	n.await("the write to be seen", func() bool {

@@ -1,4 +1,4 @@
-// Package observe reads every layer of a live node into a verify.Observation.
+// Package observe reads every layer of a live node into an observation.Reading.
 package observe
 
 import (
@@ -22,6 +22,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/cgroup"
+	"github.com/kube-actuary/actuary/cgroup/hierarchy"
 )
 
 // API is where the Node and its pods come from.
@@ -50,7 +51,7 @@ type Observer struct {
 	nodeName  string
 	api       API
 	cgroupDir string
-	cgroups   *cgroup.Hierarchy
+	cgroups   *hierarchy.Hierarchy
 	runtime   *Runtime
 
 	// objects has each Pod as it was last read, by the UID that kubelet knows. It outlasts an outage of the API, so that
@@ -68,62 +69,43 @@ type Observer struct {
 
 // New returns an Observer of the named node, whose cgroups are mounted at cgroupDir.
 func New(nodeName string, api API, cgroupDir string, runtime *Runtime) *Observer {
-	return &Observer{nodeName: nodeName, api: api, cgroupDir: cgroupDir, cgroups: cgroup.Open(cgroupDir), runtime: runtime}
-}
-
-// Cgroups returns the hierarchy that the Observer reads.
-func (o *Observer) Cgroups() *cgroup.Hierarchy { return o.cgroups }
-
-// Reread says what a reading must not take from any cache, whether or not it has changed.
-type Reread struct {
-	Pods []*observation.Pod
-	// Node asks for the list of pods from the API server, and for every cgroup.
-	Node bool
-}
-
-func (r Reread) names() []types.NamespacedName {
-	if r.Node {
-		return []types.NamespacedName{{}}
-	}
-	var names []types.NamespacedName
-	for _, pod := range r.Pods {
-		ref := pod.Ref()
-		names = append(names, types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name})
-	}
-	return names
+	return &Observer{nodeName: nodeName, api: api, cgroupDir: cgroupDir, cgroups: hierarchy.Open(cgroupDir), runtime: runtime}
 }
 
 // uidSet has pods by the UID that kubelet knows.
 type uidSet = map[string]bool
 
 // Observe reads what has changed. A layer that cannot be read is noted in the result.
-func (o *Observer) Observe(ctx context.Context, reread Reread) *observation.Reading {
+func (o *Observer) Observe(ctx context.Context, request Request) *observation.Reading {
 	// The changes are taken first, so that one which comes during the reading is noted for the next.
 	changed, mustReadAll := o.Follower.changed(len(o.pods), o.seesAPI)
 	reading := &observation.Reading{NodeName: o.nodeName, PageSize: actuals.Bytes(os.Getpagesize()), Errors: map[actuals.Layer]error{}}
-	objects := o.readAPI(ctx, reading, reread.names())
+	reading.LimitWrites = o.Follower.limitWrites()
+	ahead := o.readAhead(request)
+	objects := o.readAPI(ctx, reading, request.names())
 	sawAPI := o.seesAPI
 	o.seesAPI = reading.Errors[actuals.LayerAPI] == nil
-	rereadsNode := reread.Node && o.seesAPI
+	rereadsNode := request.RereadNode && o.seesAPI
 	reading.IsFull = mustReadAll || rereadsNode || o.seesAPI != sawAPI || o.tree == nil
 	if !o.seesAPI && o.Follower != nil {
 		// The daemon confirms nothing without the API, and asks for the same in each pass until that is back.
-		reread = Reread{}
+		request.Reread = nil
+		ahead = nil
 	}
 
-	request := runtimeRequest{listAll: reading.IsFull, isOurs: isAmong(objects, o.seesAPI), pingAfter: o.Follower.pingAfter()}
+	ofRuntime := runtimeRequest{listAll: reading.IsFull, isOurs: isAmong(objects, o.seesAPI), pingAfter: o.Follower.pingAfter()}
 	if reading.IsFull {
-		request.changed = o.readAllCgroups(reading, objects, request.isOurs)
+		ofRuntime.changed = o.readAllCgroups(reading, objects, ofRuntime.isOurs, request)
 	} else {
-		for _, pod := range reread.Pods {
-			changed.addCgroup(pod.KubeletUID)
-		}
-		request.changed = o.readChangedCgroups(objects, changed)
+		ofRuntime.changed = o.readChangedCgroups(objects, changed, request)
 	}
-	for _, pod := range reread.Pods {
-		request.changed[pod.KubeletUID] = true
+	if o.tree != nil {
+		maps.Copy(o.tree.Pods, ahead)
 	}
-	runtime := o.runtime.read(ctx, request)
+	for _, pod := range request.Reread {
+		ofRuntime.changed[pod.KubeletUID] = true
+	}
+	runtime := o.runtime.read(ctx, ofRuntime)
 
 	if reading.IsFull {
 		o.pods = keepUnchanged(o.pods, observation.GroupByPod(objects, o.podCgroups(), o.runtime.allPods()))
@@ -201,7 +183,7 @@ func (o *Observer) podCgroups() map[string]*cgroup.Pod {
 }
 
 // readAllCgroups returns the pods whose records in the runtime may have changed.
-func (o *Observer) readAllCgroups(into *observation.Reading, objects []*corev1.Pod, isOurs func(string) bool) uidSet {
+func (o *Observer) readAllCgroups(into *observation.Reading, objects []*corev1.Pod, isOurs func(string) bool, request Request) uidSet {
 	startedAt := time.Now()
 	cgroupsBefore := o.podCgroups()
 	objectsBefore := o.objects
@@ -221,6 +203,7 @@ func (o *Observer) readAllCgroups(into *observation.Reading, objects []*corev1.P
 		}
 	}
 	for uid, now := range o.podCgroups() {
+		o.measure(uid, request)
 		if !haveSameCgroups(cgroupsBefore[uid], now) {
 			differing[uid] = true
 		}
@@ -229,7 +212,15 @@ func (o *Observer) readAllCgroups(into *observation.Reading, objects []*corev1.P
 }
 
 // readChangedCgroups is readAllCgroups for some pods.
-func (o *Observer) readChangedCgroups(objects []*corev1.Pod, changed changeSet) uidSet {
+func (o *Observer) readChangedCgroups(objects []*corev1.Pod, changed changeSet, request Request) uidSet {
+	for _, pod := range request.Reread {
+		changed.addCgroup(pod.KubeletUID)
+	}
+	for _, pod := range request.Measure {
+		if pod.Cgroup != nil && pod.Cgroup.Usage == nil {
+			changed.addCgroup(pod.KubeletUID)
+		}
+	}
 	differing := uidSet{}
 	if len(changed.pods) == 0 {
 		return differing
@@ -245,6 +236,7 @@ func (o *Observer) readChangedCgroups(objects []*corev1.Pod, changed changeSet) 
 		}
 		cgroupBefore := o.tree.Pods[uid]
 		o.cgroups.Refresh(o.tree, uid)
+		o.measure(uid, request)
 		o.Follower.coverPod(uid, o.tree.Pods[uid])
 		if !haveSameCgroups(cgroupBefore, o.tree.Pods[uid]) {
 			differing[uid] = true
@@ -323,7 +315,7 @@ func (o *Observer) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, cgroup.ErrV1):
+	case errors.Is(err, hierarchy.ErrV1):
 		return fmt.Errorf("%s: %w", o.cgroupDir, err)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%s: %w: %s", o.cgroupDir, err, observation.PermissionAdvice)

@@ -9,8 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/track"
 	"github.com/kube-actuary/actuary/agent/verify"
-	"github.com/kube-actuary/actuary/agent/verify/reason"
 )
 
 const (
@@ -25,13 +26,13 @@ const (
 )
 
 // Summarize returns what to publish about a report, in at most limit bytes unless the totals alone need more.
-func Summarize(r *verify.Report, hold *actuals.Hold, limit int) actuals.Actuals {
-	observedAt := verify.Timestamp(r.At)
+func Summarize(r *track.Result, hold *actuals.Hold, limit int) actuals.Actuals {
+	observedAt := report.Timestamp(r.At)
 	summary := actuals.Actuals{
 		Version: actuals.Version, ObservedAt: observedAt, ValidUntil: observedAt.Add(validity),
 		State: r.State, Severity: r.Severity, Unreadable: r.Unreadable,
 		Totals: r.Totals, Limits: r.Limits, Rounding: r.Rounding, ReplacementUnknown: r.ReplacementUnknown,
-		Coverage: actuals.Coverage(r.Coverage), Hold: hold, Generations: generations(r, limit/bytesPerGeneration),
+		Coverage: r.Coverage, Hold: hold, Generations: generations(r, limit/bytesPerGeneration),
 		Counts: map[actuals.Reason]int{}, Pods: []actuals.Pod{},
 	}
 	for _, finding := range r.Findings {
@@ -51,13 +52,13 @@ func Summarize(r *verify.Report, hold *actuals.Hold, limit int) actuals.Actuals 
 
 // messageOf returns the worst finding that bears on the node as a whole. A pod that could not be checked is one, as it
 // can make the node Unknown and has no entry in the list.
-func messageOf(r *verify.Report) string {
+func messageOf(r *track.Result) string {
 	for _, finding := range r.Findings {
-		if finding.Pod.UID == "" {
-			return finding.Message()
+		if finding.UID == "" {
+			return finding.Message
 		}
-		if finding.IsAlarm() && finding.Unreadable != "" {
-			return fmt.Sprintf("pod %s/%s: %s", finding.Pod.Namespace, finding.Pod.Name, finding.Message())
+		if finding.IsAlarm() && finding.Layer != "" {
+			return fmt.Sprintf("pod %s/%s: %s", finding.Namespace, finding.Pod, finding.Message)
 		}
 	}
 	return ""
@@ -94,7 +95,7 @@ func withShrunkCut(pods []actuals.Pod) []actuals.Pod {
 }
 
 // generations returns the generation of at most limit changed pods whose figures the agent vouches for.
-func generations(r *verify.Report, limit int) map[string]int64 {
+func generations(r *track.Result, limit int) map[string]int64 {
 	found := map[string]int64{}
 	for _, pod := range r.Pods {
 		object := pod.Observed.Object
@@ -102,7 +103,7 @@ func generations(r *verify.Report, limit int) map[string]int64 {
 			continue
 		}
 		// In the middle of a shrink a pod still counts at its old size, and has no entry. Its figures will change.
-		if slices.ContainsFunc(pod.Findings, differs) || pod.Enforcement().Status != verify.Pending {
+		if slices.ContainsFunc(pod.Findings, differs) || pod.Enforcement.Status != verify.Pending {
 			found[fmt.Sprintf("%.8s", object.UID)] = object.Generation
 		}
 	}
@@ -116,24 +117,24 @@ func encode[T actuals.Actuals | actuals.Pod](value T) string {
 }
 
 // differs reports whether a finding puts its pod in the annotation.
-func differs(finding *verify.Finding) bool {
+func differs(finding *report.Finding) bool {
 	class := finding.Class()
-	return finding.Pod.UID != "" && class != reason.Expected && class != reason.Unchecked
+	return finding.UID != "" && class != actuals.Expected && class != actuals.Unchecked
 }
 
 // differingPods keeps the order of the findings, which is worst first.
-func differingPods(r *verify.Report) []actuals.Pod {
+func differingPods(r *track.Result) []actuals.Pod {
 	var order []types.UID
-	findings := map[types.UID][]*verify.Finding{}
+	findings := map[types.UID][]*report.Finding{}
 	for _, finding := range r.Findings {
-		if uid := finding.Pod.UID; differs(finding) {
+		if uid := finding.UID; differs(finding) {
 			if findings[uid] == nil {
 				order = append(order, uid)
 			}
 			findings[uid] = append(findings[uid], finding)
 		}
 	}
-	entries := make(map[types.UID]*verify.Pod, len(order))
+	entries := make(map[types.UID]*track.Pod, len(order))
 	for _, pod := range r.Pods {
 		if len(pod.Findings) > 0 {
 			entries[pod.UID] = pod
@@ -146,10 +147,10 @@ func differingPods(r *verify.Report) []actuals.Pod {
 	return pods
 }
 
-func podEntry(entry *verify.Pod, findings []*verify.Finding) actuals.Pod {
+func podEntry(entry *track.Pod, findings []*report.Finding) actuals.Pod {
 	worst := findings[0]
 	pod := actuals.Pod{
-		UID: entry.UID, Namespace: entry.Namespace, Name: entry.Name, Severity: worst.Severity, Since: verify.Timestamp(worst.Since),
+		UID: entry.UID, Namespace: entry.Namespace, Name: entry.Name, Severity: worst.Severity, Since: report.Timestamp(worst.Since),
 		Allocated: entry.Allocated, Actual: entry.Actual, Corrected: entry.Totals.Corrected,
 	}
 	if entry.Totals.Replacement != entry.Totals.Corrected {
@@ -158,14 +159,14 @@ func podEntry(entry *verify.Pod, findings []*verify.Finding) actuals.Pod {
 	// A finding about the pod bears on all its containers.
 	affected := map[string]bool{}
 	for _, finding := range findings {
-		if finding.Class() != reason.Notice {
+		if finding.Class() != actuals.Notice {
 			affected[finding.Container] = true
 		}
 		if !slices.Contains(pod.Reasons, finding.Reason) {
 			pod.Reasons = append(pod.Reasons, finding.Reason)
 		}
 		if finding.Since.Before(pod.Since) {
-			pod.Since = verify.Timestamp(finding.Since)
+			pod.Since = report.Timestamp(finding.Since)
 		}
 	}
 	for _, c := range entry.Containers {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kube"
-	"github.com/kube-actuary/actuary/agent/verify"
+	"github.com/kube-actuary/actuary/agent/track"
 )
 
 const (
@@ -40,7 +40,7 @@ type Annotator interface {
 
 // offer is what there is to publish.
 type offer struct {
-	*verify.Report
+	*track.Result
 	hold *actuals.Hold
 }
 
@@ -95,7 +95,7 @@ func (p *Publisher) setFailure(err error) {
 }
 
 // Offer hands over the latest report, and the hold or nil. It does not block.
-func (p *Publisher) Offer(r *verify.Report, hold *actuals.Hold) {
+func (p *Publisher) Offer(r *track.Result, hold *actuals.Hold) {
 	p.mu.Lock()
 	p.latest = offer{r, hold}
 	p.mu.Unlock()
@@ -174,7 +174,7 @@ func (p *Publisher) due(r offer, now time.Time) (time.Time, bool) {
 	if p.told == nil {
 		p.told = headlinesOnNode(p.onNode)
 	}
-	current := headlinesOf(r.Report, r.hold)
+	current := headlinesOf(r.Result, r.hold)
 	isUrgent := current.cannotWait(p.told)
 	if !isUrgent && now.Before(p.gatherUntil) {
 		return p.gatherUntil, true
@@ -183,7 +183,7 @@ func (p *Publisher) due(r offer, now time.Time) (time.Time, bool) {
 		return compareAt, true
 	}
 	p.comparedAt = now
-	if content(Summarize(r.Report, r.hold, p.limit)) == content(*p.onNode) {
+	if content(Summarize(r.Result, r.hold, p.limit)) == content(*p.onNode) {
 		p.told = current
 		p.gatherUntil = time.Time{}
 		return time.Time{}, false
@@ -210,7 +210,7 @@ func (p *Publisher) write(ctx context.Context, r offer) error {
 		p.log.Info("publishing works again")
 	}
 	p.setFailure(nil)
-	p.told = headlinesOf(r.Report, r.hold)
+	p.told = headlinesOf(r.Result, r.hold)
 	p.gatherUntil = time.Time{}
 	p.heartbeat = nextHeartbeat()
 	p.retryIn = 0
@@ -218,7 +218,7 @@ func (p *Publisher) write(ctx context.Context, r offer) error {
 }
 
 func (p *Publisher) patch(ctx context.Context, r offer, limit int) error {
-	summary := Summarize(r.Report, r.hold, limit)
+	summary := Summarize(r.Result, r.hold, limit)
 	version, err := p.annotator.AnnotateNode(ctx, kube.Annotations{
 		actuals.ActualsKey:    new(encode(summary)),
 		actuals.StateKey:      new(string(summary.State)),

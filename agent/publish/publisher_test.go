@@ -20,7 +20,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/kube"
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/agent/verify"
+	"github.com/kube-actuary/actuary/agent/track"
 )
 
 // server stands in for the API server, so that hours can pass in synctest's time.
@@ -70,13 +70,13 @@ func start(t *testing.T, s *server) agent {
 	return a
 }
 
-func reportOf(cpu actuals.Millicores, driftingPods int) *verify.Report {
-	r := &verify.Report{At: time.Now(), State: actuals.OK, Severity: actuals.None}
+func reportOf(cpu actuals.Millicores, driftingPods int) *track.Result {
+	r := &track.Result{At: time.Now(), State: actuals.OK, Severity: actuals.None}
 	r.Totals.Corrected.CPU = cpu
 	for i := range driftingPods {
 		name := fmt.Sprintf("pod-%04d", i)
-		pod := &verify.Pod{Observed: &observation.Pod{}, Pod: report.Pod{Name: name, UID: types.UID(name), Containers: []report.Container{{Name: "app"}}}}
-		pod.Findings = []*verify.Finding{{Reason: actuals.KernelMismatch, Severity: actuals.Critical, Pod: pod.Ref(), Container: "app", Since: r.At}}
+		pod := &track.Pod{Observed: &observation.Pod{}, Pod: report.Pod{Name: name, UID: types.UID(name), Containers: []report.Container{{Name: "app"}}}}
+		pod.Findings = []*report.Finding{{Reason: actuals.KernelMismatch, Severity: actuals.Critical, Pod: pod.Name, UID: pod.UID, Container: "app", Since: r.At}}
 		r.Findings = append(r.Findings, pod.Findings...)
 		r.Pods = append(r.Pods, pod)
 		r.State = actuals.Drift
@@ -86,14 +86,14 @@ func reportOf(cpu actuals.Millicores, driftingPods int) *verify.Report {
 }
 
 // offer hands over a report with the Node as it is now.
-func (a agent) offer(r *verify.Report) {
+func (a agent) offer(r *track.Result) {
 	withNode := *r
 	withNode.Node = a.server.seen()
 	a.Offer(&withNode, a.hold)
 }
 
 // run offers what each second of a period gives, and returns how many writes that made.
-func (a agent) run(period time.Duration, at func(second int) *verify.Report) int {
+func (a agent) run(period time.Duration, at func(second int) *track.Result) int {
 	before := len(a.server.writes)
 	for second := range int(period.Seconds()) {
 		a.offer(at(second))
@@ -103,8 +103,8 @@ func (a agent) run(period time.Duration, at func(second int) *verify.Report) int
 	return len(a.server.writes) - before
 }
 
-func steady(cpu actuals.Millicores, driftingPods int) func(int) *verify.Report {
-	return func(int) *verify.Report { return reportOf(cpu, driftingPods) }
+func steady(cpu actuals.Millicores, driftingPods int) func(int) *track.Result {
+	return func(int) *track.Result { return reportOf(cpu, driftingPods) }
 }
 
 func (s *server) published(t *testing.T) *actuals.Actuals {
@@ -145,7 +145,7 @@ func TestAQuietNodeWritesOnlyAJitteredHeartbeat(t *testing.T) {
 
 func TestChurnIsGathered(t *testing.T) {
 	bubble(t, func(t *testing.T, a agent) {
-		if writes := a.run(20*time.Minute, func(second int) *verify.Report { return reportOf(actuals.Millicores(200+second), 0) }); writes < 9 || writes > 13 {
+		if writes := a.run(20*time.Minute, func(second int) *track.Result { return reportOf(actuals.Millicores(200+second), 0) }); writes < 9 || writes > 13 {
 			t.Errorf("20 minutes of churn made %d writes, want one in 90 to 120 s", writes)
 		}
 		if a.run(2*time.Minute+time.Second, steady(7, 0)); a.server.published(t).Totals.Corrected.CPU != 7 {
@@ -169,7 +169,7 @@ func TestAlarmsGoAtOnceWithinABurstOfThree(t *testing.T) {
 				t.Fatalf("alarm %d made %d writes", i, writes)
 			}
 		}
-		if writes := a.run(100*time.Second, func(second int) *verify.Report { return reportOf(100, second/2%2) }); writes < 5 || writes > 10 {
+		if writes := a.run(100*time.Second, func(second int) *track.Result { return reportOf(100, second/2%2) }); writes < 5 || writes > 10 {
 			t.Errorf("100 s of alarms made %d writes, want at most 10", writes)
 		}
 		if a.run(11*time.Second, steady(100, 0)); a.server.published(t).State != actuals.OK {
@@ -180,24 +180,24 @@ func TestAlarmsGoAtOnceWithinABurstOfThree(t *testing.T) {
 
 func TestANodeInDriftWritesAtOnceOnlyWhatIsWorse(t *testing.T) {
 	bubble(t, func(t *testing.T, a agent) {
-		warnings := func(pods int) *verify.Report {
+		warnings := func(pods int) *track.Result {
 			r := reportOf(100, pods)
 			r.Severity = actuals.Warning
 			return r
 		}
-		a.run(time.Second, func(int) *verify.Report { return warnings(110) })
-		if writes := a.run(15*time.Minute, func(second int) *verify.Report { return warnings(111 + second/10) }); writes < 7 || writes > 10 {
+		a.run(time.Second, func(int) *track.Result { return warnings(110) })
+		if writes := a.run(15*time.Minute, func(second int) *track.Result { return warnings(111 + second/10) }); writes < 7 || writes > 10 {
 			t.Errorf("15 minutes with a new drifting pod every 10 s made %d writes, want one in 90 to 120 s", writes)
 		}
-		for _, worsen := range []func(*verify.Report){
-			func(r *verify.Report) { r.Findings[0].Reason = actuals.Orphan },
-			func(r *verify.Report) { r.Severity = actuals.Critical },
-			func(r *verify.Report) { r.Unreadable = []actuals.Layer{actuals.LayerKernel} },
+		for _, worsen := range []func(*track.Result){
+			func(r *track.Result) { r.Findings[0].Reason = actuals.Orphan },
+			func(r *track.Result) { r.Severity = actuals.Critical },
+			func(r *track.Result) { r.Unreadable = []actuals.Layer{actuals.LayerKernel} },
 		} {
-			a.run(3*time.Minute, func(int) *verify.Report { return warnings(110) })
+			a.run(3*time.Minute, func(int) *track.Result { return warnings(110) })
 			r := warnings(110)
 			worsen(r)
-			if writes := a.run(time.Second, func(int) *verify.Report { return r }); writes != 1 {
+			if writes := a.run(time.Second, func(int) *track.Result { return r }); writes != 1 {
 				t.Errorf("%s with %s and %v made %d writes", r.Severity, r.Findings[0].Reason, r.Unreadable, writes)
 			}
 		}
@@ -205,15 +205,15 @@ func TestANodeInDriftWritesAtOnceOnlyWhatIsWorse(t *testing.T) {
 }
 
 // shrunk returns a report of pods that were created with 6 CPUs.
-func shrunk(pods int, cpu actuals.Millicores) *verify.Report {
+func shrunk(pods int, cpu actuals.Millicores) *track.Result {
 	r := reportOf(100, 0)
 	for i := range pods {
 		object := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(fmt.Sprintf("%08d-c4a6-4489-9194-e15f47b00a2d", i)), Generation: 2}}
-		pod := &verify.Pod{Observed: &observation.Pod{Object: object}, Pod: report.Pod{Namespace: "shop", Name: "web-7c9f8d6b5d-x2x4k", UID: object.UID}}
+		pod := &track.Pod{Observed: &observation.Pod{Object: object}, Pod: report.Pod{Namespace: "shop", Name: "web-7c9f8d6b5d-x2x4k", UID: object.UID}}
 		pod.Totals = actuals.Totals{Corrected: actuals.Amounts{CPU: cpu}, Replacement: actuals.Amounts{CPU: 6000}}
 		pod.Allocated.Requests.CPU = actuals.Of(cpu)
 		pod.Actual = pod.Allocated
-		pod.Findings = []*verify.Finding{{Reason: actuals.Shrunk, Severity: actuals.Info, Pod: pod.Ref(), Since: r.At}}
+		pod.Findings = []*report.Finding{{Reason: actuals.Shrunk, Severity: actuals.Info, Pod: pod.Name, UID: pod.UID, Since: r.At}}
 		r.Findings = append(r.Findings, pod.Findings...)
 		r.Pods = append(r.Pods, pod)
 	}
@@ -237,7 +237,7 @@ func TestAShrinkAndAHoldGoAtOnce(t *testing.T) {
 			{1, 200, nil, 0},
 		} {
 			a.hold = step.hold
-			at := func(int) *verify.Report { return shrunk(step.pods, step.cpu) }
+			at := func(int) *track.Result { return shrunk(step.pods, step.cpu) }
 			first := a.run(time.Second, at)
 			later := a.run(10*time.Second, at)
 			if first != step.writes || later != 0 {
@@ -265,8 +265,8 @@ func TestTheMessageNamesAPodThatCouldNotBeChecked(t *testing.T) {
 	r := reportOf(100, 1)
 	web := observation.PodRef{Namespace: "shop", Name: "web", UID: "web"}
 	r.Findings = append(r.Findings,
-		&verify.Finding{Reason: actuals.Unverifiable, Severity: actuals.Warning, Unreadable: actuals.LayerKernel, Pod: web, Summary: "it has no cgroup"},
-		&verify.Finding{Reason: actuals.Unverifiable, Severity: actuals.Info, Summary: "something lesser"})
+		&report.Finding{Reason: actuals.Unverifiable, Severity: actuals.Warning, Layer: actuals.LayerKernel, Namespace: web.Namespace, Pod: web.Name, UID: web.UID, Message: "it has no cgroup"},
+		&report.Finding{Reason: actuals.Unverifiable, Severity: actuals.Info, Message: "something lesser"})
 	if message := Summarize(r, nil, maxBytes).Message; message != "pod shop/web: it has no cgroup" {
 		t.Errorf("the message is %q", message)
 	}
@@ -284,7 +284,7 @@ func TestShrunkPodsGiveUpTheirDetailsToFit(t *testing.T) {
 func TestAStaleReportRenewsNothing(t *testing.T) {
 	bubble(t, func(t *testing.T, a agent) {
 		last := reportOf(100, 0)
-		if writes := a.run(time.Hour, func(int) *verify.Report { return last }); writes != 0 || a.server.published(t).State != actuals.Unknown {
+		if writes := a.run(time.Hour, func(int) *track.Result { return last }); writes != 0 || a.server.published(t).State != actuals.Unknown {
 			t.Errorf("%d writes, and the state reads as %s", writes, a.server.published(t).State)
 		}
 	})
@@ -329,7 +329,7 @@ func TestANewAgentTakesOverWithoutAWrite(t *testing.T) {
 func TestTwoAgentsThatDisagreeDoNotFight(t *testing.T) {
 	bubble(t, func(t *testing.T, a agent) {
 		other := start(t, a.server)
-		writes := a.run(10*time.Minute, func(int) *verify.Report {
+		writes := a.run(10*time.Minute, func(int) *track.Result {
 			other.offer(reportOf(100, 1))
 			return reportOf(100, 0)
 		})
@@ -341,7 +341,7 @@ func TestTwoAgentsThatDisagreeDoNotFight(t *testing.T) {
 
 func TestAThousandDriftingPodsFit(t *testing.T) {
 	r := reportOf(123, 1000)
-	r.Findings = append(r.Findings, &verify.Finding{Reason: actuals.Unverifiable, Severity: actuals.Info, Summary: strings.Repeat("<", 5000)})
+	r.Findings = append(r.Findings, &report.Finding{Reason: actuals.Unverifiable, Severity: actuals.Info, Message: strings.Repeat("<", 5000)})
 	for i := range 500 {
 		r.Pods[0].Containers = append(r.Pods[0].Containers, report.Container{Name: "app", ID: strconv.Itoa(i)})
 	}

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/verify"
+	"github.com/kube-actuary/actuary/agent/track"
 )
 
 // headlines is the part of a report whose changes may have to be written at once.
@@ -43,7 +43,7 @@ func stateOf(hold *actuals.Hold) holdState {
 	}
 }
 
-func headlinesOf(r *verify.Report, hold *actuals.Hold) *headlines {
+func headlinesOf(r *track.Result, hold *actuals.Hold) *headlines {
 	h := &headlines{state: r.State, severity: r.Severity, unreadable: r.Unreadable, shrunk: map[types.UID]actuals.Totals{}, hold: stateOf(hold)}
 	var alarms strings.Builder
 	for _, finding := range r.Findings {

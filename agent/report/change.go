@@ -39,7 +39,7 @@ type Change struct {
 	// Stage is the layer at which a value changed.
 	Stage Stage `json:"stage,omitempty"`
 	// From and To are the old and the new value. For a finding they are the expected and the actual one. For an OOM
-	// kill they are the allocated limit and the one in force, each as far as it is known.
+	// kill they are the allocated limit and the one that was last read, each as far as it is known.
 	From Value `json:"from,omitzero"`
 	To   Value `json:"to,omitzero"`
 	// Reason and Severity are those of the finding that started or ended.
@@ -55,9 +55,11 @@ type Change struct {
 	Writer Writer `json:"writer,omitzero"`
 	// ImposedBy is the cgroup whose limit caused an OOM kill. It is empty where the kernel's counters do not show that.
 	ImposedBy Level `json:"imposedBy,omitempty"`
-	// LimitWasLower says that the limit of an OOM kill was below To, which is then the last one that was read.
-	// Something lowered it, and the cgroup was gone before the next reading.
+	// LimitWasLower says that the limit of an OOM kill was below To. Something lowered it, and the cgroup was gone
+	// before the next reading.
 	LimitWasLower bool `json:"limitWasLower,omitempty"`
+	// BelowLimit says that an OOM kill came before the container had reached its allocated limit.
+	BelowLimit bool `json:"belowLimit,omitempty"`
 }
 
 // Level is the place of a cgroup in the hierarchy.

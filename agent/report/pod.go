@@ -30,6 +30,9 @@ type Pod struct {
 	Labels    map[string]string `json:"labels,omitempty"`
 	// Owner is the workload that controls the pod, as far as the Pod itself shows it.
 	Owner Owner `json:"owner,omitzero"`
+	// Generation is that of the Pod that was judged. Enforced says that the kernel was seen to enforce that spec.
+	Generation int64 `json:"generation,omitempty"`
+	Enforced   bool  `json:"enforced,omitempty"`
 	// Phase is empty where there is no Pod object.
 	Phase string `json:"phase,omitempty"`
 	Layers
@@ -43,6 +46,24 @@ type Pod struct {
 	Settings []Setting `json:"settings,omitempty"`
 	// Notes has what is worth knowing about the pod, and is no fault.
 	Notes []string `json:"notes,omitempty"`
+}
+
+// Container returns the container of a name, or nil.
+func (p *Pod) Container(name string) *Container {
+	for i := range p.Containers {
+		if p.Containers[i].Name == name {
+			return &p.Containers[i]
+		}
+	}
+	return nil
+}
+
+// CgroupOf returns the cgroup of a container, or with "" that of the pod. It is nil if there is none.
+func (p *Pod) CgroupOf(name string) *Cgroup {
+	if container := p.Container(name); container != nil {
+		return container.Cgroup
+	}
+	return p.Cgroup
 }
 
 // Owner names a workload in the pod's namespace. For a pod of a Deployment it is the Deployment.

@@ -23,5 +23,7 @@ type Repair struct {
 	Container   string    `json:"container"`
 	ContainerID string    `json:"containerID"`
 	Outcome     Outcome   `json:"outcome"`
-	Message     string    `json:"message,omitempty"`
+	// Refusal is a stable CamelCase code for why a repair would not be safe.
+	Refusal string `json:"refusal,omitempty"`
+	Message string `json:"message,omitempty"`
 }

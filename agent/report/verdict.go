@@ -6,12 +6,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/verify/reason"
 )
 
 // Verdict returns the state that findings put a node in, and the worst of their severities.
 func Verdict(findings ...Finding) (actuals.State, actuals.Severity) {
-	var verdict reason.Verdict
+	var verdict actuals.Verdict
 	for i := range findings {
 		verdict.Add(findings[i].Reason, findings[i].Severity)
 	}
@@ -19,7 +18,7 @@ func Verdict(findings ...Finding) (actuals.State, actuals.Severity) {
 }
 
 // IsExpected reports whether the finding is a difference that kubelet or the kernel makes on purpose, such as rounding.
-func (f Finding) IsExpected() bool { return reason.Of(f.Reason).Class == reason.Expected }
+func (f *Finding) IsExpected() bool { return f.Class() == actuals.Expected }
 
 // Filter returns the report on only the pods that keep accepts, with the findings about the node itself.
 // State, Severity and Coverage are for those pods. Totals, Limits and Rounding stay the node's.
@@ -27,13 +26,13 @@ func (r *Report) Filter(keep func(*Pod) bool) *Report {
 	filtered := *r
 	filtered.Pods = []Pod{}
 	filtered.Findings = []Finding{}
-	filtered.Coverage = Coverage{}
+	filtered.Coverage = actuals.Coverage{}
 	kept := map[types.UID]bool{"": true}
 	for i := range r.Pods {
 		if pod := &r.Pods[i]; keep(pod) {
 			kept[pod.UID] = true
 			filtered.Pods = append(filtered.Pods, *pod)
-			filtered.Coverage.Add(pod)
+			pod.CountIn(&filtered.Coverage)
 		}
 	}
 	filtered.Changes = nil
@@ -59,14 +58,14 @@ func (r *Report) Filter(keep func(*Pod) bool) *Report {
 	return &filtered
 }
 
-// Add counts a pod's containers.
-func (c *Coverage) Add(pod *Pod) {
-	for i := range pod.Containers {
-		if pod.Containers[i].Running {
-			c.Running++
+// CountIn adds the pod's containers to a coverage.
+func (p *Pod) CountIn(coverage *actuals.Coverage) {
+	for i := range p.Containers {
+		if p.Containers[i].Running {
+			coverage.Running++
 		}
-		if pod.Containers[i].Checked {
-			c.Checked++
+		if p.Containers[i].Checked {
+			coverage.Checked++
 		}
 	}
 }

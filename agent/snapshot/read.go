@@ -17,6 +17,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cgroup"
+	"github.com/kube-actuary/actuary/cgroup/hierarchy"
 	"github.com/kube-actuary/actuary/cri"
 )
 
@@ -30,7 +31,6 @@ const (
 // Snapshot is a recorded node.
 type Snapshot struct {
 	Observation *observation.Reading
-	Cgroups     *cgroup.Hierarchy
 	History     []report.PodHistory
 	// IsUndated says that it does not say when it was taken. Its time is then the newest in its pods, and may be too early.
 	IsUndated bool
@@ -91,7 +91,7 @@ func decode(files *tree, nodeName string) (*Snapshot, error) {
 	if _, ok := files.document(containersFile); !ok {
 		reading.Errors[actuals.LayerRuntime] = errors.New("the snapshot has no " + containersFile)
 	}
-	cgroups, err := readCgroups(files, objects, reading)
+	err = readCgroups(files, objects, reading)
 	if err != nil && head.Unreadable[actuals.LayerKernel] == "" {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func decode(files *tree, nodeName string) (*Snapshot, error) {
 		return nil, err
 	}
 	cgroupFiles := cmp.Or(files.children[cgroupDir], newDir(cgroupDir))
-	return &Snapshot{Observation: reading, Cgroups: cgroups, History: history, IsUndated: head.TakenAt.IsZero(), cgroupFiles: cgroupFiles}, nil
+	return &Snapshot{Observation: reading, History: history, IsUndated: head.TakenAt.IsZero(), cgroupFiles: cgroupFiles}, nil
 }
 
 func readHistory(files *tree) ([]report.PodHistory, error) {
@@ -214,28 +214,32 @@ func collect[T any](files *tree, name string, check func(*T) error) ([]T, error)
 	return objects, err
 }
 
-func readCgroups(files *tree, objects []*corev1.Pod, into *observation.Reading) (*cgroup.Hierarchy, error) {
+func readCgroups(files *tree, objects []*corev1.Pod, into *observation.Reading) error {
 	dir, err := files.find(cgroupDir)
 	if err != nil || !dir.IsDir() {
-		return cgroup.OpenFS(newDir(cgroupDir)), fmt.Errorf("it has no %s directory: copy the node's /sys/fs/cgroup there", cgroupDir)
+		return fmt.Errorf("it has no %s directory: copy the node's /sys/fs/cgroup there", cgroupDir)
 	}
 	if empty, all := countLimitFiles(dir); empty > 0 && 2*empty >= all {
-		return cgroup.OpenFS(newDir(cgroupDir)), fmt.Errorf("%d of its %d memory.max and cpu.max files are empty, as tar and rsync go by the size of 0 "+
+		return fmt.Errorf("%d of its %d memory.max and cpu.max files are empty, as tar and rsync go by the size of 0 "+
 			"that the kernel gives them: use `actuary snapshot`, or copy /sys/fs/cgroup with `cp -r` first", empty, all)
 	}
 	isOurs := map[string]bool{}
 	for _, object := range objects {
 		isOurs[kubelet.UID(object)] = true
 	}
-	cgroups := cgroup.OpenFS(dir)
+	cgroups := hierarchy.OpenFS(dir)
 	into.Cgroups, err = cgroups.Read(func(uid string) bool { return len(isOurs) == 0 || isOurs[uid] })
 	switch {
-	case errors.Is(err, cgroup.ErrV1):
+	case errors.Is(err, hierarchy.ErrV1):
 		into.Errors[actuals.LayerKernel] = err
 	case err != nil:
 		into.Errors[actuals.LayerKernel] = fmt.Errorf("%w in the snapshot: copy the node's /sys/fs/cgroup from its root", err)
+	default:
+		for _, pod := range into.Cgroups.Pods {
+			cgroups.Measure(pod)
+		}
 	}
-	return cgroups, nil
+	return nil
 }
 
 // countLimitFiles counts two files that the kernel never leaves empty, in a directory and all below it.

@@ -86,7 +86,7 @@ func verify(archive []byte, node string) (*report.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	return track.Recorded(recorded.Observation, track.Options{Cgroups: recorded.Cgroups}), nil
+	return track.Recorded(recorded.Observation, track.Options{}), nil
 }
 
 func (f files) pods() []corev1.Pod {
@@ -178,7 +178,7 @@ func TestADirectoryIsASnapshotToo(t *testing.T) {
 	dir := t.TempDir()
 	must(0, os.CopyFS(dir, recording().asFS()))
 	recorded := must(snapshot.Open(dir, ""))
-	if diff := cmp.Diff(must(verify(recording().pack(), "")), track.Recorded(recorded.Observation, track.Options{Cgroups: recorded.Cgroups})); diff != "" {
+	if diff := cmp.Diff(must(verify(recording().pack(), "")), track.Recorded(recorded.Observation, track.Options{})); diff != "" {
 		t.Error(diff)
 	}
 	must(0, os.Symlink("/etc/passwd", filepath.Join(dir, "cgroup", "memory.max")))
@@ -268,7 +268,7 @@ func TestWhatIsWrittenGivesTheSameReportAndHasNoSecret(t *testing.T) {
 	for _, file := range recordings {
 		f := unpack(must(os.ReadFile(file)))
 		recorded := must(snapshot.Read(bytes.NewReader(f.pack()), ""))
-		want := track.Recorded(recorded.Observation, track.Options{Cgroups: recorded.Cgroups})
+		want := track.Recorded(recorded.Observation, track.Options{})
 		hasPod := func(layers *observation.Pod) bool { return layers.Object != nil }
 		pod := recorded.Observation.Pods[slices.IndexFunc(recorded.Observation.Pods, hasPod)].Object
 		container := &pod.Spec.Containers[0]

@@ -150,6 +150,9 @@ func groupDirs(tree *cgroup.Tree) []string {
 	for i := range tree.Node {
 		add(&tree.Node[i])
 	}
+	for i := range tree.Strays {
+		add(&tree.Strays[i])
+	}
 	for _, qos := range tree.QoS {
 		add(qos)
 	}

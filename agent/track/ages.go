@@ -27,18 +27,30 @@ func (c *clock) sawPods() {
 // stamps has, for each of a pod's time stamps in Unix seconds, the elapsed time at which it was made.
 type stamps map[int64]time.Duration
 
-// age returns how long ago a stamp was made. It takes that from known if it can, and notes it in asked.
-func (c *clock) age(stamp time.Time, known, asked stamps) time.Duration {
+// place returns when each of a pod's stamps was made. It takes that from known if it can.
+func (c *clock) place(times []time.Time, known stamps) stamps {
 	// A pod with no stamp is as old as can be, and that must not overflow.
 	const oldest = 10 * 365 * 24 * time.Hour
-	madeAt, isKnown := known[stamp.Unix()]
-	if !isKnown {
-		madeAt = c.elapsed - min(max(c.wall.Sub(stamp), 0), oldest)
-		if c.hasLooked {
+	placed := make(stamps, len(times))
+	for _, stamp := range times {
+		madeAt, isKnown := known[stamp.Unix()]
+		if !isKnown {
+			madeAt = c.elapsed - min(max(c.wall.Sub(stamp), 0), oldest)
+		}
+		if !isKnown && c.hasLooked {
 			// It was not there at the last look, so it is no older than that.
 			madeAt = max(madeAt, c.lookedAt)
 		}
+		placed[stamp.Unix()] = madeAt
 	}
-	asked[stamp.Unix()] = madeAt
-	return c.elapsed - madeAt
+	return placed
+}
+
+// ages returns how long ago each stamp was made.
+func (c *clock) ages(placed stamps) map[int64]time.Duration {
+	ages := make(map[int64]time.Duration, len(placed))
+	for stamp, madeAt := range placed {
+		ages[stamp] = c.elapsed - madeAt
+	}
+	return ages
 }

@@ -11,15 +11,11 @@ func TestAJumpOfTheClockAgesNothing(t *testing.T) {
 	for _, jump := range []time.Duration{0, 24 * time.Hour, -24 * time.Hour} {
 		var c clock
 		var known stamps
-		pass := func(elapsed, jump time.Duration, all ...time.Time) (last time.Duration) {
+		pass := func(elapsed, jump time.Duration, all ...time.Time) time.Duration {
 			c.beginPass(start.Add(elapsed+jump), elapsed)
-			asked := stamps{}
-			for _, stamp := range all {
-				last = c.age(stamp, known, asked)
-			}
-			known = asked
+			known = c.place(all, known)
 			c.sawPods()
-			return last
+			return c.ages(known)[all[len(all)-1].Unix()]
 		}
 		if got := pass(0, 0, old); got != time.Hour {
 			t.Errorf("what was there at first is %s old, want an hour", got)

@@ -10,7 +10,6 @@ import (
 	"github.com/kube-actuary/actuary/agent/kube"
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/observe"
-	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 // Checker checks one live node again and again. It is not safe for concurrent use.
@@ -21,24 +20,23 @@ type Checker struct {
 
 // NewChecker returns a Checker that reads through observer.
 func NewChecker(observer *observe.Observer, options Options) *Checker {
-	options.Cgroups = observer.Cgroups()
 	return &Checker{Tracker: NewTracker(options), observer: observer}
 }
 
 // Observe reads the node, and reads afresh each pod that has a suspect to confirm.
 func (c *Checker) Observe(ctx context.Context) *observation.Reading {
 	startedAt := time.Now()
-	reread := c.DueRereads(startedAt)
-	reading := c.observer.Observe(ctx, reread)
+	request := c.Request(startedAt)
+	reading := c.observer.Observe(ctx, request)
 	// The daemon confirms nothing without the API. The command line then compares the runtime with the kernel.
 	if reading.Errors[actuals.LayerAPI] == nil || c.options.Mode != Daemon {
-		c.WasReread(reread, startedAt)
+		c.WasReread(request, startedAt)
 	}
 	return reading
 }
 
 // Check checks the node, and waits for whatever is suspect at first to be confirmed or to go.
-func (c *Checker) Check(ctx context.Context) (*verify.Report, error) {
+func (c *Checker) Check(ctx context.Context) (*Result, error) {
 	for {
 		reading := c.Observe(ctx)
 		if err := ctx.Err(); err != nil {
@@ -56,7 +54,7 @@ func (c *Checker) Check(ctx context.Context) (*verify.Report, error) {
 }
 
 // Follow checks the node at each interval until ctx ends, from when its first report is decided.
-func (c *Checker) Follow(ctx context.Context, interval time.Duration, deliver func(*verify.Report, Changes)) {
+func (c *Checker) Follow(ctx context.Context, interval time.Duration, deliver func(*Result, Changes)) {
 	for {
 		reading := c.Observe(ctx)
 		if ctx.Err() != nil {

@@ -5,13 +5,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/fstest"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/observe/writes"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/track/history"
@@ -20,7 +16,7 @@ import (
 
 // restartAgent replaces the tracker with one that has only the history.
 func (n *node) restartAgent(mode Mode) {
-	n.Tracker = NewTracker(Options{Mode: mode, Cgroups: noUsage{}, History: history.From(n.options.History.Released())})
+	n.Tracker = NewTracker(Options{Mode: mode, History: history.From(n.options.History.Released())})
 }
 
 func (n *node) assertHistory(t *testing.T, want ...string) {
@@ -28,7 +24,7 @@ func (n *node) assertHistory(t *testing.T, want ...string) {
 	var got []string
 	for _, change := range n.options.History.Of("uid-web") {
 		words := fmt.Sprintln(change.Kind, change.Stage, change.To, change.ImposedBy, change.Writer)
-		for word, isSet := range map[string]bool{"noResize": change.NoResize, "unwatched": change.Unwatched, "lower": change.LimitWasLower} {
+		for word, isSet := range map[string]bool{"noResize": change.NoResize, "unwatched": change.Unwatched} {
 			if isSet {
 				words += word
 			}
@@ -65,7 +61,7 @@ func TestAFindingOutlivesTheAgentWithItsStartAndItsWriter(t *testing.T) {
 	n.verdictsFor(time.Second)
 	finding := n.pass(n.now).Findings[0]
 	if finding.Cause != "ChangedFromOutside" || !strings.Contains(finding.Explanation, "written by sh in tune.service") || !finding.Since.Equal(start) {
-		t.Errorf("since %s: %+v", finding.Since, finding.Diagnosis)
+		t.Errorf("since %s: %+v", finding.Since, finding)
 	}
 	n.kernelMi = 128
 	n.verdictsFor(time.Second)
@@ -92,7 +88,7 @@ func TestAnEarlierRunIsNotBlamedAfterARestartThatNoAgentSaw(t *testing.T) {
 	n.restartAgent(Daemon)
 	n.verdictsFor(time.Second)
 	if finding := n.pass(n.now).Findings[0]; finding.Cause == "ChangedFromOutside" {
-		t.Errorf("the cause is %+v", finding.Diagnosis)
+		t.Errorf("the cause is %+v", finding)
 	}
 }
 
@@ -157,67 +153,4 @@ func TestOneCheckKnowsHowLongAgoAPodWasDeleted(t *testing.T) {
 			t.Errorf("after %s: %s %s", after, finding.Severity, finding.Reason)
 		}
 	}
-}
-
-// observeKill has the container's cgroup gone, and its status say how it ended.
-func (n *node) observeKill(reason string) *observation.Reading {
-	n.exit = reason
-	reading := n.observe()
-	exit := reading.Pods[0].Object.Status.ContainerStatuses[0].State.Terminated
-	exit.ExitCode = killedExitCode
-	exit.StartedAt = metav1.NewTime(n.changedAt)
-	exit.FinishedAt = metav1.NewTime(start.Add(2 * time.Second))
-	return reading
-}
-
-func podCounters(kills, all, own, peakMi int) fstest.MapFS {
-	return fstest.MapFS{
-		"web/memory.events":       {Data: fmt.Appendf(nil, "max 9\noom %d\noom_kill %d\noom_group_kill 0\n", all, kills)},
-		"web/memory.events.local": {Data: fmt.Appendf(nil, "max 0\noom %d\noom_kill 0\n", own)},
-		"web/memory.peak":         {Data: fmt.Appendln(nil, peakMi*mi)},
-	}
-}
-
-func TestAnOOMKillHasWhatCanBeKnownOfItsLimit(t *testing.T) {
-	written := writes.Write{At: start.Add(time.Second), Writer: tuner, MemoryLimit: memoryOf(24)}
-	for name, c := range map[string]struct {
-		reason         string
-		counters       fstest.MapFS
-		write          writes.Write
-		namesNoWriters bool
-		want           []string
-	}{
-		"at its limit":          {reason: "OOMKilled", counters: podCounters(1, 1, 0, 129), want: []string{"OOMKilled 128Mi container"}},
-		"at the pod's":          {reason: "OOMKilled", counters: podCounters(1, 1, 1, 60), want: []string{"OOMKilled unlimited pod"}},
-		"by the node":           {reason: "OOMKilled", counters: podCounters(1, 0, 0, 60), want: []string{"OOMKilled node"}},
-		"with no counters":      {reason: "OOMKilled", counters: fstest.MapFS{}, want: []string{"OOMKilled 128Mi"}},
-		"lowered, never read":   {reason: "OOMKilled", counters: podCounters(1, 1, 0, 60), want: []string{"OOMKilled 128Mi container an unknown process (its write was not seen) lower"}},
-		"lowered, not watched":  {reason: "OOMKilled", counters: podCounters(1, 1, 0, 60), namesNoWriters: true, want: []string{"OOMKilled 128Mi container lower"}},
-		"lowered by a unit":     {reason: "OOMKilled", counters: podCounters(1, 1, 0, 60), write: written, want: []string{"OOMKilled 24Mi container sh in tune.service"}},
-		"missed by the runtime": {reason: "Error", counters: podCounters(1, 1, 0, 129), want: []string{"OOMKilled 128Mi container"}},
-		"another SIGKILL":       {reason: "Error", counters: podCounters(0, 0, 0, 60)},
-	} {
-		t.Run(name, func(t *testing.T) {
-			n := newNode()
-			n.options.CgroupFiles = c.counters
-			if !c.namesNoWriters {
-				n.options.Writes = &lastWrite{c.write}
-			}
-			n.pass(0)
-			n.now = 5 * time.Second
-			n.Update(n.observeKill(c.reason))
-			n.Update(n.observeKill(c.reason))
-			n.restartAgent(Daemon)
-			n.Update(n.observeKill(c.reason))
-			n.assertHistory(t, c.want...)
-		})
-	}
-}
-
-func TestAKillBeforeTheAgentStartedHasNoLimit(t *testing.T) {
-	n := newNode()
-	n.options.CgroupFiles = podCounters(1, 1, 0, 60)
-	n.now = time.Minute
-	n.Update(n.observeKill("OOMKilled"))
-	n.assertHistory(t, "OOMKilled unwatched")
 }

@@ -3,171 +3,173 @@ package track
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
-	"github.com/kube-actuary/actuary/agent/observe/oom"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/track/history"
 	"github.com/kube-actuary/actuary/agent/verify"
+	"github.com/kube-actuary/actuary/cgroup"
 )
 
-// This file records OOM kills. kubelet reports one seconds after the container's cgroup has gone, so the limit in force
-// is the last one that was seen, and the counters of the pod's cgroup show whose limit it was.
+// This file records OOM kills, and tells those below the allocated limit from the rest. kubelet reports a kill seconds
+// after the container's cgroup has gone. What is left is the limit that was last read, any write to it that the kernel
+// told of, and the counters of the pod's cgroup.
 
-// killedExitCode is that of a process that got SIGKILL.
-const killedExitCode = 137
+const (
+	// killedExitCode is that of a process that got SIGKILL.
+	killedExitCode = 137
+	// exitFollowsKillWithin is how long a container can take to end after the kernel has counted its kill.
+	exitFollowsKillWithin = 10 * time.Second
+	// resizeIsSeenWithin is how long after a resize kubelet may still start a container at the old size.
+	resizeIsSeenWithin = time.Minute
+)
 
-// kills is what is remembered about one pod's OOM kills. The zero kills is for a pod whose containers have never ended.
+type memoryValue = actuals.Value[actuals.Bytes]
+
+// kills is what is remembered about one pod's OOM kills.
 type kills struct {
-	// runs has, by container name, the last run that has ended.
-	runs map[string]endedRun
-	// counters is from when the last kill was recorded.
-	counters oom.Counters
+	// runs has an entry for each container whose cgroup has been read, or that has been killed.
+	runs []run
+	// counted is what the pod's cgroup last showed, since countedAt. explained is the same at the last kill that was looked into.
+	counted, explained cgroup.OOM
+	countedAt          time.Time
+	// belowLimit has each container's last kill below its limit.
+	belowLimit []report.Change
 }
 
-type endedRun struct {
-	// group and limit are from the last verdict that had the run's cgroup, which was made at seenAt.
-	group  string
-	limit  actuals.Value[actuals.Bytes]
-	seenAt time.Time
-	// killedAt is the end of the last run that has been looked into.
-	killedAt time.Time
+// run is what was last read of a container's cgroup.
+type run struct {
+	container, group string
+	seenAt           time.Time
+	generation       int64
+	// limit and podLimit are the kernel's. allocated and podAllocated are the lowest that were right then.
+	limit, podLimit, allocated, podAllocated memoryValue
+	isResizing, hasOwnCgroups                bool
+	// wasWrittenUnread says that the limit was written since, and that the cgroup was gone before it could be read.
+	wasWrittenUnread bool
+	// endedAt is the end of the last run that has been looked into.
+	endedAt time.Time
 }
 
-func (k *kills) set(container string, run endedRun) {
-	if k.runs == nil {
-		k.runs = map[string]endedRun{}
+func (k *kills) runOf(container string) *run {
+	i := slices.IndexFunc(k.runs, func(r run) bool { return r.container == container })
+	if i < 0 {
+		i = len(k.runs)
+		k.runs = append(k.runs, run{container: container})
 	}
-	k.runs[container] = run
+	return &k.runs[i]
 }
 
-// noteEndedRuns keeps the memory limit of each container that has stopped between two verdicts.
-func (k *kills) noteEndedRuns(before, after *verify.Pod) {
-	for i := range before.Containers {
-		then := &before.Containers[i]
-		now := after.Container(then.Name)
-		goesOn := now != nil && now.ID == then.ID && now.Running && !now.Kernel.Limits.Memory.IsAbsent()
-		if then.Cgroup != nil && !then.Kernel.Limits.Memory.IsAbsent() && !goesOn {
-			k.set(then.Name, endedRun{group: then.Cgroup.Path, limit: then.Kernel.Limits.Memory, seenAt: before.JudgedAt, killedAt: k.runs[then.Name].killedAt})
+// noteRuns keeps the memory limits of each container that runs.
+func (k *kills) noteRuns(verdict *verify.Pod, now time.Time) {
+	for i := range verdict.Containers {
+		container := &verdict.Containers[i]
+		if container.Cgroup == nil {
+			continue
+		}
+		last := k.runOf(container.Name)
+		*last = run{
+			container: container.Name, group: container.Cgroup.Path, seenAt: now, generation: verdict.Generation, endedAt: last.endedAt,
+			limit: container.Kernel.Limits.Memory, podLimit: verdict.Kernel.Limits.Memory,
+			allocated: container.Allocated.Limits.Memory, podAllocated: verdict.Allocated.Limits.Memory,
+			isResizing: verdict.Resize.IsMoving(), hasOwnCgroups: verdict.Runs[i].Cgroup.Nested != nil,
+		}
+		if last.isResizing {
+			last.allocated = last.allocated.Lower(last.limit)
+			last.podAllocated = last.podAllocated.Lower(last.podLimit)
+		}
+	}
+}
+
+// noteWrites takes the writes to the limits of this pod's runs, from among all.
+func (k *kills) noteWrites(writes []cgroup.LimitWrite) {
+	for _, write := range writes {
+		for i := range k.runs {
+			// crun has the processes in a child of the container's cgroup.
+			if last := &k.runs[i]; last.group != "" && strings.HasPrefix(write.Path, last.group) {
+				last.wasWrittenUnread = write.Limit.IsAbsent()
+				last.limit = cmp.Or(kubelet.MemoryLimit{Max: write.Limit}.Value(), last.limit)
+			}
 		}
 	}
 }
 
 // recordKills records the OOM kills that are new in a pod's status.
 func (p pass) recordKills(pod *trackedPod) {
-	if pod.layers.Object == nil {
-		return
+	k := &pod.kills
+	if group := pod.layers.Cgroup; group != nil {
+		if group.OOM.Kills != k.counted.Kills {
+			k.countedAt = p.now
+		}
+		k.counted = group.OOM
 	}
-	isFirstSight := !pod.wasSeenInAPI()
-	if !isFirstSight {
-		pod.kills.noteEndedRuns(pod.previous, pod.result)
-	}
-	var killed []kubelet.Container
-	hasRestarted := false
-	for _, container := range kubelet.Containers(pod.layers.Object) {
-		hasRestarted = hasRestarted || container.Status.RestartCount > 0
-		exit := container.LastExit()
-		mayBeOOMKill := exit != nil && (container.WasOOMKilled() || exit.ExitCode == killedExitCode)
-		if mayBeOOMKill && !exit.FinishedAt.Time.Equal(pod.kills.runs[container.Name].killedAt) {
-			killed = append(killed, container)
+	if !pod.wasSeenInAPI() {
+		for _, change := range p.options.History.Of(pod.uid) {
+			k.noteIfBelowLimit(change)
 		}
 	}
-	needsBaseline := isFirstSight && hasRestarted
-	if len(killed) == 0 && !needsBaseline {
-		return
-	}
-	before := pod.kills.counters
-	p.readCounters(pod)
-	if isFirstSight {
-		// Nobody knows which of the kills that they count was the last.
-		before = pod.kills.counters
-	}
+	killed := slices.DeleteFunc(kubelet.Containers(pod.layers.Object), func(container kubelet.Container) bool {
+		exit := container.LastExit()
+		mayBeOOMKill := exit != nil && (container.WasOOMKilled() || exit.ExitCode == killedExitCode)
+		return !mayBeOOMKill || exit.FinishedAt.Time.Equal(k.runOf(container.Name).endedAt)
+	})
+	// containerd can miss a kill if the cgroup goes too quickly, and then gives the reason Error. The counters show such a
+	// kill, unless another container's accounts for them.
+	countersShowKill := k.counted.Kills > k.explained.Kills && !slices.ContainsFunc(killed, kubelet.Container.WasOOMKilled)
 	for _, container := range killed {
-		p.recordKill(pod, container, before)
-		pod.kills.set(container.Name, endedRun{killedAt: container.LastExit().FinishedAt.Time})
+		exit := container.LastExit()
+		isTheCountedOne := exit.FinishedAt.Sub(k.countedAt) < exitFollowsKillWithin && (pod.wasSeenInAPI() || container.Status.RestartCount <= 1)
+		if container.WasOOMKilled() || (countersShowKill && isTheCountedOne) {
+			p.recordKill(pod, container)
+		}
+		k.runOf(container.Name).endedAt = exit.FinishedAt.Time
+	}
+	if len(killed) > 0 {
+		k.explained = k.counted
 	}
 }
 
-// readCounters leaves them as they are if the pod's cgroup has gone.
-func (p pass) readCounters(pod *trackedPod) {
-	if p.options.CgroupFiles == nil || pod.layers.Cgroup == nil {
-		return
-	}
-	if counters, err := oom.Read(p.options.CgroupFiles, pod.layers.Cgroup.Path); err == nil {
-		pod.kills.counters = counters
+func (k *kills) noteIfBelowLimit(change report.Change) {
+	if change.BelowLimit {
+		isEarlier := func(kill report.Change) bool { return kill.Container == change.Container }
+		k.belowLimit = append(slices.DeleteFunc(slices.Clone(k.belowLimit), isEarlier), change)
 	}
 }
 
-func (p pass) recordKill(pod *trackedPod, container kubelet.Container, before oom.Counters) {
-	exit := container.LastExit()
-	counters := pod.kills.counters
-	// containerd can miss a kill if the cgroup goes too quickly, and then gives the reason Error.
-	isOOMKill := container.WasOOMKilled() || counters.Kills > before.Kills
+func (p pass) recordKill(pod *trackedPod, container kubelet.Container) {
+	ref := pod.layers.Ref()
 	kill := report.Change{
-		At: cmp.Or(exit.FinishedAt.Time, p.now), Kind: report.OOMKilled, Namespace: pod.result.Namespace, Pod: pod.result.Name, UID: pod.uid,
-		Container: container.Name, Field: report.MemoryLimit, ImposedBy: counters.ImposedSince(before),
+		At: cmp.Or(container.LastExit().FinishedAt.Time, p.now), Kind: report.OOMKilled, Namespace: ref.Namespace, Pod: ref.Name, UID: ref.UID,
+		Container: container.Name, Field: report.MemoryLimit, ImposedBy: imposedSince(pod.kills.explained, pod.kills.counted),
+		Unwatched: !pod.wasSeenInAPI() && !p.clock.hasLooked,
 	}
 	isRecorded := slices.ContainsFunc(p.options.History.Of(pod.uid), func(change report.Change) bool {
 		return change.Kind == kill.Kind && change.Container == kill.Container && change.At.Equal(kill.At)
 	})
-	if !isOOMKill || isRecorded || p.now.Sub(kill.At) > history.Retention {
+	if isRecorded || p.now.Sub(kill.At) > history.Retention {
 		return
 	}
-	if !pod.wasSeenInAPI() {
-		kill.Unwatched = !p.clock.hasLooked
-	} else {
-		p.addLimitInForce(&kill, pod, exit)
-	}
+	p.addLimits(&kill, pod, container)
+	pod.kills.noteIfBelowLimit(kill)
 	p.record(kill)
 }
 
-func (p pass) addLimitInForce(kill *report.Change, pod *trackedPod, exit *corev1.ContainerStateTerminated) {
-	if then := pod.previous.Container(kill.Container); then != nil {
-		kill.From.Memory = then.Allocated.Limits.Memory
-	}
-	podLimit := cmp.Or(pod.result.Kernel.Limits.Memory, pod.previous.Kernel.Limits.Memory)
-	switch kill.ImposedBy {
-	case report.AtNode:
-		// The node's memory as a whole has no limit to give.
-	case report.AtPod:
-		kill.From.Memory = pod.previous.Allocated.Limits.Memory
-		kill.To.Memory = podLimit
-	case report.AtContainer:
-		p.addLimitOfRun(kill, pod, exit)
+// imposedSince returns whose limit caused the kills between two readings. It is empty if there were none, or if more
+// than one limit was reached.
+func imposedSince(before, now cgroup.OOM) report.Level {
+	podWasFull := now.AtPod > before.AtPod
+	containerWasFull := now.Below > before.Below
+	switch {
+	case now.Kills <= before.Kills || (podWasFull && containerWasFull):
+		return ""
+	case podWasFull:
+		return report.AtPod
+	case containerWasFull:
+		return report.AtContainer
 	default:
-		p.addLimitOfRun(kill, pod, exit)
-		if podLimit.Less(kill.To.Memory) {
-			kill.To.Memory = podLimit
-			kill.Writer = report.Writer{}
-		}
-	}
-}
-
-// addLimitOfRun adds the limit of the container's own cgroup. It adds none if the run began and ended between two passes.
-func (p pass) addLimitOfRun(kill *report.Change, pod *trackedPod, exit *corev1.ContainerStateTerminated) {
-	run := pod.kills.runs[kill.Container]
-	if run.limit.IsAbsent() || run.seenAt.Before(exit.StartedAt.Time) {
-		return
-	}
-	kill.To.Memory = run.limit
-	write, wasWritten := p.writeSince(run.group, report.MemoryLimit, run.seenAt)
-	if wasWritten && write.MemoryLimit != run.limit {
-		kill.Writer = write.Writer
-	}
-	if wasWritten && !write.MemoryLimit.IsAbsent() {
-		kill.To.Memory = write.MemoryLimit
-		return
-	}
-	// A container cannot have reached a limit that its whole pod has never come near.
-	peak := pod.kills.counters.Peak
-	neverCameNear := peak > 0 && actuals.Of(peak+peak/10).Less(run.limit)
-	kill.LimitWasLower = kill.ImposedBy == report.AtContainer && (neverCameNear || run.limit.IsUnlimited())
-	// fanotify drops a write whose cgroup has gone before the agent takes the event.
-	if kill.LimitWasLower && p.options.Writes != nil && !wasWritten {
-		kill.Writer = unseenWriter()
+		return report.AtNode
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kube"
-	"github.com/kube-actuary/actuary/agent/verify"
+	"github.com/kube-actuary/actuary/agent/report"
 )
 
 // changeLog logs what changes from one pass to the next, and nothing else.
@@ -30,11 +30,11 @@ func (l *changeLog) outage(err error) {
 	l.inOutage = err != nil
 }
 
-func (l *changeLog) record(result *verify.Report, changes Changes) {
-	isWorthLogging := func(finding *verify.Finding) bool {
+func (l *changeLog) record(result *Result, changes Changes) {
+	isWorthLogging := func(finding *report.Finding) bool {
 		// A layer that was merely slow to answer before the first report is no news.
-		wasOnlySlow := changes.IsFirst && !slices.Contains(result.Unreadable, finding.Unreadable)
-		return finding.IsAlarm() || (finding.Unreadable != "" && !wasOnlySlow)
+		wasOnlySlow := changes.IsFirst && !slices.Contains(result.Unreadable, finding.Layer)
+		return finding.IsAlarm() || (finding.Layer != "" && !wasOnlySlow)
 	}
 	for _, finding := range changes.Ended {
 		if isWorthLogging(finding) {
@@ -43,7 +43,7 @@ func (l *changeLog) record(result *verify.Report, changes Changes) {
 	}
 	for _, finding := range changes.Started {
 		if isWorthLogging(finding) {
-			l.about(finding).Warn(finding.Message(), "severity", finding.Severity)
+			l.about(finding).Warn(finding.Message, "severity", finding.Severity)
 		}
 	}
 	if result.State != l.state {
@@ -52,11 +52,11 @@ func (l *changeLog) record(result *verify.Report, changes Changes) {
 	l.state = result.State
 }
 
-func (l *changeLog) about(finding *verify.Finding) *slog.Logger {
+func (l *changeLog) about(finding *report.Finding) *slog.Logger {
 	log := l.log.With("reason", finding.Reason)
 	for _, attribute := range []slog.Attr{
-		slog.String("namespace", finding.Pod.Namespace), slog.String("pod", finding.Pod.Name), slog.String("container", finding.Container),
-		slog.String("field", string(finding.Field)), slog.String("layer", string(finding.Unreadable)), slog.String("cause", string(finding.Cause)),
+		slog.String("namespace", finding.Namespace), slog.String("pod", finding.Pod), slog.String("container", finding.Container),
+		slog.String("field", string(finding.Field)), slog.String("layer", string(finding.Layer)), slog.String("cause", finding.Cause),
 	} {
 		if attribute.Value.String() != "" {
 			log = log.With(attribute)

@@ -6,21 +6,21 @@ import (
 	"testing"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/verify"
+	"github.com/kube-actuary/actuary/agent/report"
 )
 
 func TestTheFirstReportLogsOnlyALayerThatIsStillUnreadable(t *testing.T) {
-	unread := []*verify.Finding{{Reason: actuals.Unverifiable, Severity: actuals.Info, Unreadable: actuals.LayerRuntime}}
-	logOf := func(result *verify.Report, changes Changes) string {
+	unread := []*report.Finding{{Reason: actuals.Unverifiable, Severity: actuals.Info, Layer: actuals.LayerRuntime}}
+	logOf := func(result *Result, changes Changes) string {
 		var text strings.Builder
 		log := changeLog{log: slog.New(slog.NewTextHandler(&text, nil))}
 		log.record(result, changes)
 		return text.String()
 	}
-	if text := logOf(&verify.Report{}, Changes{IsFirst: true, Started: unread, Ended: unread}); text != "" {
+	if text := logOf(&Result{}, Changes{IsFirst: true, Started: unread, Ended: unread}); text != "" {
 		t.Errorf("a runtime that has answered meanwhile gives: %s", text)
 	}
-	blind := &verify.Report{Unreadable: []actuals.Layer{actuals.LayerRuntime}}
+	blind := &Result{Unreadable: []actuals.Layer{actuals.LayerRuntime}}
 	if text := logOf(blind, Changes{IsFirst: true, Started: unread}); !strings.Contains(text, "layer=runtime") {
 		t.Errorf("a runtime that cannot be read gives: %s", text)
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/kube-actuary/actuary/agent/kube"
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/observe"
-	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 const (
@@ -37,7 +36,7 @@ const (
 // Consumer is what a Loop works for. It is called from one goroutine.
 type Consumer interface {
 	// Deliver gets each report that is fit to act on, and what has changed since the last one.
-	Deliver(ctx context.Context, report *verify.Report, changes Changes)
+	Deliver(ctx context.Context, report *Result, changes Changes)
 	// Turned is called at the end of every turn of the loop, whether or not that gave a report.
 	Turned(reading *observation.Reading, took time.Duration)
 }
@@ -110,7 +109,7 @@ func (l *Loop) Run(ctx context.Context, checker *Checker, consumer Consumer) {
 // shortestWait lets suspects that fall due together be confirmed together, and keeps a pass that is always due from spinning.
 const shortestWait = 20 * time.Millisecond
 
-func awaitsRuntime(checker *Checker, reading *observation.Reading, result *verify.Report) bool {
+func awaitsRuntime(checker *Checker, reading *observation.Reading, result *Result) bool {
 	isPending := errors.Is(reading.Errors[actuals.LayerRuntime], observe.ErrRuntimePending)
 	return isPending && !result.Severity.Exceeds(actuals.Info) && reading.At.Sub(checker.startedAt) < runtimeGrace
 }

@@ -11,15 +11,14 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/observe"
-	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 type consumer struct {
 	turns     int
-	delivered []*verify.Report
+	delivered []*Result
 }
 
-func (c *consumer) Deliver(_ context.Context, r *verify.Report, _ Changes) {
+func (c *consumer) Deliver(_ context.Context, r *Result, _ Changes) {
 	c.delivered = append(c.delivered, r)
 }
 func (c *consumer) Turned(*observation.Reading, time.Duration) { c.turns++ }

@@ -3,7 +3,9 @@ package track
 import (
 	"time"
 
+	"github.com/kube-actuary/actuary/agent/diagnose"
 	"github.com/kube-actuary/actuary/agent/observation"
+	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/track/settle"
 	"github.com/kube-actuary/actuary/agent/verify"
 )
@@ -14,40 +16,38 @@ const sharesGrace = 2 * time.Minute
 // trackedNode is all that is remembered about the node itself.
 type trackedNode struct {
 	settler settle.Settler
-	// nextVerdict is when what is reported changes although no layer does, or zero.
-	nextVerdict time.Time
-	// shares is from the last full observation, and lastingShares has those of its findings that are reported.
-	shares        verify.Shares
-	lastingShares []*verify.Finding
+	// shares is from the last full reading, which was made at sharesAt.
+	shares   verify.Shares
+	sharesAt time.Time
 }
 
-func (p pass) judgeNode(reading *observation.Reading, sums verify.Sums) *verify.NodeVerdict {
-	past := p.node.settler.Past(true)
-	if p.options.Mode == Recording {
-		past.IsConfirmed = nil
-	}
-	verdict := verify.JudgeNode(reading, p.facts, sums, past)
+// judgeNode takes the node itself through the stages.
+func (p pass) judgeNode(reading *observation.Reading, demand verify.Demand) []*report.Finding {
+	verdict := verify.JudgeNode(reading, p.facts, demand)
 	if reading.IsFull {
-		p.judgeShares(reading, sums)
+		p.node.takeShares(verify.JudgeShares(reading, p.facts, demand), p.now)
 	}
-	outcome := p.node.settler.Update(settle.Verdict{
-		At: p.now, Findings: append(verdict.Findings, p.node.lastingShares...), Suspects: verdict.Suspects,
-		CouldSee: verdict.CouldSee, IsFirstSight: !p.wasInSight,
-	})
-	p.recordOutcome(outcome)
-	p.node.nextVerdict = p.node.settler.NextVerdict(p.now)
-	verdict.Findings = outcome.Findings
-	verdict.Shares = p.node.shares
-	return verdict
-}
-
-func (p pass) judgeShares(reading *observation.Reading, sums verify.Sums) {
-	p.node.shares = verify.JudgeShares(reading, p.facts, sums, verify.Past{Open: p.node.shares.Findings})
-	p.node.lastingShares = nil
 	isOneReport := p.options.Mode == Once || p.options.Mode == Recording
-	for _, finding := range p.node.shares.Findings {
-		if isOneReport || p.now.Sub(finding.Since) >= sharesGrace {
-			p.node.lastingShares = append(p.node.lastingShares, finding)
+	for _, finding := range p.node.shares.Candidates {
+		if isOneReport || p.node.sharesAt.Sub(finding.Since) >= sharesGrace {
+			verdict.Candidates = append(verdict.Candidates, finding.Copy())
 		}
 	}
+	outcome := p.node.settler.Update(settle.Verdict{
+		At: p.now, Candidates: verdict.Candidates, CouldSee: verdict.CouldSee, IsFirstSight: !p.wasInSight, IsFinal: p.options.Mode == Recording,
+	})
+	findings := diagnose.Node(outcome.Findings)
+	p.recordOutcome(outcome)
+	return findings
+}
+
+func (n *trackedNode) takeShares(shares verify.Shares, now time.Time) {
+	for _, finding := range shares.Candidates {
+		finding.Since = now
+		if earlier := verify.Find(n.shares.Candidates, finding.Key()); earlier != nil {
+			finding.Since = earlier.Since
+		}
+	}
+	n.shares = shares
+	n.sharesAt = now
 }

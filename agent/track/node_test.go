@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"testing"
 	"time"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/observation"
-	"github.com/kube-actuary/actuary/agent/verify"
 	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cri"
 )
@@ -38,10 +36,16 @@ type node struct {
 	exit string
 	// isOutside says that status and the runtime list the container as running, and its cgroup has gone.
 	isOutside bool
+	// isGone says that status lists the container as running, its cgroup has gone, and the runtime has not answered.
+	isGone bool
 	// isPodEmpty says that the pod's cgroup lacks even the sandbox.
 	isPodEmpty bool
 	// isBeingMade says that the container has yet to start, and the pod's cgroup still has the kernel's default weight.
 	isBeingMade bool
+
+	// oom is what the pod's cgroup has counted, and limitWrites what inotify has told of.
+	oom         cgroup.OOM
+	limitWrites []cgroup.LimitWrite
 
 	isDeleted bool
 	lost      actuals.Layer
@@ -49,12 +53,8 @@ type node struct {
 	now time.Duration
 }
 
-type noUsage struct{}
-
-func (noUsage) Usage(string) (cgroup.Usage, error) { return cgroup.Usage{}, fs.ErrNotExist }
-
 func newNode() *node {
-	return &node{Tracker: NewTracker(Options{Cgroups: noUsage{}}), specMi: 128, kernelMi: 128, changedAt: start.Add(-time.Hour), generation: 1}
+	return &node{Tracker: NewTracker(Options{}), specMi: 128, kernelMi: 128, changedAt: start.Add(-time.Hour), generation: 1}
 }
 
 func groupWith(memoryMax cgroup.Setting[cgroup.Bytes]) cgroup.Group {
@@ -87,7 +87,7 @@ func (n *node) object() *corev1.Pod {
 }
 
 func (n *node) observe() *observation.Reading {
-	group := &cgroup.Pod{Group: groupWith(cgroup.Max[cgroup.Bytes]()), Containers: map[string]*cgroup.Container{}}
+	group := &cgroup.Pod{Group: groupWith(cgroup.Max[cgroup.Bytes]()), Containers: map[string]*cgroup.Container{}, OOM: n.oom}
 	if n.isBeingMade {
 		group.CPUWeight = cgroup.Number[cgroup.Weight](100)
 	}
@@ -97,11 +97,12 @@ func (n *node) observe() *observation.Reading {
 	var records map[string]*observation.Records
 	if n.isOutside {
 		records = map[string]*observation.Records{"uid-web": {Containers: []cri.Container{{ID: fmt.Sprint("run", n.run), State: cri.Running}}}}
-	} else if n.exit == "" {
+	} else if n.exit == "" && !n.isGone {
 		group.Containers[fmt.Sprint("run", n.run)] = &cgroup.Container{Group: groupWith(cgroup.Number(cgroup.Bytes(n.kernelMi * mi)))}
 	}
 	cgroups := map[string]*cgroup.Pod{"uid-web": group}
 	reading := &observation.Reading{At: start.Add(n.now), PageSize: 4096, Cgroups: &cgroup.Tree{Pods: cgroups}, Errors: map[actuals.Layer]error{}}
+	reading.LimitWrites = n.limitWrites
 	objects := []*corev1.Pod{n.object()}
 	if n.lost != "" {
 		reading.Errors[n.lost] = errors.New("lost")
@@ -118,9 +119,9 @@ func (n *node) observe() *observation.Reading {
 }
 
 // pass makes a pass that starts at an offset from start, and takes no time.
-func (n *node) pass(offset time.Duration) *verify.Report {
+func (n *node) pass(offset time.Duration) *Result {
 	n.now = offset
-	n.WasReread(n.DueRereads(start.Add(offset)), start.Add(offset))
+	n.WasReread(n.Request(start.Add(offset)), start.Add(offset))
 	return n.Update(n.observe())
 }
 
@@ -132,7 +133,7 @@ func (n *node) verdictsFor(period time.Duration) []string {
 		result := n.pass(n.now + step)
 		verdict := string(result.State)
 		for _, finding := range result.Findings {
-			verdict += " " + cmp.Or(finding.Actual.String(), string(finding.Severity))
+			verdict += " " + cmp.Or(finding.Actual, string(finding.Severity))
 			if finding.Flapping {
 				verdict += " flapping"
 			}

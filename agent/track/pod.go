@@ -1,19 +1,18 @@
 package track
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/diagnose"
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/totals"
 	"github.com/kube-actuary/actuary/agent/track/settle"
 	"github.com/kube-actuary/actuary/agent/verify"
-	"github.com/kube-actuary/actuary/agent/verify/reason"
-	"github.com/kube-actuary/actuary/cgroup"
 )
 
 // trackedPod is all that is remembered about one pod.
@@ -24,8 +23,11 @@ type trackedPod struct {
 	// lastPass is the last that had the pod.
 	lastPass int
 
-	// result is nil if there is nothing to report. previous is the last one that was not nil, before this pass.
-	result, previous *verify.Pod
+	// result is nil if there is nothing to report. last is the latest one that was not nil.
+	result, last *Pod
+	sums         totals.Sums
+	demand       verify.Demand
+	hasAlarm     bool
 	// judgeAt is when the result runs out, or zero if it holds until a layer changes.
 	judgeAt     time.Time
 	wantsReread bool
@@ -36,34 +38,26 @@ type trackedPod struct {
 	firstMemoryLimit actuals.Value[actuals.Bytes]
 	// orphaned is nil unless the pod has processes and no Pod.
 	orphaned *verify.Sighting
-	// usage has the counters by cgroup, or is nil if they have not been read since the cgroups or the records were.
-	usage map[string]cgroup.Usage
 
 	// inAPI names the pod if the API had it at the last look.
 	inAPI observation.PodRef
 	kills kills
 	// inherited has the findings that an earlier agent left open, until they are confirmed or have ended.
-	inherited []*verify.Finding
+	inherited []*verify.Candidate
 }
 
-// wasSeenInAPI reports whether the result before this pass can be compared with one that has the API.
-func (pod *trackedPod) wasSeenInAPI() bool { return pod.previous != nil && pod.previous.Seen.API }
+// wasSeenInAPI reports whether the last result can be compared with one that has the API.
+func (pod *trackedPod) wasSeenInAPI() bool { return pod.last != nil && pod.last.Seen.API }
 
 func (pod *trackedPod) isDue(now time.Time) bool {
 	return !pod.judgeAt.IsZero() && !pod.judgeAt.After(now)
 }
 
 // setLayers takes a pod that has changed.
-func (p pass) setLayers(pod *trackedPod, layers *observation.Pod, stated *verify.Facts) {
-	if pod.layers == nil || pod.layers.Cgroup != layers.Cgroup || pod.layers.Runtime != layers.Runtime {
-		pod.usage = nil
-	}
+func (p pass) setLayers(pod *trackedPod, layers *observation.Pod) {
 	pod.layers = layers
 	pod.judgeAt = p.now
-	p.clues.Remove(pod.clues)
-	pod.clues = verify.CluesIn(layers, stated, verify.Past{Requests: pod.requests})
-	p.clues.Add(pod.clues)
-	if !stated.Sees.API {
+	if !p.stated.Sees.API {
 		return
 	}
 	p.notePresence(pod, layers.Object)
@@ -74,7 +68,7 @@ func (p pass) setLayers(pod *trackedPod, layers *observation.Pod, stated *verify
 	case !isOrphan:
 		pod.orphaned = nil
 	case pod.orphaned == nil:
-		usage, _ := p.options.Cgroups.Usage(layers.Cgroup.Path)
+		usage, _ := layers.Usage(layers.Cgroup.Path)
 		pod.orphaned = &verify.Sighting{Memory: actuals.Bytes(usage.Memory)}
 		// What was so at the first look has been so for nobody knows how long.
 		if p.clock.hasLooked {
@@ -83,50 +77,85 @@ func (p pass) setLayers(pod *trackedPod, layers *observation.Pod, stated *verify
 	}
 }
 
-// past returns what verify may know of a pod's earlier passes.
-func (p pass) past(pod *trackedPod) verify.Past {
-	past := pod.settler.Past(pod.layers.HasCurrentRecords())
-	if p.options.Mode == Recording {
-		past.IsConfirmed = nil
-	}
-	past.Requests = pod.requests
-	past.FirstMemoryLimit = pod.firstMemoryLimit
+// newCheck joins a pod's layers with what earlier passes know about it.
+func (p pass) newCheck(pod *trackedPod) *verify.Check {
+	past := verify.Past{Open: pod.settler.Open(), Requests: pod.requests, FirstMemoryLimit: pod.firstMemoryLimit}
 	if pod.orphaned != nil {
 		past.Orphaned = *pod.orphaned
 	}
-	if pod.layers.Object != nil {
-		past.Replacement = p.sizes().Of(pod.layers.Object)
+	if object := pod.layers.Object; object != nil && p.stated.Sees.API {
+		p.recordKills(pod)
+		past.Kills = pod.kills.belowLimit
+		past.Replacement = p.sizes().Of(object)
+		pod.stamps = p.clock.place(verify.Stamps(object), pod.stamps)
+		past.Ages = p.clock.ages(pod.stamps)
 	}
-	return past
+	return verify.NewCheck(pod.layers, p.stated, past, p.now)
 }
 
-// judge gives a pod a new result, and notes the values that have changed.
-func (p pass) judge(pod *trackedPod) {
-	past := p.past(pod)
-	asked := stamps{}
-	past.Age = func(stamp time.Time) time.Duration { return p.clock.age(stamp, pod.stamps, asked) }
-	pod.previous = cmp.Or(pod.result, pod.previous)
-	pod.result = verify.JudgePod(pod.layers, p.facts, past, p.now)
-	if pod.result == nil || !p.facts.Sees.API {
+// judge takes one pod through the stages.
+func (p pass) judge(pod *trackedPod, check *verify.Check) {
+	pod.judgeAt = time.Time{}
+	verdict := check.Judge(p.facts)
+	if verdict == nil {
+		p.loseResult(pod)
 		return
 	}
-	pod.stamps = asked
-	pod.rememberSizes()
-	pod.keepInheritedStarts()
-	p.recordKills(pod)
-	if pod.wasSeenInAPI() {
-		p.recordValues(pod.previous, pod.result)
-	}
+	outcome := p.settle(pod, verdict)
+	p.recordValues(pod, verdict)
+	findings := diagnose.Pod(verdict, outcome.Findings, p.timelineFor(verdict, outcome.Findings))
+	pod.sums = totals.Pod(verdict, outcome.Findings, outcome.Suspects)
+
+	enforcement := verdict.Enforcement(outcome.Findings, outcome.Suspects)
+	verdict.Enforced = enforcement.Status == verify.Enforced
+	pod.result = &Pod{Pod: verdict.Pod, Observed: pod.layers, JudgedAt: p.now, Seen: verdict.Seen, Findings: findings, Enforcement: enforcement}
+	p.recordOutcome(outcome)
+	p.changes.Judged = append(p.changes.Judged, pod.result)
+	pod.remember(verdict, p.now)
 }
 
-func (pod *trackedPod) rememberSizes() {
-	object := pod.layers.Object
-	if object != nil && object.Generation == 1 {
-		pod.firstMemoryLimit = pod.result.Allocated.Limits.Memory
+func (p pass) settle(pod *trackedPod, verdict *verify.Pod) settle.Outcome {
+	pod.keepInheritedStarts(verdict.Candidates)
+	outcome := pod.settler.Update(settle.Verdict{
+		At: p.now, Candidates: verdict.Candidates, Generation: verdict.Generation, CouldSee: verdict.CouldSee,
+		HasCurrentRecords: verdict.Seen.Runtime, WasResized: pod.last != nil && !haveSameAllocation(&pod.last.Pod, &verdict.Pod),
+		IsFirstSight: !p.wasInSight, IsFinal: p.options.Mode == Recording,
+	})
+	p.settleInherited(pod, outcome, verdict.CouldSee)
+	return outcome
+}
+
+// timelineFor returns no history for a pod that has nothing to explain, as nearly all have not.
+func (p pass) timelineFor(verdict *verify.Pod, findings []*verify.Candidate) []report.Change {
+	// This bounds the work for a pod whose value flaps, which is diagnosed at every turn.
+	const changesForACause = 64
+	lacksFirstSize := func(run verify.Run) bool { return run.Runtime == nil || run.Runtime.Creation == nil }
+	needsHistory := slices.ContainsFunc(findings, (*verify.Candidate).IsWrongValue) || (verdict.Generation > 1 && slices.ContainsFunc(verdict.Runs, lacksFirstSize))
+	if !needsHistory {
+		return nil
 	}
-	requests := make(map[string]verify.PastRequests, len(pod.result.Containers))
-	for i := range pod.result.Containers {
-		container := &pod.result.Containers[i]
+	return p.options.History.Latest(verdict.UID, changesForACause)
+}
+
+// remember keeps what later passes need of a verdict.
+func (pod *trackedPod) remember(verdict *verify.Pod, now time.Time) {
+	pod.last = pod.result
+	pod.demand = verdict.Demand
+	pod.hasAlarm = slices.ContainsFunc(pod.result.Findings, (*report.Finding).IsAlarm)
+	pod.judgeAt = pod.settler.NextVerdict(now)
+	if verdict.JudgeAgainIn > 0 {
+		pod.judgeAt = settle.Earlier(pod.judgeAt, now.Add(verdict.JudgeAgainIn))
+	}
+	if !verdict.Seen.API {
+		return
+	}
+	pod.kills.noteRuns(verdict, now)
+	if verdict.Generation == 1 {
+		pod.firstMemoryLimit = verdict.Allocated.Limits.Memory
+	}
+	requests := make(map[string]verify.PastRequests, len(verdict.Containers))
+	for i := range verdict.Containers {
+		container := &verdict.Containers[i]
 		if request := container.Allocated.Requests.CPU; !request.IsAbsent() && container.ID != "" {
 			requests[container.ID] = verify.PastRequests{Last: request, Before: pod.requests[container.ID].Previous(request)}
 		}
@@ -134,85 +163,27 @@ func (pod *trackedPod) rememberSizes() {
 	pod.requests = requests
 }
 
-// conclude names the causes of a new result's findings, and works out which have started and ended.
-func (p pass) conclude(pod *trackedPod, nodeSums verify.Sums) {
-	pod.judgeAt = time.Time{}
-	result := pod.result
-	if result == nil {
-		p.endWhatCouldBeSeen(pod)
-		return
-	}
-	p.diagnose(pod, nodeSums)
-	outcome := pod.settler.Update(settle.Verdict{
-		At: p.now, Findings: result.Findings, Suspects: result.Suspects, CouldSee: result.CouldSee,
-		WasResized: pod.previous != nil && !haveSameAllocation(pod.previous, result), IsFirstSight: !p.wasInSight,
-	})
-	result.Findings = outcome.Findings
-	p.settleInherited(pod, outcome.Findings, result.Suspects, result.CouldSee)
-	p.recordOutcome(outcome)
-	p.changes.Judged = append(p.changes.Judged, result)
-
-	pod.previous = nil
-	pod.judgeAt = pod.settler.NextVerdict(p.now)
-	if result.JudgeAgainIn > 0 {
-		pod.judgeAt = settle.Earlier(pod.judgeAt, p.now.Add(result.JudgeAgainIn))
-	}
-}
-
-// diagnose reads the counters that a cause can depend on. While it follows a node it reads only those of a pod with
-// a finding above info, as the kernel has to gather them from every CPU.
-func (p pass) diagnose(pod *trackedPod, nodeSums verify.Sums) {
-	result := pod.result
-	isOneReport := p.options.Mode == Once || p.options.Mode == Recording
-	hasUnexpected := slices.ContainsFunc(result.Findings, func(finding *verify.Finding) bool { return finding.Class() != reason.Expected })
-	if !isOneReport && !hasUnexpected {
-		return
-	}
-	needsUsage := isOneReport || slices.ContainsFunc(result.Findings, (*verify.Finding).IsAlarm)
-	if !needsUsage {
-		pod.usage = nil
-	} else if pod.usage == nil {
-		pod.usage = p.readUsage(result.CgroupPaths())
-	}
-	past := p.past(pod)
-	past.Timeline = p.options.History.Latest(pod.uid, changesForACause)
-	result.Diagnose(p.facts, past, pod.usage, nodeSums)
-}
-
-func (p pass) readUsage(paths []string) map[string]cgroup.Usage {
-	usage := map[string]cgroup.Usage{}
-	for _, path := range paths {
-		// A cgroup that has gone has no counters, and the finding stands without them.
-		if used, err := p.options.Cgroups.Usage(path); err == nil {
-			usage[path] = used
-		}
-	}
-	return usage
-}
-
-// changesForACause bounds the work for a pod whose value flaps, which is diagnosed at every turn.
-const changesForACause = 64
-
-// endWhatCouldBeSeen is for a pod that has no result. Its findings have ended only if their layers were read.
-func (p pass) endWhatCouldBeSeen(pod *trackedPod) {
+// loseResult is for a pod that has none any more. Its findings have ended only if their layers were read.
+func (p pass) loseResult(pod *trackedPod) {
+	pod.result = nil
+	pod.hasAlarm = false
 	sees := p.facts.Sees
-	couldSee := func(finding *verify.Finding) bool {
-		return sees.API && (sees.Kernel || finding.Class() == reason.Resize)
+	couldSee := func(finding *verify.Candidate) bool {
+		return sees.API && (sees.Kernel || finding.Class() == actuals.Resize)
 	}
-	p.settleInherited(pod, nil, nil, couldSee)
-	p.recordOutcome(pod.settler.Update(settle.Verdict{At: p.now, CouldSee: couldSee, WasResized: sees.API}))
+	outcome := pod.settler.Update(settle.Verdict{At: p.now, CouldSee: couldSee, WasResized: sees.API})
+	p.settleInherited(pod, outcome, couldSee)
+	p.recordOutcome(outcome)
 }
 
 // remove forgets a pod that no layer has, once its findings have ended.
 func (p pass) remove(pod *trackedPod) {
-	pod.previous = cmp.Or(pod.result, pod.previous)
-	pod.result = nil
 	pod.wantsReread = false
 	if p.facts.Sees.API {
 		p.notePresence(pod, nil)
 	}
-	p.endWhatCouldBeSeen(pod)
-	if !p.facts.Sees.API || pod.settler.HasOpenFindings() {
+	p.loseResult(pod)
+	if !p.facts.Sees.API || len(pod.settler.Open()) > 0 {
 		return
 	}
 	delete(p.pods, pod.uid)
@@ -222,7 +193,7 @@ func (p pass) remove(pod *trackedPod) {
 	}
 }
 
-func haveSameAllocation(a, b *verify.Pod) bool {
+func haveSameAllocation(a, b *report.Pod) bool {
 	return a.Allocated == b.Allocated &&
 		slices.EqualFunc(a.Containers, b.Containers, func(x, y report.Container) bool { return x.Allocated == y.Allocated })
 }

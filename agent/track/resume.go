@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/track/settle"
 	"github.com/kube-actuary/actuary/agent/verify"
 )
 
@@ -13,7 +13,7 @@ import (
 
 // resume takes up the history, in the first pass that sees both the pods and their cgroups.
 func (p pass) resume() {
-	if p.hasResumed || !p.isInSight() {
+	if p.hasResumed || !p.stated.Sees.API || !p.stated.Sees.Kernel {
 		return
 	}
 	p.hasResumed = true
@@ -49,18 +49,18 @@ func (p pass) resumeDeleted(pod *trackedPod, timeline []report.Change) {
 }
 
 // openIn returns the findings that have started in a timeline, and not ended.
-func openIn(timeline []report.Change) []*verify.Finding {
-	var open []*verify.Finding
+func openIn(timeline []report.Change) []*verify.Candidate {
+	var open []*verify.Candidate
 	for _, change := range timeline {
 		if change.Kind != report.FindingStarted && change.Kind != report.FindingEnded {
 			continue
 		}
-		finding := &verify.Finding{
-			Reason: change.Reason, Severity: change.Severity, Pod: observation.PodRef{Namespace: change.Namespace, Name: change.Pod, UID: change.UID},
-			Container: change.Container, Field: change.Field, Expected: change.From, Actual: change.To, Since: change.Since,
-			RestsOnRecord: change.Reason == actuals.RuntimeMismatch,
-		}
-		open = slices.DeleteFunc(open, isLike(finding))
+		finding := &verify.Candidate{RestsOnRecord: change.Reason == actuals.RuntimeMismatch, Finding: report.Finding{
+			Reason: change.Reason, Severity: change.Severity, Namespace: change.Namespace, Pod: change.Pod, UID: change.UID, Container: change.Container,
+			Field: change.Field, Values: report.Comparison{Expected: change.From, Actual: change.To}, Since: change.Since,
+		}}
+		earlier := settle.FindLike(open, finding)
+		open = slices.DeleteFunc(open, func(other *verify.Candidate) bool { return other == earlier })
 		if change.Kind == report.FindingStarted {
 			open = append(open, finding)
 		}
@@ -68,34 +68,23 @@ func openIn(timeline []report.Change) []*verify.Finding {
 	return open
 }
 
-// isLike returns a test for the same finding. One that goes from info to an alarm, or back, counts as another.
-func isLike(finding *verify.Finding) func(*verify.Finding) bool {
-	return func(other *verify.Finding) bool {
-		return other.Key() == finding.Key() && other.IsAlarm() == finding.IsAlarm()
-	}
-}
-
-// keepInheritedStarts gives the findings of a new result the times at which an earlier agent first saw them.
-func (pod *trackedPod) keepInheritedStarts() {
+// keepInheritedStarts gives candidates the times at which an earlier agent first saw them.
+func (pod *trackedPod) keepInheritedStarts(candidates []*verify.Candidate) {
 	for _, earlier := range pod.inherited {
-		for _, finding := range slices.Concat(pod.result.Findings, pod.result.Suspects) {
-			// A resize has its own start, from the Pod's condition.
-			hasOwnStart := finding.Eviction != nil
-			if isLike(earlier)(finding) && !hasOwnStart && !earlier.Since.IsZero() && earlier.Since.Before(finding.Since) {
-				finding.Since = earlier.Since
-			}
+		if finding := settle.FindLike(candidates, earlier); finding != nil && finding.Since.IsZero() && finding.HasSameValue(earlier) {
+			finding.Since = earlier.Since
 		}
 	}
 }
 
 // settleInherited lets go of each inherited finding that has been confirmed, or that has ended while no agent ran.
-func (p pass) settleInherited(pod *trackedPod, findings, suspects []*verify.Finding, couldSee func(*verify.Finding) bool) {
-	var undecided []*verify.Finding
+func (p pass) settleInherited(pod *trackedPod, outcome settle.Outcome, couldSee func(*verify.Candidate) bool) {
+	var undecided []*verify.Candidate
 	for _, earlier := range pod.inherited {
 		switch {
-		case slices.ContainsFunc(findings, isLike(earlier)):
+		case settle.FindLike(outcome.Findings, earlier) != nil:
 			// It goes on, and the settler will report its end.
-		case verify.Find(suspects, earlier.Key()) != nil || !couldSee(earlier):
+		case verify.Find(outcome.Suspects, earlier.Key()) != nil || !couldSee(earlier):
 			undecided = append(undecided, earlier)
 		default:
 			p.endUnwatched(earlier)
@@ -105,9 +94,9 @@ func (p pass) settleInherited(pod *trackedPod, findings, suspects []*verify.Find
 }
 
 // endUnwatched ends findings in the history only. No consumer was told that they started.
-func (p pass) endUnwatched(findings ...*verify.Finding) {
+func (p pass) endUnwatched(findings ...*verify.Candidate) {
 	for _, finding := range findings {
-		end := findingChange(report.FindingEnded, finding, p.now)
+		end := findingChange(report.FindingEnded, &finding.Finding, p.now)
 		end.Unwatched = true
 		p.options.History.Add(end)
 	}

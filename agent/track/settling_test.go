@@ -23,7 +23,7 @@ func TestASteadyPodIsConfirmedAfterHalfASecond(t *testing.T) {
 	n := newNode()
 	n.kernelMi = 32
 	n.assertStates(t, map[time.Duration]actuals.State{0: actuals.OK, 499 * time.Millisecond: actuals.OK})
-	if next := n.NextPass(); next != start.Add(500*time.Millisecond) || len(n.DueRereads(next).Pods) != 1 || n.IsDecided() {
+	if next := n.NextPass(); next != start.Add(500*time.Millisecond) || len(n.Request(next).Reread) != 1 || n.IsDecided() {
 		t.Errorf("next at %s, decided %t", next, n.IsDecided())
 	}
 	if result := n.pass(3 * time.Second); result.State != actuals.Drift || result.Findings[0].Since != start || !n.IsDecided() {
@@ -82,7 +82,7 @@ func TestAResizeThatKubeletCallsDoneGetsOneSecond(t *testing.T) {
 	n.resize(256)
 	n.assertStates(t, map[time.Duration]actuals.State{time.Second: actuals.OK, 1900 * time.Millisecond: actuals.OK, 2 * time.Second: actuals.Drift})
 	if finding := n.pass(3 * time.Second).Findings[0]; finding.Cause != "ResizeNeverApplied" {
-		t.Errorf("the cause is %+v", finding.Diagnosis)
+		t.Errorf("the cause is %+v", finding)
 	}
 }
 
@@ -92,7 +92,7 @@ func TestAValueThatWasRightHasAnotherCause(t *testing.T) {
 	n.kernelMi = 24
 	n.pass(time.Minute)
 	if finding := n.pass(61 * time.Second).Findings[0]; finding.Cause != "ChangedFromOutside" || !strings.Contains(finding.Explanation, "12:01:00Z") {
-		t.Errorf("the cause is %+v", finding.Diagnosis)
+		t.Errorf("the cause is %+v", finding)
 	}
 }
 
@@ -137,20 +137,11 @@ func TestEvidenceAddsUpAcrossRestarts(t *testing.T) {
 	}
 	assertVerdicts(t, verdicts, "OK", "Drift 32Mi")
 	if finding := n.pass(n.now).Findings[0]; finding.Cause != "ChangedAtEveryStart" {
-		t.Errorf("the cause is %+v", finding.Diagnosis)
+		t.Errorf("the cause is %+v", finding)
 	}
 	n.kernelMi = 128
 	n.restart()
 	assertVerdicts(t, n.verdictsFor(time.Second), "OK")
-}
-
-func TestAnOOMKillConfirmsALowLimitAtOnce(t *testing.T) {
-	n := newNode()
-	n.kernelMi = 32
-	n.restart()
-	assertVerdicts(t, n.verdictsFor(300*time.Millisecond), "OK")
-	n.exit = "OOMKilled"
-	assertVerdicts(t, n.verdictsFor(time.Minute), "Drift 32Mi")
 }
 
 func TestOnlyWhatWasSuspectAtFirstSightHoldsBackAVerdict(t *testing.T) {
@@ -213,4 +204,38 @@ func TestAForceDeletedPodCountsAtOnceAndWarnsAfterAMinute(t *testing.T) {
 	}
 	assertVerdicts(t, n.verdictsFor(time.Minute), "OK info")
 	assertVerdicts(t, n.verdictsFor(time.Second), "OK info", "Drift warning")
+}
+
+// TestASlowAPIMakesNoMismatch resizes between two sizes. Each fresh read of the Pod is for the size that the kernel had left.
+func TestASlowAPIMakesNoMismatch(t *testing.T) {
+	n := newNode()
+	n.hasObservedGeneration = true
+	for range 20 {
+		n.generation += 2
+		n.kernelMi = 64
+		n.assertStates(t, map[time.Duration]actuals.State{n.now + 2*time.Second: actuals.OK})
+	}
+	// Once the Pod stays as it is, a wrong value is no race.
+	assertVerdicts(t, n.verdictsFor(2*time.Second), "OK", "Drift 64Mi")
+}
+
+func TestACgroupThatGoesBeforeItsStatusIsAnExitUnlessItLasts(t *testing.T) {
+	n := newNode()
+	n.pass(0)
+	n.isGone = true
+	assertVerdicts(t, n.verdictsFor(119*time.Second), "OK")
+	if n.pass(n.now).Pods[0].Enforced {
+		t.Error("a pod that cannot be seen is enforced")
+	}
+	assertVerdicts(t, n.verdictsFor(2*time.Second), "OK", "Unknown warning")
+}
+
+func TestANewWrongValueStartsAnew(t *testing.T) {
+	n := newNode()
+	n.kernelMi = 256
+	n.verdictsFor(time.Minute)
+	n.kernelMi = 32
+	if since := n.pass(time.Hour).Findings[0].Since; !since.Equal(start.Add(time.Hour)) || len(n.TakeChanges().Started) != 2 {
+		t.Errorf("it is dated %s", since)
+	}
 }

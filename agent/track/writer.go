@@ -5,7 +5,6 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/observe/writes"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 // WriteLog knows who last wrote each setting of a cgroup.
@@ -44,13 +43,12 @@ func (p pass) nameOf(kubeletUID string) string {
 	return kubeletUID
 }
 
-// writerOf returns who made a change in the kernel between two verdicts. It is zero if writes are not watched.
-func (p pass) writerOf(change report.Change, before, after *verify.Pod) report.Writer {
-	group := cgroupOf(after, change.Container)
+// writerOf returns who made a change to a cgroup since a verdict of some time. It is zero if writes are not watched.
+func (p pass) writerOf(change report.Change, group *report.Cgroup, judgedAt time.Time) report.Writer {
 	if p.options.Writes == nil || group == nil {
 		return report.Writer{}
 	}
-	write, isKnown := p.writeSince(group.Path, change.Field, before.JudgedAt)
+	write, isKnown := p.writeSince(group.Path, change.Field, judgedAt)
 	if !isKnown && change.NoResize {
 		return unseenWriter()
 	}

@@ -11,9 +11,8 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/agent/verify"
+	"github.com/kube-actuary/actuary/agent/track"
 	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cri"
 )
@@ -107,9 +106,8 @@ func TestUnreadableLayers(t *testing.T) {
 			n.lose(actuals.LayerRuntime)
 			n.container.MemoryMax = bytes(64 * mi)
 		}, actuals.Drift, []string{"info Unverifiable", "critical KernelMismatch web/c0 memory.limit 128Mi 64Mi"}},
-		{"no API still compares the runtime, if asked", func(n *node) {
+		{"no API still compares the runtime", func(n *node) {
 			n.lose(actuals.LayerAPI)
-			n.runtimeStandsIn = true
 			n.container.MemoryMax = bytes(64 * mi)
 		}, actuals.Drift, []string{"warning Unverifiable", "critical KernelMismatch web/c0 memory.limit 128Mi 64Mi"}},
 		{"the cgroups of another node", func(n *node) {
@@ -152,7 +150,7 @@ func TestResizeStates(t *testing.T) {
 		{"stuck", func(n *node) { n.ask(larger); n.admit("", 301*time.Second) }, actuals.Drift, []string{"warning ResizeStuck web"}},
 		{"never observed", func(n *node) {
 			n.ask(larger)
-			n.past.Open = []*verify.Finding{{Pod: observation.PodRef{UID: "uid-web"}, Reason: actuals.ResizeInProgress, Since: now.Add(-time.Hour)}}
+			n.markResizedAt(now.Add(-time.Hour))
 		}, actuals.Drift, []string{"warning ResizeStuck web"}},
 		{"kubelet lacks the usage of a container", func(n *node) {
 			n.ask(larger)
@@ -266,10 +264,6 @@ func TestRuntimes(t *testing.T) {
 			n.container.CPUWeight = weight(20)
 			n.runtime.CreationShares = 122
 		}, actuals.Drift, []string{"warning KernelMismatch web/c0 cpu.request 500m 124m"}},
-		{"the other rule's weight is that of the last size", func(n *node) {
-			n.container.CPUWeight = weight(20)
-			n.past.Requests = map[string]verify.PastRequests{"web.c0": {Last: actuals.Of[actuals.Millicores](120)}}
-		}, actuals.Drift, []string{"warning KernelMismatch web/c0 cpu.request 500m 124m"}},
 		{"each handler has its own rule", func(n *node) {
 			n.container.CPUWeight = weight(20)
 			n.sandbox.Handler = "crun"
@@ -344,9 +338,7 @@ func TestLargePages(t *testing.T) {
 	n := newNode(m, size{memoryLimit: 100_000_000})
 	assertVerdict(t, n.verify(), actuals.OK, "info Rounded web memory.limit 100M 97600Ki", "info Rounded web/c0 memory.limit 100M 97600Ki")
 	n.PageSize = 4 << 10
-	if state := n.verify().State; state != actuals.Drift {
-		t.Errorf("the same values with 4 KiB pages give %s, want Drift", state)
-	}
+	assertVerdict(t, n.verify(), actuals.OK, "info PodCgroupMismatch web memory.limit 100M 97600Ki", "info KernelMismatch web/c0 memory.limit 100M 97600Ki")
 }
 
 func TestALimitRangeChangesOnlyTheMirrorOfAStaticPod(t *testing.T) {
@@ -371,4 +363,26 @@ func TestARecordDoesNotAgreeIfItsOCISpecWasEdited(t *testing.T) {
 			t.Errorf("with %d in the OCI spec, got %+v and %+v", limit, result.Findings, web.Containers[0])
 		}
 	}
+}
+
+func TestTheOtherRulesWeightIsWrongIfItIsThatOfTheLastSize(t *testing.T) {
+	tracker := track.NewTracker(track.Options{Mode: track.Recording})
+	for _, request := range []int64{120, 500} {
+		n := newNode(usualMachine(), size{request, 800, 64 * mi, 128 * mi})
+		n.container.CPUWeight = weight(20)
+		n.Pods = n.layers()
+		if result := tracker.Update(&n.Reading).Report(); request == 500 {
+			assertVerdict(t, result, actuals.Drift, "warning KernelMismatch web/c0 cpu.request 500m 124m")
+		}
+	}
+}
+
+// writerOf is a known writer named nri, of one field of every pod.
+type writerOf report.Field
+
+func (w writerOf) Of(_ *corev1.Pod, field report.Field) string {
+	if field == report.Field(w) {
+		return "nri"
+	}
+	return ""
 }

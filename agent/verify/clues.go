@@ -3,10 +3,8 @@ package verify
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/kube-actuary/actuary/agent/kubelet"
-	"github.com/kube-actuary/actuary/agent/observation"
 )
 
 // Clue is one thing that a pod shows about how its node is set up. No API tells that, and the agent may not read
@@ -34,16 +32,17 @@ const (
 	exclusiveCPU
 )
 
-// CluesIn returns what one pod shows about its node.
-func CluesIn(layers *observation.Pod, facts *Facts, past Past) []Clue {
-	if layers.Object == nil {
+// Clues returns what the pod shows about its node.
+func (p *Check) Clues() []Clue {
+	if p.pod == nil {
 		return nil
 	}
-	p := newPodCheck(layers, facts, past, time.Time{})
 	var clues []Clue
 	switch {
 	case !p.shouldHaveCgroup():
 		// A pod that is not running shows nothing about where the cgroups are.
+	case p.cgroup == nil && p.layers.Runtime != nil && p.layers.Runtime.IsStale:
+		// Nor does one that may have just exited.
 	case p.cgroup == nil:
 		clues = append(clues, Clue{kind: podNotFound})
 	default:

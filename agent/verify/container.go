@@ -14,7 +14,7 @@ import (
 // containerCheck is the state of one container's check.
 type containerCheck struct {
 	kubelet.Container
-	pod *podCheck
+	pod *Check
 	// runtime is nil if the runtime does not list the container, or was not read.
 	runtime *cri.Container
 	// cgroup is nil unless the container is running in a cgroup that was found. group is then what holds its processes.
@@ -27,7 +27,7 @@ type containerCheck struct {
 	entry  report.Container
 }
 
-func (p *podCheck) newContainerCheck(container kubelet.Container) *containerCheck {
+func (p *Check) newContainerCheck(container kubelet.Container) *containerCheck {
 	c := &containerCheck{Container: container, pod: p}
 	listed := p.layers.Containers()
 	if i := slices.IndexFunc(listed, func(known cri.Container) bool { return known.ID == container.ID() }); i >= 0 {
@@ -70,6 +70,20 @@ func (c *containerCheck) cgroupsPath() string {
 
 // runs reports whether the container is running, as far as any layer shows.
 func (c *containerCheck) runs() bool { return c.IsRunning() && !c.exited }
+
+// isDown reports whether the container has stopped, and kubelet will start it again.
+func (c *containerCheck) isDown() bool {
+	if c.pod.isEnding() || c.Kind == report.Ephemeral || c.runs() {
+		return false
+	}
+	if exit := c.Status.State.Terminated; exit != nil {
+		return c.RestartsAfter(exit.ExitCode)
+	}
+	return c.exited || c.LastExit() != nil
+}
+
+// hasFinished reports whether the container has run, and will not again.
+func (c *containerCheck) hasFinished() bool { return c.Status.State.Terminated != nil && !c.isDown() }
 
 // isStarting reports whether the container has yet to run for the first time.
 func (c *containerCheck) isStarting() bool {
@@ -116,21 +130,20 @@ func (c *containerCheck) checkCgroup() {
 func (c *containerCheck) raiseMissingCgroup() {
 	c.markUnseen("")
 	if c.runtime == nil {
-		c.pod.raiseUnreadable(c.own(kernelUnreadable("status says that the container is running, but its cgroup is not in the pod's")))
+		c.pod.raiseMissing(c.own(kernelUnreadable(ContainerNotFound, "")))
 		return
 	}
-	summary := "the container is running, but its processes are not in the pod's cgroup"
-	if path := c.cgroupsPath(); path != "" {
-		summary += "; the runtime gives its cgroup as " + path
-	}
-	c.raiseOutside(summary)
+	c.raiseOutside(Outside)
 }
 
-func (c *containerCheck) raiseOutside(summary string) {
-	finding := &Finding{Reason: actuals.OutsidePodCgroup, Severity: actuals.Warning, Summary: summary, Settling: InFlux, RestsOnRecord: true}
+func (c *containerCheck) raiseOutside(detail Detail) {
+	finding := candidate(actuals.OutsidePodCgroup, actuals.Warning, detail)
+	finding.Path = c.cgroupsPath()
+	finding.RestsOnRecord = true
+	finding.Settling = InFlux
 	// A wrong cgroup driver leaves the whole pod cgroup empty. If the rest of the pod is in it, an exit is far likelier.
 	if c.pod.layers.HasProcesses() {
-		finding.Settling = SlowExit
+		finding.Settling = SlowRuntime
 	}
 	c.pod.raise(c.own(finding))
 }
@@ -144,7 +157,7 @@ func (c *containerCheck) allocation() actuals.Resources {
 	}
 	allocated.Limits = withoutInherited(allocated.Limits, actuals.Values{}, kubelet.PodLevel(c.pod.pod).Limits)
 	if record := c.record(); record != nil {
-		allocated.Limits = valuesOr(allocated.Limits, kubelet.FromRecord(*record).Limits)
+		allocated.Limits = allocated.Limits.Or(kubelet.FromRecord(*record).Limits)
 	}
 	return allocated
 }
@@ -160,20 +173,28 @@ func (c *containerCheck) statusHasAllocation() bool {
 }
 
 // own marks a finding as this container's.
-func (c *containerCheck) own(finding *Finding) *Finding {
+func (c *containerCheck) own(finding *Candidate) *Candidate {
 	finding.Container = c.Name
-	finding.run = containerRun{id: c.ID(), allocated: c.entry.Allocated}
+	finding.allocated = c.entry.Allocated
 	return finding
 }
 
-func (c *containerCheck) add(finding *Finding) { c.pod.add(c.own(finding)) }
+func (c *containerCheck) add(finding *Candidate) { c.pod.add(c.own(finding)) }
 
 func (c *containerCheck) markUnseen(field report.Field) { c.pod.markUnseen(c.Name, field) }
 
-// raiseMismatch reports a wrong value. With no API, the runtime's record is the expected value, so only a
-// KernelMismatch can be detected.
-func (c *containerCheck) raiseMismatch(finding *Finding) {
-	if !c.pod.node.RuntimeStandsIn || finding.Reason == actuals.KernelMismatch {
+// raiseMismatch is for a wrong value. With no API the runtime's record is the expected value, so only a KernelMismatch
+// can be found, and only where that record can be trusted.
+func (c *containerCheck) raiseMismatch(finding *Candidate) {
+	switch node := c.pod.node; {
+	case !node.RuntimeStandsIn:
+		c.pod.raise(c.own(finding))
+	case finding.Reason != actuals.KernelMismatch:
+		// It is a difference between the runtime's records.
+	case node.Runtime.Name == crio.Name:
+		c.markUnseen(finding.Field)
+		c.add(unverifiable(finding.Field, RecordMayBeOld))
+	default:
 		c.pod.raise(c.own(finding))
 	}
 }
@@ -183,11 +204,10 @@ func (c *containerCheck) raiseWrongReport(field report.Field, layer report.Stage
 	if !c.pod.resize.IsSettled() {
 		return
 	}
-	finding := &Finding{
-		Reason: actuals.StatusMismatch, Severity: actuals.Warning, Field: field, Expected: allocated, Actual: reported,
-		Disagrees: layer, RestsOnRecord: layer == report.InRuntime,
-	}
-	if c.recordMayBeFromCreation() {
+	finding := candidate(actuals.StatusMismatch, actuals.Warning, "").about(field, allocated, reported)
+	finding.Disagrees = layer
+	finding.RestsOnRecord = layer == report.InRuntime
+	if finding.RestsOnRecord && c.recordMayBeFromCreation() {
 		finding.Severity = actuals.Info
 		c.add(finding)
 		return

@@ -2,9 +2,6 @@ package verify
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
-	"slices"
 
 	"k8s.io/utils/cpuset"
 
@@ -64,7 +61,7 @@ func (c *containerCheck) cpuClues() []Clue {
 }
 
 func (c *containerCheck) checkCPUs() {
-	if c.group.CPUs == nil || c.byCRIO.SharedCPUs {
+	if c.group.CPUs == nil {
 		return
 	}
 	held := *c.group.CPUs
@@ -77,18 +74,34 @@ func (c *containerCheck) checkCPUs() {
 	if !held.IsEmpty() || !asked.IsEmpty() {
 		c.listCPUs(held)
 	}
+	request := c.entry.Allocated.Requests.Amounts().CPU
 	taken := c.othersExclusiveCPUs(held)
 	switch {
 	case c.pod.resize.IsMoving():
 		c.markUnseen(report.CPUSet)
 	case !asked.IsEmpty() && !asked.Equals(held):
-		c.raiseWrongCPUs(ofCPUs(asked), asked.Size(), InFlux, "")
+		c.raiseWrongCPUs("", ofCPUs(asked), asked.Size())
 	case exclusive > 0 && held.Size() != exclusive:
-		summary := fmt.Sprintf("the container should have %d exclusive CPUs, but its cpuset is %s", exclusive, ofCPUs(held))
-		c.raiseWrongCPUs(report.Value{}, exclusive, InFlux, summary)
-	case !taken.IsEmpty():
-		summary := fmt.Sprintf("the container may use CPUs %s, which are exclusive to another container", taken)
-		c.raiseWrongCPUs(report.Value{CPUs: held.Difference(taken).String()}, 0, CPUManager, summary)
+		c.raiseWrongCPUs(WrongCPUCount, report.Value{}, exclusive)
+	case hasTooFew(held, request):
+		c.raiseWrongCPUs(TooFewCPUs, report.Value{}, wholeCPUs(request))
+	case !taken.IsEmpty() && !c.byCRIO.SharedCPUs:
+		c.raiseWrongCPUs(TakesExclusiveCPUs, report.Value{CPUs: held.Difference(taken).String()}, 0)
+	}
+}
+
+// hasTooFew reports whether a set cannot give a request. That takes no record to tell.
+func hasTooFew(cpus cpuset.CPUSet, request actuals.Millicores) bool {
+	return !cpus.IsEmpty() && cpus.Size() < wholeCPUs(request)
+}
+
+func wholeCPUs(amount actuals.Millicores) int { return int((amount + oneCPU - 1) / oneCPU) }
+
+// checkCPUs is for the pod's cgroup, where kubelet sets none.
+func (p *Check) checkCPUs() {
+	request := p.entry.Allocated.Requests.Amounts().CPU
+	if held := p.cgroup.CPUs; held != nil && hasTooFew(*held, request) && !p.resize.IsMoving() {
+		p.raise(wrongCPUs(actuals.PodCgroupMismatch, TooFewCPUs, report.Value{}, *held, wholeCPUs(request)))
 	}
 }
 
@@ -113,40 +126,28 @@ func (c *containerCheck) othersExclusiveCPUs(held cpuset.CPUSet) cpuset.CPUSet {
 	return cpuset.New(taken...)
 }
 
-// raiseWrongCPUs is critical if the container has fewer CPUs than it was promised.
-func (c *containerCheck) raiseWrongCPUs(expected report.Value, promised int, settling Settling, summary string) {
+func (c *containerCheck) raiseWrongCPUs(detail Detail, expected report.Value, promised int) {
 	held := *c.group.CPUs
 	why := c.blame(func(record cri.Resources) bool {
 		cpus, err := cgroup.ParseCPUs(record.CPUs)
 		return err == nil && cpus.Equals(held)
 	})
-	finding := mismatch(why, report.CPUSet, expected, ofCPUs(held))
-	finding.Summary = summary
-	finding.Settling = settling
+	finding := wrongCPUs(why, detail, expected, held, promised)
 	finding.RestsOnRecord = c.record() != nil
-	if !held.IsEmpty() && held.Size() < promised {
-		finding.Severity = actuals.Critical
-	}
 	c.raiseMismatch(finding)
 }
 
-// checkCPUs looks for a set on kubepods or above it that has fewer CPUs than the scheduler hands out.
-func (n *nodeCheck) checkCPUs() {
-	for _, group := range n.facts.above {
-		// The effective set is read only for kubepods, and snapshots of the first release lack it.
-		cpus := cmp.Or(group.EffectiveCPUs, group.CPUs)
-		if cpus == nil || cpus.IsEmpty() {
-			continue
-		}
-		// The kernel takes the CPUs of a partition, such as CRI-O makes for exclusive ones, out of its parents' sets.
-		usable := cpus.Union(cpuset.New(slices.Collect(maps.Keys(n.facts.exclusiveCPUs))...))
-		if allocatable := n.facts.allocatable.CPU; actuals.Millicores(usable.Size())*oneCPU < allocatable {
-			finding := mismatch(actuals.NodeCgroupMismatch, report.CPUSet, report.Value{}, ofCPUs(usable))
-			finding.Severity = actuals.Critical
-			finding.Settling = CPUManager
-			finding.Summary = fmt.Sprintf("cgroup %s lets pods use only CPUs %s, but the node's allocatable is %s CPUs", group.Path, usable, allocatable)
-			n.addIfConfirmed(finding)
-			return
-		}
+// wrongCPUs is critical if a cgroup has fewer CPUs than it was promised.
+func wrongCPUs(why actuals.Reason, detail Detail, expected report.Value, held cpuset.CPUSet, promised int) *Candidate {
+	finding := mismatch(why, report.CPUSet, expected, ofCPUs(held))
+	finding.Detail = detail
+	finding.Count = promised
+	finding.Settling = InFlux
+	if detail == TakesExclusiveCPUs || detail == TooFewCPUs {
+		finding.Settling = CPUManager
 	}
+	if !held.IsEmpty() && held.Size() < promised {
+		finding.Severity = actuals.Critical
+	}
+	return finding
 }

@@ -1,16 +1,11 @@
 package verify
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/kubelet/crio"
-	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cri"
 )
@@ -18,24 +13,9 @@ import (
 // A limit that is far too low kills a container within seconds, and its cgroup goes with it. This file keeps such a
 // fault in sight between two runs.
 
-// isDown reports whether the container has stopped, and kubelet will start it again.
-func (c *containerCheck) isDown() bool {
-	if c.pod.isEnding() || c.Kind == report.Ephemeral || c.runs() {
-		return false
-	}
-	exit := c.Status.State.Terminated
-	if exit == nil {
-		return c.exited || c.LastExit() != nil
-	}
-	policy := cmp.Or(c.pod.pod.Spec.RestartPolicy, corev1.RestartPolicyAlways)
-	restartsAfterSuccess := c.Kind == report.Sidecar || (c.Kind == report.App && policy == corev1.RestartPolicyAlways)
-	restartsAfterFailure := exit.ExitCode != 0 && policy != corev1.RestartPolicyNever
-	return restartsAfterSuccess || restartsAfterFailure
-}
-
 func (c *containerCheck) checkWhileDown() {
 	c.markUnseen("")
-	c.pod.notChecked = fmt.Sprintf("container %s is not running", c.Name)
+	c.pod.result.NotChecked = c.own(unverifiable("", ContainerDown))
 	c.keepFindingsOfLastRun()
 	c.followToLaterRun()
 	if !c.lastRunHadThisAllocation() || c.isHiddenWhileDown() {
@@ -65,22 +45,11 @@ func (c *containerCheck) isHiddenWhileDown() bool {
 }
 
 // keepFindingsOfLastRun repeats the wrong values that the container had while it ran. Only its next run can end them.
-// A low memory limit that was still a suspect needs no more settling once the kernel has killed the container under it.
 func (c *containerCheck) keepFindingsOfLastRun() {
-	keep := func(earlier *Finding) {
-		stillApplies := earlier.run.allocated == c.entry.Allocated && !earlier.IsAway
-		if stillApplies && Find(c.pod.findings, earlier.Key()) == nil {
-			c.pod.add(new(*earlier))
-		}
-	}
-	for _, open := range wrongValuesOf(c.Name, c.pod.past.Open) {
-		keep(open)
-	}
-	for _, suspect := range wrongValuesOf(c.Name, c.pod.past.Suspects) {
-		isLowMemoryLimit := suspect.Field == report.MemoryLimit && suspect.isShortfall()
-		diedUnderIt := !c.IsRunning() && c.WasOOMKilled() && suspect.run.id == c.ID()
-		if isLowMemoryLimit && diedUnderIt {
-			keep(suspect)
+	for _, open := range c.pod.past.Open {
+		stillApplies := open.allocated == c.entry.Allocated && !open.Away
+		if open.Container == c.Name && open.IsWrongValue() && stillApplies {
+			c.pod.add(open.Copy())
 		}
 	}
 }
@@ -110,9 +79,9 @@ func checkLimitOfLastRun[T actuals.Unit](c *containerCheck, kind limitKind[T]) {
 	}
 	c.entry.Runtime = kubelet.FromRecord(applied)
 	finding := mismatch(actuals.RuntimeMismatch, kind.field, kind.value(allocated), kind.value(kind.of(c.entry.Runtime.Limits)))
-	finding.Remark = " in the container's last run"
-	finding.Pod = c.pod.subject
-	if Find(c.pod.findings, c.own(finding).Key()) == nil {
+	finding.Detail = InLastRun
+	finding.UID = c.pod.entry.UID
+	if Find(c.pod.result.Candidates, c.own(finding).Key()) == nil {
 		c.raiseMismatch(finding)
 	}
 }

@@ -18,7 +18,7 @@ type expectation struct {
 	status, runtime kubelet.Size
 }
 
-func (p *podCheck) expect() expectation {
+func (p *Check) expect() expectation {
 	spec := p.size((*containerCheck).inSpec)
 	e := expectation{spec: spec, allocated: spec}
 	if kubelet.IsMirror(p.pod) && slices.ContainsFunc(p.containers, (*containerCheck).allocationDiffersFromSpec) {
@@ -37,7 +37,7 @@ func (p *podCheck) expect() expectation {
 }
 
 // size returns what this node's kubelet makes of the pod, with each container at the size that resourcesOf gives.
-func (p *podCheck) size(resourcesOf func(*containerCheck) corev1.ResourceRequirements) kubelet.Size {
+func (p *Check) size(resourcesOf func(*containerCheck) corev1.ResourceRequirements) kubelet.Size {
 	containers := make([]kubelet.Container, len(p.containers))
 	for i, c := range p.containers {
 		containers[i] = c.Container
@@ -55,7 +55,7 @@ func (p *podCheck) size(resourcesOf func(*containerCheck) corev1.ResourceRequire
 
 // followsOldRule reports whether a pod's limit is by the rule of kubelet 1.33 to 1.36. A pod's cgroup outlives an
 // upgrade of kubelet, so on any later version the cgroup itself says.
-func followsOldRule[T actuals.Unit](p *podCheck, kind limitKind[T], size kubelet.Size) bool {
+func followsOldRule[T actuals.Unit](p *Check, kind limitKind[T], size kubelet.Size) bool {
 	if p.node.kubelet.CapsPodByRunningSum() {
 		return true
 	}
@@ -106,7 +106,7 @@ func (c *containerCheck) lastAdmitted() corev1.ResourceRequirements {
 
 // forgetUnknowns blanks what lastAdmitted had to take from the spec: pod-level values, and the sums over
 // containers that have no status yet.
-func (p *podCheck) forgetUnknowns(allocated *kubelet.Size) {
+func (p *Check) forgetUnknowns(allocated *kubelet.Size) {
 	podLevel := kubelet.PodLevel(p.pod)
 	if podLevel.Requests != (actuals.Values{}) {
 		// This is the pod's whole request, overhead included.
@@ -144,7 +144,7 @@ func inherits[T actuals.Unit](own, podLevel actuals.Value[T]) bool {
 
 // sizes returns the sizes that a moving pod is between. The runtime's record counts only where nothing else
 // shows what kubelet admitted: otherwise it could vouch for its own fault.
-func (p *podCheck) sizes() []kubelet.Size {
+func (p *Check) sizes() []kubelet.Size {
 	e := p.expected
 	if p.resize.IsAdmitted() {
 		return []kubelet.Size{e.allocated, e.status}

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"reflect"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -16,7 +17,7 @@ import (
 
 // KnownWriters is the operator's list of what may change cgroups besides kubelet.
 type KnownWriters interface {
-	// Of returns the name of a writer that may change a field of a pod, or "".
+	// Of returns the name of a writer that may change a field of a pod, or with a nil pod of the node. It is "" if none may.
 	Of(pod *corev1.Pod, field report.Field) string
 }
 
@@ -29,13 +30,15 @@ type Facts struct {
 	RuntimeStandsIn bool
 	// KnownWriters may be nil.
 	KnownWriters KnownWriters
+	// KubeletVersion and Runtime are empty where they could not be read.
+	KubeletVersion string
+	Runtime        cri.Version
+	PageSize       actuals.Bytes
 
-	pageSize actuals.Bytes
-	driver   cgroup.Driver
+	driver cgroup.Driver
 	// above has kubepods, and then each cgroup up to the root.
 	above       []cgroup.Group
 	kubelet     kubelet.Minor
-	runtime     cri.Version
 	allocatable actuals.Amounts
 	// capacity has the node's memory and huge pages.
 	capacity corev1.ResourceList
@@ -78,15 +81,16 @@ func FactsOf(reading *observation.Reading) Facts {
 			Runtime: reading.Errors[actuals.LayerRuntime] == nil,
 			Kernel:  reading.Cgroups != nil,
 		},
-		pageSize: reading.PageSize,
-		runtime:  reading.Runtime,
+		PageSize: reading.PageSize,
+		Runtime:  reading.Runtime,
 	}
 	if tree := reading.Cgroups; tree != nil {
 		facts.driver = tree.Driver
 		facts.above = tree.Node
 	}
 	if node := reading.Node; node != nil {
-		facts.kubelet = kubelet.MinorOf(node.Status.NodeInfo.KubeletVersion)
+		facts.KubeletVersion = node.Status.NodeInfo.KubeletVersion
+		facts.kubelet = kubelet.MinorOf(facts.KubeletVersion)
 		facts.allocatable = kubelet.AmountsOf(node.Status.Allocatable)
 		facts.capacity = node.Status.Capacity
 		if swap := node.Status.NodeInfo.Swap; swap != nil {
@@ -94,6 +98,14 @@ func FactsOf(reading *observation.Reading) Facts {
 		}
 	}
 	return facts
+}
+
+// NodeInfo returns what the node runs.
+func (f *Facts) NodeInfo() report.NodeInfo {
+	return report.NodeInfo{
+		Kubelet: f.KubeletVersion, Runtime: strings.TrimSpace(f.Runtime.Name + " " + f.Runtime.Version),
+		CgroupDriver: string(f.driver), Allocatable: f.allocatable,
+	}
 }
 
 // Equal reports whether a pod would be judged the same under both.

@@ -2,12 +2,9 @@ package verify
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
-	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cgroup"
 )
@@ -86,8 +83,8 @@ func (f *Facts) ceiling(pod *cgroup.Pod) actuals.Values { return lowestLimits(f.
 func lowestLimits(groups []cgroup.Group) actuals.Values {
 	lowest := actuals.Values{CPU: actuals.Unlimited[actuals.Millicores](), Memory: noMemoryLimit()}
 	for _, group := range groups {
-		lowest = lowerLimits(lowest, limitsIn(group))
-		lowest.Memory = lower(lowest.Memory, memoryHigh.value(group))
+		lowest = lowest.Lower(limitsIn(group))
+		lowest.Memory = lowest.Memory.Lower(memoryHigh.value(group))
 	}
 	return lowest
 }
@@ -99,30 +96,18 @@ func limitsIn(group cgroup.Group) actuals.Values {
 	}
 }
 
-// lowerLimits applies outer limits to inner ones. An inner limit that is not known stays so.
-func lowerLimits(inner, outer actuals.Values) actuals.Values {
-	return actuals.Values{CPU: lower(inner.CPU, outer.CPU), Memory: lower(inner.Memory, outer.Memory)}
-}
-
-func lower[T actuals.Unit](inner, outer actuals.Value[T]) actuals.Value[T] {
-	if outer.Less(inner) {
-		return outer
-	}
-	return inner
-}
-
-// unreadableGroup returns the finding for a cgroup with a file that cannot be read, or that lacks one it needs.
+// unreadableGroup returns the candidate for a cgroup with a file that cannot be read, or that lacks one it needs.
 // It returns nil for any other.
-func unreadableGroup(group cgroup.Group) *Finding {
+func unreadableGroup(group cgroup.Group) *Candidate {
 	switch {
-	case errors.Is(group.Err, fs.ErrPermission):
-		return kernelUnreadable(group.Err.Error() + ": " + observation.PermissionAdvice)
 	case group.Err != nil:
-		return kernelUnreadable(group.Err.Error())
+		finding := kernelUnreadable(FileUnreadable, group.Path)
+		finding.Err = group.Err
+		return finding
 	case group.CPUWeight.IsAbsent() || group.CPUMax.Quota.IsAbsent():
-		return kernelUnreadable(group.Path + " lacks cpu.weight or cpu.max: enable the cpu controller")
+		return kernelUnreadable(NoCPUController, group.Path)
 	case group.MemoryMax.IsAbsent():
-		return kernelUnreadable(group.Path + " lacks memory.max: enable the memory controller")
+		return kernelUnreadable(NoMemoryController, group.Path)
 	default:
 		return nil
 	}

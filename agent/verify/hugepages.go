@@ -37,7 +37,7 @@ func hugePageFile(pageSize cgroup.Bytes) memoryFile {
 }
 
 // hugePageSizes returns the sizes that the pod's cgroup has a file for, smallest first.
-func (p *podCheck) hugePageSizes() []cgroup.Bytes {
+func (p *Check) hugePageSizes() []cgroup.Bytes {
 	if p.cgroup.HugePages == nil {
 		return nil
 	}
@@ -62,7 +62,7 @@ func inWholePages(amount actuals.Bytes, pageSize cgroup.Bytes) memoryValue {
 	return actuals.Of(amount - amount%actuals.Bytes(pageSize))
 }
 
-func (p *podCheck) checkHugePages() {
+func (p *Check) checkHugePages() {
 	sizes := p.hugePageSizes()
 	if len(sizes) == 0 {
 		return
@@ -107,12 +107,4 @@ func (c *containerCheck) checkHugePages() {
 			c.compareFile(file, expected)
 		}
 	}
-}
-
-// hugePagesReset recognises https://github.com/kubernetes/kubernetes/issues/141991.
-func (q *inquiry) hugePagesReset() (explanation, advice string, isShown bool) {
-	isHugePages := slices.ContainsFunc(q.check.hugePageSizes(), func(size cgroup.Bytes) bool { return hugePageFile(size).field == q.finding.Field })
-	return "A bug in kubelet sets a pod's huge page limits to 0 when its CPU or memory is resized. A process that needs another huge page then gets SIGBUS.",
-		"Re-create the pod at its new size, and do not resize a pod with huge pages in place. Restarting a container does not help.",
-		isHugePages && q.check.wasResized() && q.finding.Actual.Memory == actuals.Of[actuals.Bytes](0)
 }

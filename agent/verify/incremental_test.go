@@ -5,14 +5,12 @@ import (
 	"reflect"
 	"slices"
 	"testing"
-	"testing/fstest"
 
 	gocmp "github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/track"
-	"github.com/kube-actuary/actuary/cgroup"
 )
 
 // This test of the tracker is here for the model's pods.
@@ -44,7 +42,7 @@ func TestCheckingOnlyWhatChangedGivesTheWholeNodesFigures(t *testing.T) {
 	leftOut := 0
 	rapid.Check(t, func(t *rapid.T) {
 		m, pods := drawNode(t)
-		options := track.Options{Mode: track.Recording, Cgroups: cgroup.OpenFS(fstest.MapFS{})}
+		options := track.Options{Mode: track.Recording}
 		inPart := track.NewTracker(options)
 		whole := track.NewTracker(options)
 		var last []*observation.Pod
@@ -52,7 +50,7 @@ func TestCheckingOnlyWhatChangedGivesTheWholeNodesFigures(t *testing.T) {
 			changed := change(t, m, &pods, step).uid()
 			r := m.observe(pods...)
 			r.Pods = r.layers()
-			want := whole.Update(&r.Reading).Released()
+			want := whole.Update(&r.Reading).Report()
 
 			// A pod that has not changed keeps its layers, as an Observer has it.
 			r.Pods = r.layers()
@@ -62,7 +60,7 @@ func TestCheckingOnlyWhatChangedGivesTheWholeNodesFigures(t *testing.T) {
 				}
 			}
 			last = r.Pods
-			got := inPart.Update(&r.Reading).Released()
+			got := inPart.Update(&r.Reading).Report()
 			leftOut += len(pods) - len(inPart.TakeChanges().Judged)
 			if !reflect.DeepEqual(want, got) {
 				t.Fatalf("(-whole +in part):\n%s", gocmp.Diff(want, got))

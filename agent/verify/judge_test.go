@@ -5,6 +5,8 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/track"
+	"github.com/kube-actuary/actuary/agent/track/history"
 	"github.com/kube-actuary/actuary/agent/verify"
 	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cri"
@@ -17,12 +19,13 @@ type reading struct {
 	sandboxes  []cri.Sandbox
 	containers []cri.Container
 
-	// The rest is what a tracker would add. past is given for every pod.
-	past            verify.Past
+	// The rest is what a tracker is given besides. timeline is the history of the pod web.
+	timeline        []report.Change
 	usage           map[string]cgroup.Usage
 	knownWriters    verify.KnownWriters
-	runtimeStandsIn bool
 	recordsAreStale bool
+	// isLive has the reading taken for the first of a live node, in which nothing has settled.
+	isLive bool
 }
 
 func (r *reading) layers() []*observation.Pod {
@@ -37,38 +40,20 @@ func (r *reading) layers() []*observation.Pod {
 	if r.Cgroups != nil {
 		cgroups = r.Cgroups.Pods
 	}
-	pods := observation.GroupByPod(r.objects, cgroups, records)
-	if r.runtimeStandsIn {
-		for i := range pods {
-			pods[i] = verify.WithStandIn(pods[i])
-		}
+	for _, group := range cgroups {
+		group.Usage = r.usage
 	}
-	return pods
+	return observation.GroupByPod(r.objects, cgroups, records)
 }
 
-// judge takes the four steps of the package's documentation.
-func (r *reading) judge() *verify.Report {
+func (r *reading) judge() *track.Result {
 	r.Pods = r.layers()
-	stated := verify.FactsOf(&r.Reading)
-	stated.RuntimeStandsIn = r.runtimeStandsIn
-	stated.KnownWriters = r.knownWriters
-	clues := verify.Clues{}
-	for _, layers := range r.Pods {
-		clues.Add(verify.CluesIn(layers, &stated, r.past))
+	past := history.From([]report.PodHistory{{Namespace: "test", Name: "web", UID: "uid-web", Changes: r.timeline}})
+	options := track.Options{Mode: track.Recording, KnownWriters: r.knownWriters, History: past}
+	if r.isLive {
+		options.Mode = track.Daemon
 	}
-	facts := stated.Learn(clues)
-
-	var pods []*verify.Pod
-	for _, layers := range r.Pods {
-		if pod := verify.JudgePod(layers, facts, r.past, r.At); pod != nil {
-			pods = append(pods, pod)
-		}
-	}
-	sums := verify.SumOf(pods)
-	for _, pod := range pods {
-		pod.Diagnose(facts, r.past, r.usage, sums)
-	}
-	return verify.NewReport(&r.Reading, facts, verify.JudgeNode(&r.Reading, facts, sums, r.past), pods)
+	return track.NewTracker(options).Update(&r.Reading)
 }
 
-func (r *reading) verify() *report.Report { return r.judge().Released() }
+func (r *reading) verify() *report.Report { return r.judge().Report() }

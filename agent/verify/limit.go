@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
@@ -36,17 +35,16 @@ var memoryLimit = limitKind[actuals.Bytes]{
 	of:    func(values actuals.Values) memoryValue { return values.Memory },
 	value: ofMemory,
 	in: func(node *Facts, group cgroup.Group, _ cgroup.Microseconds) kubelet.Limit[actuals.Bytes] {
-		return kubelet.MemoryLimit{Max: group.MemoryMax, PageSize: node.pageSize}
+		return kubelet.MemoryLimit{Max: group.MemoryMax, PageSize: node.PageSize}
 	},
 	amount: func(amounts *actuals.Amounts) *actuals.Bytes { return &amounts.Memory },
 }
 
 func (c *containerCheck) checkMemoryLimit() { checkContainerLimit(c, memoryLimit) }
-func (p *podCheck) checkMemoryLimit()       { checkPodLimit(p, memoryLimit) }
-func (n *nodeCheck) checkMemoryLimit()      { checkNodeLimit(n, memoryLimit, n.facts.allocatable.Memory) }
+func (p *Check) checkMemoryLimit()          { checkPodLimit(p, memoryLimit) }
 
 // wrongLimit returns the finding for a cgroup that does not hold the allocated limit.
-func (kind limitKind[T]) wrongLimit(why actuals.Reason, allocated actuals.Value[T], limit kubelet.Limit[T]) *Finding {
+func (kind limitKind[T]) wrongLimit(why actuals.Reason, allocated actuals.Value[T], limit kubelet.Limit[T]) *Candidate {
 	finding := mismatch(why, kind.field, kind.value(allocated), kind.value(limit.Value()))
 	finding.Arithmetic = limit.Contrast(allocated)
 	return finding
@@ -64,7 +62,7 @@ func checkContainerLimit[T actuals.Unit](c *containerCheck, kind limitKind[T]) {
 			c.add(rounded(kind.field, kind.value(allocated), kind.value(limit.Value()), rounding))
 			enforced, _ := limit.Value().Get()
 			promised, _ := allocated.Get()
-			*kind.amount(&c.pod.sums.Rounding) += enforced - promised
+			*kind.amount(&c.pod.result.Rounding) += enforced - promised
 		}
 		checkReportedLimit(c, kind, limit)
 		return
@@ -79,7 +77,7 @@ func checkContainerLimit[T actuals.Unit](c *containerCheck, kind limitKind[T]) {
 		c.markUnseen(kind.field)
 	case allocated.IsAbsent() || (!resize.IsAdmitted() && !oldLimitIsKnown):
 		c.markUnseen(kind.field)
-		c.add(unverifiable(kind.field, "the API does not show which limit kubelet allocated"))
+		c.add(unverifiable(kind.field, AllocationNotShown))
 	case statusLagsPendingResize(c.pod, pick, limit):
 		c.markUnseen(kind.field)
 	default:
@@ -99,7 +97,7 @@ func statusShowsOldLimit[T actuals.Unit](c *containerCheck, kind limitKind[T], l
 
 // statusLagsPendingResize reports whether the runtime's record explains a limit that a pending resize would change.
 // The spec then does not show the allocated limit, and status can lag the record.
-func statusLagsPendingResize[T actuals.Unit](p *podCheck, pick func(kubelet.Size) actuals.Value[T], limit kubelet.Limit[T]) bool {
+func statusLagsPendingResize[T actuals.Unit](p *Check, pick func(kubelet.Size) actuals.Value[T], limit kubelet.Limit[T]) bool {
 	specHasOtherLimit := !p.resize.IsAdmitted() && pick(p.expected.spec) != pick(p.expected.allocated)
 	return specHasOtherLimit && explains(limit, pick(p.expected.runtime))
 }
@@ -117,7 +115,7 @@ func checkReportedLimit[T actuals.Unit](c *containerCheck, kind limitKind[T], li
 }
 
 // checkPodLimit compares the limit of a pod's cgroup with the allocation.
-func checkPodLimit[T actuals.Unit](p *podCheck, kind limitKind[T]) {
+func checkPodLimit[T actuals.Unit](p *Check, kind limitKind[T]) {
 	limit := kind.in(p.node, p.cgroup.Group, p.period())
 	if limit.Value().IsAbsent() {
 		return
@@ -136,38 +134,18 @@ func checkPodLimit[T actuals.Unit](p *podCheck, kind limitKind[T]) {
 	hasPodLevelLimit := kubelet.IsLimit(kind.of(kubelet.PodLevel(p.pod).Limits))
 	isStatusInexact := slices.ContainsFunc(p.containers, func(c *containerCheck) bool { return !limit.IsStatusExact(kind.of(c.entry.Status.Limits)) })
 	oldLimitIsKnown := !allocated.IsAbsent() && !hasPodLevelLimit && !isStatusInexact
-	least, initWasResized := p.sizeWithoutResizedInit()
 	switch {
 	case p.resize.IsMoving() && (!oldLimitIsKnown || inResize.admits(limit)):
 		// kubelet has not come to this limit yet.
 		p.markUnseen("", kind.field)
 	case !p.resize.IsAdmitted() && !oldLimitIsKnown:
 		p.markUnseen("", kind.field)
-		p.add(unverifiable(kind.field, "while the resize is pending, the API does not show which limit kubelet allocated to the pod"))
+		p.add(unverifiable(kind.field, AllocationNotShown))
 	case statusLagsPendingResize(p, pick, limit):
 		p.markUnseen("", kind.field)
-	case initWasResized && !hasPodLevelLimit && spanFrom(pick(least)).admits(limit):
-		p.add(unverifiable(kind.field, finishedInitWasResized))
+	case kubelet.IsLimit(allocated) && p.mayLag(hasPodLevelLimit) && spanFrom(kind.of(p.runningSize().Limits)).admits(limit):
+		p.add(unverifiable(kind.field, NotYetApplied))
 	default:
 		p.raise(kind.wrongLimit(actuals.PodCgroupMismatch, allocated, limit))
-	}
-}
-
-// checkNodeLimit looks for a limit on kubepods or above it that keeps pods from what the scheduler hands out.
-func checkNodeLimit[T actuals.Unit](n *nodeCheck, kind limitKind[T], allocatable T) {
-	promised := actuals.Of(allocatable)
-	lowest := promised
-	var lowestAt string
-	for _, group := range n.facts.above {
-		limit := kind.in(n.facts, group, 0)
-		if limit.Value().Less(lowest) && !explains(limit, promised) {
-			lowest = limit.Value()
-			lowestAt = group.Path
-		}
-	}
-	if lowestAt != "" {
-		finding := mismatch(actuals.NodeCgroupMismatch, kind.field, kind.value(promised), kind.value(lowest))
-		finding.Summary = fmt.Sprintf("cgroup %s holds all pods to %s, but the node's allocatable is %s", lowestAt, lowest, promised)
-		n.addIfConfirmed(finding)
 	}
 }

@@ -21,6 +21,7 @@ type memoryFile struct {
 var (
 	memoryMin  = memoryFile{report.MemoryRequest, kubelet.MemoryMin, func(g cgroup.Group) cgroup.Setting[cgroup.Bytes] { return g.MemoryMin }}
 	memoryLow  = memoryFile{report.MemoryRequest, kubelet.MemoryLow, func(g cgroup.Group) cgroup.Setting[cgroup.Bytes] { return g.MemoryLow }}
+	memoryMax  = memoryFile{report.MemoryLimit, "memory.max", func(g cgroup.Group) cgroup.Setting[cgroup.Bytes] { return g.MemoryMax }}
 	memoryHigh = memoryFile{report.MemoryHigh, "memory.high", func(g cgroup.Group) cgroup.Setting[cgroup.Bytes] { return g.MemoryHigh }}
 	swapMax    = memoryFile{report.MemorySwap, "memory.swap.max", func(g cgroup.Group) cgroup.Setting[cgroup.Bytes] { return g.SwapMax }}
 )
@@ -34,7 +35,7 @@ func (f memoryFile) value(group cgroup.Group) memoryValue {
 
 // holds reports whether a cgroup has a value in the file, after rounding.
 func (f memoryFile) holds(node *Facts, group cgroup.Group, value memoryValue) bool {
-	return explains(kubelet.MemoryLimit{Max: f.in(group), PageSize: node.pageSize}, value)
+	return explains(kubelet.MemoryLimit{Max: f.in(group), PageSize: node.PageSize}, value)
 }
 
 // recordedIn returns what a record asks for in a file. It is absent if the record does not say.
@@ -48,7 +49,7 @@ func recordedIn(record cri.Resources, file memoryFile) memoryValue {
 
 // unifiedRecord returns the record, if it tells which files kubelet has set by name. It returns nil otherwise.
 func (c *containerCheck) unifiedRecord() *cri.Resources {
-	if record := c.record(); record != nil && len(record.Unified) > 0 && !c.recordMayBeFromCreation() {
+	if record := c.record(); record != nil && len(record.Unified) > 0 {
 		return record
 	}
 	return nil
@@ -57,6 +58,15 @@ func (c *containerCheck) unifiedRecord() *cri.Resources {
 // isSizeInDoubt reports whether the values that kubelet derives from the container's memory cannot be worked out now.
 func (c *containerCheck) isSizeInDoubt() bool {
 	return c.pod.resize.IsMoving() || c.entry.Allocated.Limits.Memory.IsAbsent()
+}
+
+// orByRule returns the value that the container's cgroup should hold. That follows from the record, unless the record may
+// be from before a resize and the kernel has what kubelet's rule gives now. So distrust excuses the right value, and no other.
+func (c *containerCheck) orByRule(file memoryFile, byRecord, byRule memoryValue) memoryValue {
+	if c.recordMayBeFromCreation() && file.holds(c.pod.node, *c.group, byRule) {
+		return byRule
+	}
+	return byRecord
 }
 
 // compareFile raises a mismatch, and reports false, if the container's cgroup does not hold the expected value.
@@ -73,7 +83,7 @@ func (c *containerCheck) compareFile(file memoryFile, expected memoryValue) (isR
 }
 
 // compareFile raises a mismatch if the pod's cgroup does not hold the expected value.
-func (p *podCheck) compareFile(file memoryFile, expected memoryValue) {
+func (p *Check) compareFile(file memoryFile, expected memoryValue) {
 	held := file.value(p.cgroup.Group)
 	if expected.IsAbsent() || held.IsAbsent() || file.holds(p.node, p.cgroup.Group, expected) {
 		return
@@ -81,11 +91,9 @@ func (p *podCheck) compareFile(file memoryFile, expected memoryValue) {
 	p.raise(file.mismatch(actuals.PodCgroupMismatch, expected, held))
 }
 
-func (f memoryFile) mismatch(why actuals.Reason, expected, held memoryValue) *Finding {
+func (f memoryFile) mismatch(why actuals.Reason, expected, held memoryValue) *Candidate {
 	finding := mismatch(why, f.field, ofMemory(expected), ofMemory(held))
-	if f.field == report.MemoryRequest {
-		finding.Remark = " in " + f.name
-	}
+	finding.File = f.name
 	return finding
 }
 
@@ -101,16 +109,16 @@ func (c *containerCheck) listFile(file memoryFile, expected memoryValue) {
 }
 
 // listFile is the same for the pod's entry.
-func (p *podCheck) listFile(file memoryFile, expected memoryValue) {
+func (p *Check) listFile(file memoryFile, expected memoryValue) {
 	if setting, isSet := p.describeFile(file, expected, file.value(p.cgroup.Group)); isSet {
 		p.entry.Settings = append(p.entry.Settings, setting)
 	}
 }
 
-func (p *podCheck) describeFile(file memoryFile, expected, held memoryValue, nested ...cgroup.Group) (setting report.Setting, isSet bool) {
+func (p *Check) describeFile(file memoryFile, expected, held memoryValue, nested ...cgroup.Group) (setting report.Setting, isSet bool) {
 	effective := cmp.Or(held, noMemoryLimit())
 	for _, group := range slices.Concat(nested, []cgroup.Group{p.cgroup.Group}, p.node.groupsAbove(p.cgroup)) {
-		effective = lower(effective, file.value(group))
+		effective = effective.Lower(file.value(group))
 	}
 	_, isExpected := expected.Get()
 	setting = report.Setting{Field: file.field, File: file.name, Expected: ofMemory(expected), Kernel: ofMemory(held), Effective: ofMemory(effective)}

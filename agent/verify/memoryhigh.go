@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/cgroup"
 )
 
 // With a memoryThrottlingFactor, kubelet sets memory.high between the request and the limit. It sends none where the
@@ -28,15 +27,33 @@ func (c *containerCheck) checkMemoryHigh() {
 		c.markUnseen(report.MemoryHigh)
 		return
 	}
-	expected := c.expectedHigh()
+	expected := c.expectedHigh(c.askedHigh())
+	if c.recordMayBeFromCreation() {
+		expected = c.orByRule(memoryHigh, expected, c.highAfterResize())
+	}
 	c.listFile(memoryHigh, expected)
-	c.compareFile(memoryHigh, expected)
+	if !throttlesNothing(*c.group, expected) {
+		c.compareFile(memoryHigh, expected)
+	}
+}
+
+// throttlesNothing reports whether a cgroup should have no memory.high, and has none that it can reach.
+func throttlesNothing(group cgroup.Group, expected memoryValue) bool {
+	limit := memoryMax.value(group)
+	return !limit.IsAbsent() && !expected.Less(limit) && !memoryHigh.value(group).Less(limit)
+}
+
+// highAfterResize returns what a resize gives under the node's factor. Where that is not known, the kernel shows it.
+func (c *containerCheck) highAfterResize() memoryValue {
+	if c.pod.node.knowsThrottling && c.hasOwnMemoryLimit() {
+		return c.throttlingRanges()[0].High(c.pod.node.throttling)
+	}
+	return c.expectedHigh(memoryHigh.value(*c.group))
 }
 
 // expectedHigh takes what kubelet seems to have asked for, if its rule can give that for the allocation. So a
 // container that started under another factor raises no alarm.
-func (c *containerCheck) expectedHigh() memoryValue {
-	asked := c.askedHigh()
+func (c *containerCheck) expectedHigh(asked memoryValue) memoryValue {
 	if high, isSet := asked.Get(); !isSet || c.couldKubeletAsk(high) {
 		return asked
 	}
@@ -56,7 +73,7 @@ func (c *containerCheck) askedHigh() memoryValue {
 func (c *containerCheck) throttlingRanges() []kubelet.MemoryRange {
 	request, _ := c.entry.Allocated.Requests.Memory.Get()
 	upTo := func(limit actuals.Bytes) kubelet.MemoryRange {
-		return kubelet.MemoryRange{Request: request, Limit: limit, PageSize: c.pod.node.pageSize}
+		return kubelet.MemoryRange{Request: request, Limit: limit, PageSize: c.pod.node.PageSize}
 	}
 	var ranges []kubelet.MemoryRange
 	if limit, isLimited := c.entry.Allocated.Limits.Memory.Get(); isLimited {
@@ -71,27 +88,27 @@ func (c *containerCheck) throttlingRanges() []kubelet.MemoryRange {
 func (c *containerCheck) hasOwnMemoryLimit() bool { return kubelet.IsLimit(c.entry.Spec.Limits.Memory) }
 
 func (c *containerCheck) couldKubeletAsk(high actuals.Bytes) bool {
-	node := c.pod.node
+	const leastFactor = 0.01
 	ranges := c.throttlingRanges()
-	fitsNodesFactor := slices.ContainsFunc(ranges, func(r kubelet.MemoryRange) bool { return r.High(node.throttling) == actuals.Of(high) })
-	fitsSomeFactor := slices.ContainsFunc(ranges, func(r kubelet.MemoryRange) bool {
-		_, fits := r.FactorOf(high, usualDecimals)
-		return fits
-	})
-	// The node's allocatable can change while the container runs, or be unreadable.
-	mayBeFromAllocatable := !c.hasOwnMemoryLimit() && high > ranges[0].Request
+	fits := func(room kubelet.MemoryRange) bool {
+		_, fitsSomeFactor := room.FactorOf(high, usualDecimals)
+		return fitsSomeFactor
+	}
 	switch {
-	case fitsNodesFactor:
+	case high <= ranges[0].Request:
+		return false
+	case c.unifiedRecord() != nil && !c.pod.wasResized():
 		return true
-	case c.unifiedRecord() == nil:
-		allocatableIsUnknown := mayBeFromAllocatable && !node.Sees.Node
-		return allocatableIsUnknown || (fitsSomeFactor && !node.knowsThrottling)
-	case !c.pod.wasResized():
+	case slices.ContainsFunc(ranges, func(room kubelet.MemoryRange) bool { return room.High(c.pod.node.throttling) == actuals.Of(high) }):
 		return true
 	case c.isHighFromAnEarlierSize(high):
 		return false
+	case !c.hasOwnMemoryLimit():
+		// kubelet starts from more than the Node's allocatable, by an amount that no API shows, and that can change.
+		least, _ := ranges[len(ranges)-1].High(leastFactor).Get()
+		return high >= least || slices.ContainsFunc(ranges, fits)
 	default:
-		return fitsSomeFactor || mayBeFromAllocatable
+		return fits(ranges[0])
 	}
 }
 
@@ -106,7 +123,7 @@ func (c *containerCheck) isHighFromAnEarlierSize(high actuals.Bytes) bool {
 
 // throttlingClues names the factor that the container's memory.high shows. None at all shows the zero factor.
 func (c *containerCheck) throttlingClues() []Clue {
-	if c.isSizeInDoubt() || !c.hasOwnMemoryLimit() {
+	if c.isSizeInDoubt() || !c.hasOwnMemoryLimit() || c.recordMayBeFromCreation() {
 		return nil
 	}
 	room := c.throttlingRanges()[0]
@@ -129,38 +146,30 @@ func (c *containerCheck) throttlingClues() []Clue {
 }
 
 // checkMemoryHigh is for the pod's cgroup. kubelet 1.37 sets it there for a pod with pod-level resources, and for no other.
-func (p *podCheck) checkMemoryHigh() {
-	if !p.resize.IsSettled() {
+func (p *Check) checkMemoryHigh() {
+	if !p.resize.IsSettled() || (p.pod.Spec.Resources != nil && p.mayLag(true)) {
 		p.markUnseen("", report.MemoryHigh)
 		return
 	}
 	expected := p.expectedHigh()
 	p.listFile(memoryHigh, expected)
-	p.compareFile(memoryHigh, expected)
+	if !throttlesNothing(p.cgroup.Group, expected) {
+		p.compareFile(memoryHigh, expected)
+	}
 }
 
-func (p *podCheck) expectedHigh() memoryValue {
+func (p *Check) expectedHigh() memoryValue {
 	high, isSet := memoryHigh.value(p.cgroup.Group).Get()
 	request, _ := p.entry.Allocated.Requests.Memory.Get()
 	limit, isLimited := p.entry.Allocated.Limits.Memory.Get()
 	if !isSet || !isLimited || p.pod.Spec.Resources == nil {
 		return noMemoryLimit()
 	}
-	room := kubelet.MemoryRange{Request: request, Limit: limit, PageSize: p.node.pageSize}
+	room := kubelet.MemoryRange{Request: request, Limit: limit, PageSize: p.node.PageSize}
 	// A pod that was never resized may have started under another factor.
 	mayHaveOtherFactor := !p.node.knowsThrottling || !p.wasResized()
 	if _, fitsSomeFactor := room.FactorOf(high, usualDecimals); fitsSomeFactor && mayHaveOtherFactor {
 		return actuals.Of(high)
 	}
 	return room.High(p.node.throttling)
-}
-
-// checkMemoryHigh is for the cgroups above the pods, where kubelet sets none.
-func (n *nodeCheck) checkMemoryHigh() {
-	for _, group := range n.facts.above {
-		n.requireAtLeast(group, memoryHigh, n.facts.allocatable.Memory, "the node's allocatable is")
-	}
-	if burstable := n.qosGroup(corev1.PodQOSBurstable); burstable != nil {
-		n.requireAtLeast(*burstable, memoryHigh, n.sums.burstable.Memory, "the Burstable pods have requested")
-	}
 }

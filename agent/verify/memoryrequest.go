@@ -53,7 +53,7 @@ func (c *containerCheck) expectedProtection(file memoryFile) memoryValue {
 		if kubelet.IsLimit(asked) {
 			return cmp.Or(request, asked)
 		}
-		return asked
+		return c.orByRule(file, asked, request)
 	}
 	isNodesFile := c.pod.node.reservation.File(c.pod.pod.Status.QOSClass) == file.name
 	if isNodesFile && kubelet.IsLimit(file.value(*c.group)) {
@@ -87,7 +87,7 @@ func (c *containerCheck) reservationClues() []Clue {
 }
 
 // checkMemoryRequest is for the pod's cgroup. A container's protection counts only as far as its pod's goes.
-func (p *podCheck) checkMemoryRequest() {
+func (p *Check) checkMemoryRequest() {
 	request := p.entry.Allocated.Requests.Memory
 	for _, file := range protectionFiles() {
 		if !p.isProtectedBy(file) {
@@ -95,15 +95,15 @@ func (p *podCheck) checkMemoryRequest() {
 		}
 		held := file.value(p.cgroup.Group)
 		p.entry.Kernel.Requests.Memory = held
-		least, initWasResized := p.sizeWithoutResizedInit()
-		leastProtection := spanFrom(least.Pod.Requests.Memory)
+		hasPodLevelRequest := !kubelet.PodLevel(p.pod).Requests.Memory.IsAbsent()
+		protection := kubelet.MemoryLimit{Max: file.in(p.cgroup.Group), PageSize: p.node.PageSize}
 		switch {
 		case p.resize.IsMoving():
 			p.markUnseen("", report.MemoryRequest)
 		case file.holds(p.node, p.cgroup.Group, request):
 			// It is right.
-		case initWasResized && leastProtection.admits(kubelet.MemoryLimit{Max: file.in(p.cgroup.Group), PageSize: p.node.pageSize}):
-			p.add(unverifiable(report.MemoryRequest, finishedInitWasResized))
+		case p.mayLag(hasPodLevelRequest) && spanFrom(p.runningSize().Requests.Memory).admits(protection):
+			p.add(unverifiable(report.MemoryRequest, NotYetApplied))
 		default:
 			p.compareFile(file, request)
 		}
@@ -113,7 +113,7 @@ func (p *podCheck) checkMemoryRequest() {
 
 // isProtectedBy reports whether kubelet puts this pod's request in a file. A pod from before the policy was turned on
 // has it in none, and so have its containers.
-func (p *podCheck) isProtectedBy(file memoryFile) bool {
+func (p *Check) isProtectedBy(file memoryFile) bool {
 	mayReserve := !p.node.knowsReservation || p.node.reservation != kubelet.NoReservation
 	if mayReserve && kubelet.IsLimit(file.value(p.cgroup.Group)) {
 		return true

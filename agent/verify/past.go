@@ -4,19 +4,19 @@ import (
 	"cmp"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
-// Past is what earlier passes know about one pod, or about the node. With the zero Past it is judged as it stands.
+// Past is what earlier passes know about one pod. With the zero Past it is judged as it stands.
 type Past struct {
-	// Open has the findings that were reported and have not ended, and Suspects those that awaited confirmation.
-	Open, Suspects []*Finding
-	// IsConfirmed says whether a finding that would raise an alarm has outlasted the races between layers.
-	// One that has not is a suspect. Nil confirms all.
-	IsConfirmed func(*Finding) bool
-	// Age returns how long ago something happened, given its time stamp. Nil goes by the time of the observation.
-	Age func(stamp time.Time) time.Duration
+	// Open has the findings that were reported and have not ended.
+	Open []*Candidate
+	// Ages has how long ago each of the pod's Stamps was made, by its Unix time. One that it lacks goes by the clock.
+	Ages map[int64]time.Duration
 	// Requests has, by container ID, the CPU requests that earlier passes saw allocated.
 	Requests map[string]PastRequests
 	// FirstMemoryLimit is the pod's limit before any resize. It is absent if that was not seen.
@@ -25,8 +25,8 @@ type Past struct {
 	Replacement Replacement
 	// Orphaned is when the pod's cgroup was first seen with processes and no Pod.
 	Orphaned Sighting
-	// Timeline has what has happened to the pod, oldest first.
-	Timeline []report.Change
+	// Kills has each container's last OOM kill below its limit.
+	Kills []report.Change
 }
 
 // PastRequests is the last CPU request that a container was seen with, and the one before that.
@@ -56,10 +56,25 @@ type Sighting struct {
 	Memory actuals.Bytes
 }
 
-// firstSeen returns when a finding was first seen, or now.
-func (p Past) firstSeen(finding *Finding, now time.Time) time.Time {
-	if earlier := cmp.Or(Find(p.Open, finding.Key()), Find(p.Suspects, finding.Key())); earlier != nil {
-		return earlier.Since
+// Stamps returns the times in a Pod whose age bears on the verdict.
+func Stamps(pod *corev1.Pod) []time.Time {
+	stamps := []time.Time{kubelet.LastChange(pod)}
+	if resize := kubelet.ResizeOf(pod); !resize.IsSettled() {
+		stamps = append(stamps, kubelet.LastResize(pod), cmp.Or(resize.InProgress, &kubelet.Step{}).Since)
 	}
-	return now
+	if kubelet.IsFinished(pod) {
+		stamps = append(stamps, finishedAt(pod))
+	}
+	if pod.DeletionTimestamp != nil {
+		stamps = append(stamps, deletedAt(pod))
+	}
+	return stamps
+}
+
+// age returns how long ago one of the pod's Stamps was made.
+func (p *Check) age(stamp time.Time) time.Duration {
+	if age, isKnown := p.past.Ages[stamp.Unix()]; isKnown {
+		return age
+	}
+	return p.now.Sub(stamp)
 }

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
@@ -16,13 +15,14 @@ import (
 // fluxWindow is how long after a start, stop or resize a pod's layers are given longer to agree.
 const fluxWindow = time.Minute
 
-// podCheck is the state of one pod's check.
-type podCheck struct {
-	findingList
+// Check is the state of one pod's check.
+type Check struct {
 	node   *Facts
+	past   Past
+	now    time.Time
 	layers *observation.Pod
-	pod    *corev1.Pod
-	// cgroup is nil if the pod has none.
+	// pod is nil if the API has none, and cgroup if the kernel has none.
+	pod        *corev1.Pod
 	cgroup     *cgroup.Pod
 	containers []*containerCheck
 	resize     kubelet.Resize
@@ -30,42 +30,19 @@ type podCheck struct {
 	// sinceChange is how long ago the pod last started, stopped or was resized.
 	sinceChange time.Duration
 
-	// The rest becomes the result.
-	entry        report.Pod
-	sums         Sums
-	unseen       []place
-	notChecked   string
-	judgeAgainIn time.Duration
+	// entry and result are what Judge returns.
+	entry  report.Pod
+	result Pod
 }
 
-// JudgePod compares the layers of one pod. It returns nil for a cgroup or a sandbox that has no Pod and no processes.
-func JudgePod(layers *observation.Pod, facts *Facts, past Past, now time.Time) *Pod {
-	if layers.Object == nil {
-		return judgeOrphan(layers, facts, past, now)
+// NewCheck joins the layers of one pod. The facts need not have learnt anything yet.
+func NewCheck(layers *observation.Pod, facts *Facts, past Past, now time.Time) *Check {
+	p := &Check{node: facts, past: past, now: now, layers: layers, pod: layers.Object, cgroup: layers.Cgroup}
+	if p.pod == nil {
+		return p
 	}
-	p := newPodCheck(layers, facts, past, now)
+	p.resize = kubelet.ResizeOf(p.pod)
 	p.sinceChange = p.age(kubelet.LastChange(p.pod))
-	p.checkResize()
-	if facts.Sees.Kernel {
-		p.checkLingering()
-		p.checkCgroups()
-		p.fillActuals()
-	} else {
-		p.notChecked = "the node's cgroups cannot be read"
-	}
-	p.countLimits()
-	if !facts.RuntimeStandsIn {
-		p.countRequests()
-		p.checkReplacement()
-	}
-	return p.result()
-}
-
-func newPodCheck(layers *observation.Pod, facts *Facts, past Past, now time.Time) *podCheck {
-	p := &podCheck{
-		findingList: findingList{past: past, now: now, subject: layers.Ref()},
-		node:        facts, layers: layers, pod: layers.Object, cgroup: layers.Cgroup, resize: kubelet.ResizeOf(layers.Object),
-	}
 	for _, container := range kubelet.Containers(p.pod) {
 		p.containers = append(p.containers, p.newContainerCheck(container))
 	}
@@ -77,28 +54,65 @@ func newPodCheck(layers *observation.Pod, facts *Facts, past Past, now time.Time
 	return p
 }
 
-func (p *podCheck) checkCgroups() {
+// Judge compares the pod's layers, once. It returns nil for a cgroup or a sandbox that has no Pod and no processes.
+func (p *Check) Judge(facts *Facts) *Pod {
+	p.node = facts
+	if p.pod == nil {
+		return p.judgeOrphan()
+	}
+	p.checkResize()
+	if facts.Sees.Kernel {
+		p.checkLingering()
+		p.checkCgroups()
+		p.checkKills()
+	} else {
+		p.result.NotChecked = unverifiable("", CgroupsUnreadable)
+	}
+	p.checkReplacement()
+	return p.verdict()
+}
+
+// FromAPI judges a pod by its object alone. It cannot wait for a candidate to settle, so one that is too young to be
+// believed gives way to what is reported meanwhile.
+func FromAPI(pod *corev1.Pod, now time.Time) *Pod {
+	facts := &Facts{Sees: Seen{API: true}}
+	judged := NewCheck(&observation.Pod{KubeletUID: kubelet.UID(pod), Object: pod}, facts, Past{}, now).Judge(facts)
+	for i, finding := range judged.Candidates {
+		if finding.Meanwhile != nil && now.Sub(finding.Since) < time.Duration(finding.Settling) {
+			judged.Candidates[i] = finding.Meanwhile
+		}
+	}
+	return judged
+}
+
+func (p *Check) checkCgroups() {
+	if p.cgroup != nil {
+		p.entry.Cgroup = describe(p.cgroup.Group)
+		p.entry.Kernel.Limits = limitsIn(p.cgroup.Group)
+		p.result.Ceiling = p.node.ceiling(p.cgroup)
+	}
 	switch {
 	case p.cgroup == nil && p.shouldHaveCgroup():
-		p.raiseUnreadable(kernelUnreadable("the pod is running, but its cgroup was not found"))
+		p.raiseMissing(kernelUnreadable(PodNotFound, ""))
 	case kubelet.IsFinished(p.pod):
-		p.notChecked = "the pod has finished"
+		p.result.NotChecked = unverifiable("", PodFinished)
 	case p.cgroup == nil:
 		// The pod has yet to start, or is nearly gone.
 	case len(p.pod.Status.NodeAllocatableResourceClaimStatuses) > 0:
-		p.notChecked = "the pod has CPU or memory from a DRA claim, which Actuary does not account for"
-		p.add(unverifiable("", p.notChecked))
+		p.result.NotChecked = unverifiable("", HasDRAClaim)
+		p.add(unverifiable("", HasDRAClaim))
 	default:
 		p.checkOwnCgroup()
 		for _, container := range p.containers {
 			container.check()
 		}
+		p.checkOwners()
 		p.checkVolumes()
 	}
 }
 
 // checkOwnCgroup compares the pod's own cgroup with the allocation. kubelet writes it and never looks again.
-func (p *podCheck) checkOwnCgroup() {
+func (p *Check) checkOwnCgroup() {
 	// The runtime's records lack the pod's overhead and pod-level resources.
 	if p.node.RuntimeStandsIn {
 		return
@@ -117,70 +131,76 @@ func (p *podCheck) checkOwnCgroup() {
 	p.checkMemoryRequest()
 	p.checkMemoryHigh()
 	p.checkSwap()
+	p.checkCPUs()
 	p.checkHugePages()
 }
 
 // shouldHaveCgroup leaves out a pod that is being deleted: its cgroup goes before its status says so.
-func (p *podCheck) shouldHaveCgroup() bool {
+func (p *Check) shouldHaveCgroup() bool {
 	return !p.isEnding() && slices.ContainsFunc(p.containers, (*containerCheck).runs)
 }
 
-func (p *podCheck) isEnding() bool {
+func (p *Check) isEnding() bool {
 	return kubelet.IsFinished(p.pod) || p.pod.DeletionTimestamp != nil
 }
 
 // wasResized reports whether the pod's size may differ from the one that it was created with.
-func (p *podCheck) wasResized() bool { return kubelet.CanBeResized(p.pod) }
-
-// age returns how long ago something happened to the pod, given its time stamp.
-func (p *podCheck) age(stamp time.Time) time.Duration {
-	if p.past.Age != nil {
-		return p.past.Age(stamp)
-	}
-	return p.now.Sub(stamp)
-}
+func (p *Check) wasResized() bool { return kubelet.CanBeResized(p.pod) }
 
 // hasOutlasted reports whether an age is above a limit. If it is not yet, the pod is judged again when it will be.
-func (p *podCheck) hasOutlasted(age, limit time.Duration) bool {
+func (p *Check) hasOutlasted(age, limit time.Duration) bool {
 	if age > limit {
 		return true
 	}
-	if left := limit - age + time.Millisecond; p.judgeAgainIn == 0 || left < p.judgeAgainIn {
-		p.judgeAgainIn = left
+	if left := limit - age + time.Millisecond; p.result.JudgeAgainIn == 0 || left < p.result.JudgeAgainIn {
+		p.result.JudgeAgainIn = left
 	}
 	return false
 }
 
 // markUnseen notes a value that cannot be judged at present, so that an earlier finding about it has not ended.
-func (p *podCheck) markUnseen(container string, field report.Field) {
-	p.unseen = append(p.unseen, place{container, field})
+func (p *Check) markUnseen(container string, field report.Field) {
+	p.result.unseen = append(p.result.unseen, place{container, field})
 }
 
-// raise reports a finding once it is confirmed, or as info at once if a known writer explains it.
-func (p *podCheck) raise(finding *Finding) (confirmed bool) {
+// add is for a candidate that no race can explain.
+func (p *Check) add(finding *Candidate) {
+	ref := p.layers.Ref()
+	for c := finding; c != nil; c = c.Meanwhile {
+		c.Namespace = ref.Namespace
+		c.Pod = ref.Name
+		c.UID = ref.UID
+	}
+	p.result.Candidates = append(p.result.Candidates, finding)
+}
+
+// raise is for a candidate that has to settle.
+func (p *Check) raise(finding *Candidate) {
 	if finding.Field != "" && p.isBetweenUnknownSizes() {
 		p.markUnseen(finding.Container, finding.Field)
-		return false
-	}
-	if p.node.KnownWriters != nil {
-		finding.KnownWriter = p.node.KnownWriters.Of(p.pod, finding.Field)
-	}
-	if finding.KnownWriter != "" {
-		finding.Severity = actuals.Info
-		p.add(finding)
-		return true
+		return
 	}
 	finding.Settling = max(finding.Settling, p.settlingOf(finding))
-	return p.addIfConfirmed(finding)
+	p.node.excuse(finding, p.pod)
+	p.add(finding)
 }
 
-// raiseUnreadable reports a cgroup that could not be found or read.
-func (p *podCheck) raiseUnreadable(finding *Finding) {
-	p.notChecked = finding.Summary
+// raiseUnreadable is for a cgroup that could not be read.
+func (p *Check) raiseUnreadable(finding *Candidate) {
+	p.result.NotChecked = finding.Copy()
 	p.raise(finding)
 }
 
-func (p *podCheck) settlingOf(finding *Finding) Settling {
+// raiseMissing is for a cgroup that status has as running, and the kernel lacks. The kernel is the first to know of an
+// exit, so it is one unless the runtime has said otherwise since.
+func (p *Check) raiseMissing(finding *Candidate) {
+	if !p.layers.HasCurrentRecords() {
+		finding.Settling = SlowRuntime
+	}
+	p.raiseUnreadable(finding)
+}
+
+func (p *Check) settlingOf(finding *Candidate) Settling {
 	switch {
 	case !p.isInFlux():
 		return AtRest
@@ -193,7 +213,7 @@ func (p *podCheck) settlingOf(finding *Finding) Settling {
 
 // isInFlux includes a pod that has stopped in the kernel, and not yet in its status. It also includes one that has yet
 // to start, however old it is: kubelet makes its cgroup first, and writes the values afterwards.
-func (p *podCheck) isInFlux() bool {
+func (p *Check) isInFlux() bool {
 	changedLately := p.sinceChange < fluxWindow
 	hasExited := slices.ContainsFunc(p.containers, func(c *containerCheck) bool { return c.exited })
 	isStarting := slices.ContainsFunc(p.containers, (*containerCheck).isStarting)
@@ -202,20 +222,20 @@ func (p *podCheck) isInFlux() bool {
 
 // isKubeletDone reports whether the Pod itself shows that kubelet will write no more: it has seen this generation,
 // has no resize open, and reports each container as running at its size. No status shows that for pod-level resources.
-func (p *podCheck) isKubeletDone() bool {
+func (p *Check) isKubeletDone() bool {
 	hasSeenTheSpec := p.pod.Generation > 0 && p.pod.Status.ObservedGeneration == p.pod.Generation
 	if !hasSeenTheSpec || !p.resize.IsSettled() || p.isEnding() || p.pod.Spec.Resources != nil {
 		return false
 	}
 	return !slices.ContainsFunc(p.containers, func(c *containerCheck) bool {
 		runsAtAllocation := c.runs() && c.statusHasAllocation()
-		return c.RunsThroughout() && !runsAtAllocation
+		return c.RunsThroughout() && !c.hasFinished() && !runsAtAllocation
 	})
 }
 
 // isBetweenUnknownSizes reports whether a resize is under way from a size that nothing shows. One that follows
 // another can start from any, and a container that is down in between leaves no record of it.
-func (p *podCheck) isBetweenUnknownSizes() bool {
+func (p *Check) isBetweenUnknownSizes() bool {
 	isAnyDown := slices.ContainsFunc(p.containers, func(c *containerCheck) bool { return c.RunsThroughout() && !c.runs() })
 	return p.resize.Overtaken || (p.resize.IsMoving() && isAnyDown)
 }

@@ -12,13 +12,13 @@ import (
 )
 
 // checkWeight compares the weight of a pod's cgroup with the allocation.
-func (p *podCheck) checkWeight() {
+func (p *Check) checkWeight() {
 	weight, wasRead := p.cgroup.CPUWeight.Get()
 	if !wasRead {
 		return
 	}
 	if p.cgroup.CPUIdle {
-		p.add(unverifiable(report.CPURequest, isIdle))
+		p.add(unverifiable(report.CPURequest, Idle))
 		return
 	}
 	allocated := p.entry.Allocated.Requests.CPU
@@ -47,7 +47,7 @@ func podWeight(request actuals.Millicores) cgroup.Weight {
 
 func podRequest(size kubelet.Size) cpuValue { return size.Pod.Requests.CPU }
 
-func (p *podCheck) raiseWrongWeight(weight cgroup.Weight) {
+func (p *Check) raiseWrongWeight(weight cgroup.Weight) {
 	allocated := p.entry.Allocated.Requests.CPU
 	rules := []kubelet.WeightRule{kubelet.Linear}
 	held := requestOf(weight, rules, podRequest(p.size((*containerCheck).inRuntime)), podRequest(p.expected.status))
@@ -55,23 +55,21 @@ func (p *podCheck) raiseWrongWeight(weight cgroup.Weight) {
 
 	hasPodLevelRequest := !kubelet.PodLevel(p.pod).Requests.CPU.IsAbsent()
 	oldRequestIsKnown := !allocated.IsAbsent() && !hasPodLevelRequest
-	least, initWasResized := p.sizeWithoutResizedInit()
-	leastRequest, _ := podRequest(least).Get()
 	switch {
 	case p.resize.IsMoving() && (!oldRequestIsKnown || weight >= p.lowestWeightInResize()):
 		// kubelet raises a pod before its containers and lowers it after them.
 		p.markUnseen("", report.CPURequest)
 	case allocated.IsAbsent():
 		p.markUnseen("", report.CPURequest)
-		p.add(unverifiable(report.CPURequest, "while the resize is pending, the API does not show which request kubelet allocated to the pod"))
-	case initWasResized && !hasPodLevelRequest && weight >= podWeight(leastRequest):
-		p.add(unverifiable(report.CPURequest, finishedInitWasResized))
+		p.add(unverifiable(report.CPURequest, AllocationNotShown))
+	case p.mayLag(hasPodLevelRequest) && weight >= podWeight(p.runningSize().Requests.Amounts().CPU):
+		p.add(unverifiable(report.CPURequest, NotYetApplied))
 	default:
 		p.raise(held.mismatch(actuals.PodCgroupMismatch, allocated, kubelet.Linear))
 	}
 }
 
-func (p *podCheck) lowestWeightInResize() cgroup.Weight {
+func (p *Check) lowestWeightInResize() cgroup.Weight {
 	lowest, _ := spanOf(append(p.sizes(), p.expected.runtime), podRequest).low.Get()
 	// Status and the runtime show any request up to 2m as 2m.
 	overstated := kubelet.Request(kubelet.MinShares) * actuals.Millicores(len(p.containers))

@@ -169,8 +169,8 @@ type target struct {
 	files   *files
 	weights []int64
 	quota   int64
-	// mayHaveResizedInit is for the cgroup of a resized pod with an init container.
-	mayHaveResizedInit bool
+	// mayLag is for the cgroup of a resized pod whose finished init container may have been resized too.
+	mayLag bool
 }
 
 func drawTarget(t *rapid.T, m machine, pods []*pod) target {
@@ -184,7 +184,7 @@ func drawTarget(t *rapid.T, m machine, pods []*pod) target {
 			weights = append(weights, weights[0]+1)
 		}
 		hasInit := slices.ContainsFunc(p.containers, func(c *container) bool { return c.kind == report.Init })
-		return target{p.name, actuals.PodCgroupMismatch, &p.cgroup, weights, cpu, hasInit && p.generation > 1}
+		return target{p.name, actuals.PodCgroupMismatch, &p.cgroup, weights, cpu, hasInit && (p.generation > 2 || (p.generation > 1 && m.noRecords))}
 	}
 	// Either rule may be right after an upgrade, and so may either source of shares where there is no request.
 	created := m.ask(p, c, true).shares
@@ -231,22 +231,52 @@ func TestAnyOneWrongValueIsFound(t *testing.T) {
 		at := drawTarget(t, m, pods)
 		before := *at.files
 		field := spoil(t, m, at)
-		// Without a record, nothing shows whether a finished init container was resized, and so what its pod should have.
-		if field == "" || (m.noRecords && at.mayHaveResizedInit) {
+		if field == "" || at.mayLag {
 			return
 		}
-		severity := actuals.Warning
-		lower := func(now, before int64) bool { return now >= 0 && (before < 0 || now < before) }
-		if lower(at.files.memory, before.memory) || (field == report.CPULimit && lower(at.files.quota, or(at.quota*m.period/1000, -1))) {
-			severity = actuals.Critical
-		}
 		result := m.observe(pods...).verify()
-		alarms := summary(result, actuals.Warning)
-		want := fmt.Sprint(severity, " ", at.reason, " ", at.name, " ", field)
-		if len(alarms) != 1 || !strings.HasPrefix(alarms[0], want) || result.State != actuals.Drift {
-			t.Fatalf("%+v became %+v; found %q, want only %q", before, *at.files, alarms, want)
+		found := wrongValues(result)
+		want := fmt.Sprint(" ", at.reason, " ", at.name, " ", field)
+		if len(found) != 1 || !strings.Contains(found[0], want) {
+			t.Fatalf("%+v became %+v; found %q, want only %q", before, *at.files, found, want)
+		}
+		if severity := harmOf(m, at, before, field); severity != "" && !strings.HasPrefix(found[0], string(severity)) {
+			t.Fatalf("%+v became %+v; found %q, want it %s", before, *at.files, found, severity)
 		}
 	})
+}
+
+// wrongValues has a line for each finding that is above info, or is a mismatch.
+func wrongValues(result *report.Report) []string {
+	return slices.DeleteFunc(summary(result, actuals.Info), func(line string) bool {
+		return strings.HasPrefix(line, "info") && !strings.Contains(line, "Mismatch")
+	})
+}
+
+// harmOf returns the severity of a wrong value. It is "" for one so near the edge of a hair that rounding decides.
+func harmOf(m machine, at target, before files, field report.Field) actuals.Severity {
+	right, wrong, hair := before.memory, at.files.memory, int64(mi)
+	switch field {
+	case report.CPURequest:
+		if off := at.files.weight - before.weight; off*off > 4 || before.weight < 10 {
+			return actuals.Warning
+		}
+		return ""
+	case report.CPULimit:
+		right, wrong, hair = or(at.quota*m.period/1000, -1), at.files.quota, m.period/100
+	}
+	hair = min(hair, right/100)
+	off := max(right-wrong, wrong-right)
+	switch {
+	case right > 0 && wrong > 0 && off < hair/2:
+		return actuals.Info
+	case right > 0 && wrong > 0 && off <= 2*hair+m.pageSize:
+		return ""
+	case wrong >= 0 && (right < 0 || wrong < right):
+		return actuals.Critical
+	default:
+		return actuals.Warning
+	}
 }
 
 func TestTheFirstLayerThatDisagreesIsNamed(t *testing.T) {
@@ -266,7 +296,7 @@ func TestTheFirstLayerThatDisagreesIsNamed(t *testing.T) {
 			m.apply(c, wrong)
 			want = actuals.RuntimeMismatch
 		}
-		alarms := summary(m.observe(pods...).verify(), actuals.Warning)
+		alarms := wrongValues(m.observe(pods...).verify())
 		if len(alarms) != 1 || !strings.Contains(alarms[0], fmt.Sprintf("%s p0/%s memory.limit", want, c.name)) {
 			t.Fatalf("found %q, want only %s", alarms, want)
 		}

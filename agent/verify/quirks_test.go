@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/fstest"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -28,6 +28,10 @@ func (n *node) runByCRIO(annotations map[string]string) {
 func (n *node) markResized() {
 	n.pod.Generation = 2
 	n.pod.Status.ObservedGeneration = 2
+}
+
+func (n *node) markResizedAt(at time.Time) {
+	n.pod.ManagedFields = []metav1.ManagedFieldsEntry{{Subresource: "resize", Time: &metav1.Time{Time: at}}}
 }
 
 func (n *node) goDown(reason string) {
@@ -123,8 +127,8 @@ func TestAMeshPodsLimitGoesByTheKubeletThatMadeIt(t *testing.T) {
 		memory  int64
 		want    actuals.State
 	}{
-		{"v1.34.3", 256 * mi, actuals.OK}, {"v1.34.3", -1, actuals.Drift}, {"v1.34.3", 255 * mi, actuals.Drift},
-		{"v1.37.2", -1, actuals.OK}, {"v1.37.2", 255 * mi, actuals.Drift},
+		{"v1.34.3", 256 * mi, actuals.OK}, {"v1.34.3", -1, actuals.Drift}, {"v1.34.3", 200 * mi, actuals.Drift},
+		{"v1.37.2", -1, actuals.OK}, {"v1.37.2", 200 * mi, actuals.Drift},
 		// The pod's cgroup has outlived an upgrade.
 		{"v1.37.2", 256 * mi, actuals.OK},
 	} {
@@ -191,7 +195,7 @@ func TestAWrongWeightAboveThePodsIsOnlyInfo(t *testing.T) {
 	judge := func() *report.Report {
 		n.Pods = n.layers()
 		n.IsFull = true
-		return track.Recorded(&n.Reading, track.Options{Cgroups: cgroup.OpenFS(fstest.MapFS{})})
+		return track.Recorded(&n.Reading, track.Options{})
 	}
 	assertVerdict(t, judge(), actuals.OK)
 	n.Cgroups.QoS[0].CPUWeight = weight(1)
@@ -234,12 +238,12 @@ func TestEnforcement(t *testing.T) {
 		"the container is down":   {func(n *node) { n.goDown("Error") }, verify.NotChecked},
 		"a suspect": {func(n *node) {
 			n.container.MemoryMax = bytes(64 * mi)
-			n.past.IsConfirmed = func(*verify.Finding) bool { return false }
+			n.isLive = true
 		}, verify.Pending},
 	} {
 		n := newNode(usualMachine(), webSize)
 		c.spoil(n)
-		if got := n.judge().Pod("uid-web").Enforcement(); got.Status != c.want {
+		if got := n.judge().Pod("uid-web").Enforcement; got.Status != c.want {
 			t.Errorf("%s: got %+v, want %d", name, got, c.want)
 		}
 	}

@@ -22,7 +22,7 @@ func (c *containerCheck) checkQuota() {
 	case exemption != nil && lacksQuota(*c.group, allocated):
 		c.add(exemption.finding(allocated))
 	case c.byCRIO.SharedCPUs && allocated.Less(held.Value()):
-		c.add(unverifiable(report.CPULimit, quotaHasSharedCPUs))
+		c.add(unverifiable(report.CPULimit, QuotaHasSharedCPUs))
 	case c.byCRIO.CPULimit > 0 && explains(held, actuals.Of(c.byCRIO.CPULimit)):
 		// Under workload partitioning the limit is in an annotation, and not in the spec.
 	default:
@@ -31,7 +31,7 @@ func (c *containerCheck) checkQuota() {
 }
 
 // checkQuota compares a pod's CPU limit. Its cgroup has no quota if any of its containers is spared one.
-func (p *podCheck) checkQuota() {
+func (p *Check) checkQuota() {
 	held := cpuLimit.in(p.node, p.cgroup.Group, p.period())
 	allocated := p.entry.Allocated.Limits.CPU
 	hasSharedCPUs := slices.ContainsFunc(p.containers, func(c *containerCheck) bool { return c.byCRIO.SharedCPUs })
@@ -39,28 +39,21 @@ func (p *podCheck) checkQuota() {
 	case exemption != nil && lacksQuota(p.cgroup.Group, allocated):
 		p.add(exemption.finding(allocated))
 	case hasSharedCPUs && allocated.Less(held.Value()):
-		p.add(unverifiable(report.CPULimit, quotaHasSharedCPUs))
+		p.add(unverifiable(report.CPULimit, QuotaHasSharedCPUs))
 	default:
 		checkPodLimit(p, cpuLimit)
 	}
 }
 
-func (n *nodeCheck) checkQuota() { checkNodeLimit(n, cpuLimit, n.facts.allocatable.CPU) }
-
-const quotaHasSharedCPUs = "CRI-O raises the CPU quota by its shared CPUs, as the annotation cpu-shared.crio.io asks"
-
 // quotaExemption is why a cgroup may have no CPU quota although a limit is allocated.
 type quotaExemption struct {
 	// reason is QuotaDisabled, or Unverifiable if that is only possible.
-	reason  actuals.Reason
-	summary string
+	reason actuals.Reason
+	detail Detail
 }
 
-func (e *quotaExemption) finding(allocated cpuValue) *Finding {
-	return &Finding{
-		Reason: e.reason, Severity: actuals.Info, Field: report.CPULimit, Summary: e.summary,
-		Expected: ofCPU(allocated), Actual: ofCPU(actuals.Unlimited[actuals.Millicores]()),
-	}
+func (e *quotaExemption) finding(allocated cpuValue) *Candidate {
+	return candidate(e.reason, actuals.Info, e.detail).about(report.CPULimit, ofCPU(allocated), ofCPU(actuals.Unlimited[actuals.Millicores]()))
 }
 
 // quotaExemption returns nil if the container should have a quota. kubelet's two cases are in calculateLinuxResources:
@@ -68,21 +61,20 @@ func (e *quotaExemption) finding(allocated cpuValue) *Finding {
 func (c *containerCheck) quotaExemption() *quotaExemption {
 	switch record := c.record(); {
 	case c.byCRIO.NoQuota:
-		return &quotaExemption{actuals.QuotaDisabled, "CRI-O lifts the CPU quota, as the annotation cpu-quota.crio.io asks"}
+		return &quotaExemption{actuals.QuotaDisabled, QuotaLiftedByCRIO}
 	case record == nil && (c.mayHaveExclusiveCPUs() || !c.pod.node.setsQuotas):
-		return &quotaExemption{actuals.Unverifiable,
-			"there is no CPU quota, and without the runtime's record that may be kubelet's choice (exclusive CPUs, or cpuCFSQuota: false)"}
+		return &quotaExemption{actuals.Unverifiable, QuotaMayBeOff}
 	case record != nil && record.Period == 0 && record.Quota <= 0:
-		return &quotaExemption{actuals.QuotaDisabled, "kubelet runs with cpuCFSQuota: false, so it sets no CPU quota and does not update the limit in status"}
+		return &quotaExemption{actuals.QuotaDisabled, QuotaOff}
 	case record != nil && record.Quota < 0 && c.mayHaveExclusiveCPUs():
-		return &quotaExemption{actuals.QuotaDisabled, "kubelet sets no CPU quota where a container has exclusive CPUs"}
+		return &quotaExemption{actuals.QuotaDisabled, HasExclusiveCPUs}
 	default:
 		return nil
 	}
 }
 
 // quotaExemption returns the most certain of its containers' exemptions, or nil.
-func (p *podCheck) quotaExemption() *quotaExemption {
+func (p *Check) quotaExemption() *quotaExemption {
 	var possible *quotaExemption
 	for _, c := range p.containers {
 		exemption := c.quotaExemption()
@@ -107,7 +99,7 @@ func (c *containerCheck) mayHaveExclusiveCPUs() bool {
 
 // hasAllocatedQuota reports whether one of the pod's cgroups shows that kubelet sets quotas. A quota of another
 // size does not: someone else may have written it.
-func (p *podCheck) hasAllocatedQuota() bool {
+func (p *Check) hasAllocatedQuota() bool {
 	has := func(group cgroup.Group, allocated cpuValue) bool {
 		return kubelet.IsLimit(allocated) && explains(cpuLimit.in(p.node, group, p.period()), allocated)
 	}
@@ -130,7 +122,7 @@ func (c *containerCheck) period() cgroup.Microseconds {
 	return 0
 }
 
-func (p *podCheck) period() cgroup.Microseconds {
+func (p *Check) period() cgroup.Microseconds {
 	for _, c := range p.containers {
 		if period := c.period(); period > 0 {
 			return period

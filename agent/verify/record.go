@@ -2,6 +2,7 @@ package verify
 
 import (
 	"slices"
+	"time"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
@@ -71,11 +72,38 @@ func (c *containerCheck) recordAgrees() bool {
 // wasCreatedAtAllocation reports whether the runtime shows that kubelet created this run with the limits that are
 // allocated now.
 func (c *containerCheck) wasCreatedAtAllocation() bool {
+	return c.creation() != nil && c.firstLimits() == actuals.Values{}
+}
+
+// startedAtAllocation reports whether kubelet is known to have created the present or last run at the size that is
+// allocated now. Without the runtime's account of that, a run that began after the last resize was.
+func (c *containerCheck) startedAtAllocation() bool {
+	if c.creation() != nil {
+		return c.wasCreatedAtAllocation()
+	}
+	var startedAt time.Time
+	if running := c.Status.State.Running; running != nil {
+		startedAt = running.StartedAt.Time
+	} else if exit := c.LastExit(); exit != nil {
+		startedAt = exit.StartedAt.Time
+	}
+	resizedAt := kubelet.LastResize(c.pod.pod)
+	return !resizedAt.IsZero() && startedAt.After(resizedAt)
+}
+
+// firstLimits has the limits that the run was created with. Each is absent unless it is known, and is not allocated now.
+func (c *containerCheck) firstLimits() actuals.Values {
 	created := c.creation()
 	if created == nil {
-		return false
+		return actuals.Values{}
 	}
+	first := kubelet.FromRecord(*created).Limits
 	allocated := c.entry.Allocated.Limits
-	hasQuota := c.quotaExemption() != nil || kubelet.CPULimit{}.IsRightRecord(allocated.CPU, *created)
-	return hasQuota && kubelet.MemoryLimit{}.IsRightRecord(allocated.Memory, *created)
+	if c.quotaExemption() != nil || (kubelet.CPULimit{}).IsRightRecord(allocated.CPU, *created) {
+		first.CPU = cpuValue{}
+	}
+	if first.Memory == allocated.Memory {
+		first.Memory = memoryValue{}
+	}
+	return first
 }

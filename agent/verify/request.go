@@ -18,7 +18,7 @@ func (c *containerCheck) checkWeight() {
 		return
 	}
 	if c.group.CPUIdle {
-		c.add(unverifiable(report.CPURequest, isIdle))
+		c.add(unverifiable(report.CPURequest, Idle))
 		return
 	}
 	wanted := c.wantedRequests()
@@ -60,7 +60,7 @@ func (c *containerCheck) raiseWrongWeight(weight cgroup.Weight) {
 		c.markUnseen(report.CPURequest)
 	case sharesComeFromLimit && allocated.Limits.CPU.IsAbsent():
 		c.markUnseen(report.CPURequest)
-		c.add(unverifiable(report.CPURequest, "the shares come from a limit that the API does not show"))
+		c.add(unverifiable(report.CPURequest, AllocationNotShown))
 	case held.isKnown():
 		c.raiseMismatch(held.mismatch(actuals.RuntimeMismatch, c.wantedRequests()[0], rule))
 	default:
@@ -130,7 +130,7 @@ func (c *containerCheck) previousShares() []cri.Shares {
 }
 
 // weightRules returns the rule of the pod's runtime handler, or both if no container shows which it is.
-func (p *podCheck) weightRules() []kubelet.WeightRule {
+func (p *Check) weightRules() []kubelet.WeightRule {
 	if rule, ok := p.node.weightRules[p.handler()]; ok {
 		return []kubelet.WeightRule{rule}
 	}

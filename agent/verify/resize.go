@@ -2,9 +2,7 @@ package verify
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,98 +10,88 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/agent/vpa"
 )
 
 const (
-	stuckAfter = 5 * time.Minute
+	// StuckAfter is how long a resize may be in progress.
+	StuckAfter = 5 * time.Minute
 	// usageGrace outlasts several of kubelet's retries.
 	usageGrace = 2 * time.Minute
-	// maxQuoted bounds how much of kubelet's message a finding repeats, in characters.
-	maxQuoted = 400
 )
 
-// checkResize reports what kubelet says about a resize that it has not finished. It runs before any other check.
-func (p *podCheck) checkResize() {
-	if pending := p.resize.Pending; pending != nil {
-		p.add(pendingResize(pending))
+// checkResize reports what kubelet says about a resize that it has not finished.
+func (p *Check) checkResize() {
+	if pending := p.resize.Pending; pending != nil && pending.Reason == corev1.PodReasonInfeasible {
+		p.add(ofResize(actuals.ResizeInfeasible, Infeasible, pending))
+	} else if pending != nil {
+		p.add(ofResize(actuals.ResizeDeferred, Deferred, pending))
 	}
 	switch step := p.resize.InProgress; {
 	case step != nil && step.Reason == corev1.PodReasonError:
 		p.checkFailure(step)
 	case step != nil:
-		p.checkProgress(step.Since, "kubelet is applying the new size", "kubelet is still applying the new size")
+		p.checkProgress(Applying, step.Since)
 	case !p.resize.Unobserved || p.resize.Pending != nil:
 		// No resize is under way.
 	case kubelet.SpecAhead(p.pod):
-		p.checkProgress(time.Time{}, specIsUnseen, "kubelet has still not reported on the new spec")
+		p.checkProgress(SpecUnseen, kubelet.LastResize(p.pod))
 	default:
 		// The spec changed in something other than a size, so there is no resize to be stuck.
-		p.add(inProgress(time.Time{}, specIsUnseen))
-	}
-	for _, finding := range p.findings {
-		// VPA goes by the pending size if there is one, and its finding is the first.
-		earliest := vpa.EarliestEviction(p.pod, p.resize, p.findings[0].Since)
-		finding.Eviction = &Eviction{Earliest: earliest, VPAManaged: vpa.Manages(p.pod)}
+		p.add(ofResize(actuals.ResizeInProgress, SpecUnseen, &kubelet.Step{}))
 	}
 }
 
-const specIsUnseen = "kubelet has not yet reported on the new spec"
-
-func pendingResize(step *kubelet.Step) *Finding {
-	finding := &Finding{Reason: actuals.ResizeDeferred, Severity: actuals.Warning, Since: step.Since, Disagrees: report.InAllocation}
-	finding.Summary = quoting("kubelet has deferred the resize", step.Message)
-	if step.Reason == corev1.PodReasonInfeasible {
-		finding.Reason = actuals.ResizeInfeasible
-		finding.Summary = quoting("kubelet will not give the pod the new size on this node", step.Message)
+func ofResize(reason actuals.Reason, detail Detail, step *kubelet.Step) *Candidate {
+	finding := candidate(reason, actuals.Warning, detail)
+	finding.Since = step.Since
+	finding.Quote = step.Message
+	finding.Disagrees = report.InStatus
+	if reason == actuals.ResizeInProgress {
+		finding.Severity = actuals.Info
+	}
+	if detail == Deferred || detail == Infeasible {
+		finding.Disagrees = report.InAllocation
 	}
 	return finding
 }
 
-func inProgress(since time.Time, summary string) *Finding {
-	return &Finding{Reason: actuals.ResizeInProgress, Severity: actuals.Info, Since: since, Summary: summary, Disagrees: report.InStatus}
-}
-
 // checkFailure waits before it believes an error: kubelet retries, and a container that exits in mid-resize gives
 // one on a healthy node.
-func (p *podCheck) checkFailure(step *kubelet.Step) {
-	failed := &Finding{
-		Reason: actuals.ResizeFailed, Severity: actuals.Warning, Since: step.Since, Disagrees: report.InStatus,
-		Summary: quoting("kubelet cannot apply the new size", step.Message),
+func (p *Check) checkFailure(step *kubelet.Step) {
+	retrying := ofResize(actuals.ResizeInProgress, Retrying, step)
+	if step.Obstacle() == kubelet.UsageUnknown && !p.hasOutlasted(p.age(step.Since), usageGrace-time.Millisecond) {
+		p.add(retrying)
+		return
 	}
-	mayPassByItself := step.LacksUsage() && !p.hasOutlasted(p.age(step.Since), usageGrace-time.Millisecond)
-	if mayPassByItself || !p.raise(failed) {
-		p.add(inProgress(step.Since, quoting("kubelet is retrying the resize", step.Message)))
-	}
+	failed := ofResize(actuals.ResizeFailed, Failing, step)
+	failed.Meanwhile = retrying
+	p.raise(failed)
 }
 
-// checkProgress reports a resize as in progress, or as stuck. since is zero where kubelet does not say.
-func (p *podCheck) checkProgress(since time.Time, summary, summaryIfStuck string) {
-	finding := inProgress(since, summary)
-	p.stamp(finding)
-	age := p.now.Sub(finding.Since)
-	if !since.IsZero() {
-		age = p.age(since)
+// checkProgress reports a resize as in progress, or as stuck. since is zero where the Pod does not say.
+func (p *Check) checkProgress(detail Detail, since time.Time) {
+	age := p.age(since)
+	if since.IsZero() {
+		since = p.now
+		if earlier := Find(p.past.Open, report.Key{Pod: p.entry.UID, Reason: actuals.ResizeInProgress}); earlier != nil {
+			since = earlier.Since
+		}
+		age = p.now.Sub(since)
 	}
-	stuck := &Finding{
-		Reason: actuals.ResizeStuck, Severity: actuals.Warning, Since: finding.Since, Disagrees: report.InStatus,
-		Summary: fmt.Sprintf("%s after more than %.0f minutes", summaryIfStuck, stuckAfter.Minutes()),
+	step := &kubelet.Step{Since: since}
+	inProgress := ofResize(actuals.ResizeInProgress, detail, step)
+	if !p.hasOutlasted(age, StuckAfter) {
+		p.add(inProgress)
+		return
 	}
-	if !p.hasOutlasted(age, stuckAfter) || !p.raise(stuck) {
-		p.add(finding)
-	}
-}
-
-func quoting(summary, message string) string {
-	if message == "" {
-		return summary
-	}
-	return fmt.Sprintf("%s: %.*s", summary, maxQuoted, strings.Join(strings.Fields(message), " "))
+	stuck := ofResize(actuals.ResizeStuck, detail, step)
+	stuck.Meanwhile = inProgress
+	p.raise(stuck)
 }
 
 // specLeadsUnannounced recognises a resize that a kubelet without observedGeneration has not seen: status,
 // runtime and kernel agree on a limit, and only the spec differs.
-func (p *podCheck) specLeadsUnannounced() bool {
+func (p *Check) specLeadsUnannounced() bool {
 	if p.pod.Status.ObservedGeneration != 0 || !p.wasResized() || !p.resize.IsSettled() {
 		return false
 	}

@@ -4,36 +4,87 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/agent/verify/reason"
+	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cri"
 )
 
-// Pod is the verdict on one pod, or on an orphan. It is never changed once it is in a Report.
+// Pod is the verdict on one pod, or on an orphan. It lacks the actual values and the totals, which depend on what settles.
 type Pod struct {
 	report.Pod
-	// Observed is what it was judged from. Observed.Object is nil for an orphan.
+	// Observed, Past and Node are what it was judged from. Observed.Object is nil for an orphan.
 	Observed *observation.Pod
-	JudgedAt time.Time
+	Past     Past
+	Node     *Facts
+	// Seen says which layers were read for this pod.
+	Seen   Seen
+	Resize kubelet.Resize
+	// Runs has an entry for each of Containers.
+	Runs []Run
+
+	// Candidates is ordered by container and field.
+	Candidates []*Candidate
+	// NotChecked says why the kernel could not be compared with the allocation, or is nil.
+	NotChecked *Candidate
 	// JudgeAgainIn is how long the verdict holds if nothing changes, or 0 if it holds for good.
 	JudgeAgainIn time.Duration
-	// Seen says which layers were read for this pod.
-	Seen Seen
-	// Findings is ordered by container and field. Suspects has those that may be only a race between layers.
-	Findings, Suspects []*Finding
+
+	Demand Demand
+	// Rounding is what rounding adds to the containers' limits.
+	Rounding actuals.Amounts
+	// Ceiling has the lowest limits above the pod's cgroup.
+	Ceiling actuals.Values
 
 	// unseen has the values that could not be judged although their layers were read.
-	unseen []place
-	// notChecked says why the kernel could not be compared with the allocation.
-	notChecked string
-	// isSettled says that kubelet has no resize to finish, and has started the pod's containers.
-	isSettled bool
-	// runtime is the node's.
-	runtime cri.Version
-	// sums is the pod's part of the node's.
-	sums Sums
+	unseen     []place
+	isStarting bool
+}
+
+// Run is what the layers show of a container's present or last run.
+type Run struct {
+	kubelet.Container
+	// Runtime is nil if the runtime does not list the run. Cgroup and Group are nil unless it has processes in the
+	// pod's cgroup. Group has the values that hold those.
+	Runtime *cri.Container
+	Cgroup  *cgroup.Container
+	Group   *cgroup.Group
+	// IsDown says that the container has stopped, and that kubelet will start it again.
+	IsDown bool
+	// StartedAtAllocation says that the run is known to have begun at the size that is allocated now.
+	StartedAtAllocation bool
+	// RecordMayBeOld says that the runtime may have forgotten an update.
+	RecordMayBeOld bool
+	// FirstLimits has the limits that the run began with, where the runtime shows that they were others.
+	FirstLimits actuals.Values
+	// NestedLimits has the lowest limits that the container has put on itself.
+	NestedLimits actuals.Values
+}
+
+// Demand is what kubelet has promised to a pod, or to all pods of a node.
+type Demand struct {
+	// Guaranteed and Burstable have the requests of those classes.
+	Guaranteed, Burstable actuals.Amounts
+	// Swap is what the containers may use.
+	Swap actuals.Bytes
+}
+
+// Add returns the sum.
+func (d Demand) Add(other Demand) Demand {
+	return Demand{Guaranteed: d.Guaranteed.Add(other.Guaranteed), Burstable: d.Burstable.Add(other.Burstable), Swap: d.Swap + other.Swap}
+}
+
+func (d *Demand) count(class corev1.PodQOSClass, requests actuals.Amounts) {
+	if class == corev1.PodQOSGuaranteed {
+		d.Guaranteed = requests
+	}
+	if class == corev1.PodQOSBurstable {
+		d.Burstable = requests
+	}
 }
 
 // place is a field of a container, or with no container of the pod. An empty field stands for all.
@@ -42,27 +93,12 @@ type place struct {
 	field     report.Field
 }
 
-// Ref names the pod.
-func (p *Pod) Ref() observation.PodRef {
-	return observation.PodRef{Namespace: p.Namespace, Name: p.Name, UID: p.UID}
-}
-
-// Container returns the container of a name, or nil.
-func (p *Pod) Container(name string) *report.Container {
-	for i := range p.Containers {
-		if p.Containers[i].Name == name {
-			return &p.Containers[i]
-		}
-	}
-	return nil
-}
-
 // CouldSee reports whether this verdict would have an earlier finding, if that still held. If not, it has not ended.
-func (p *Pod) CouldSee(earlier *Finding) bool {
+func (p *Pod) CouldSee(earlier *Candidate) bool {
 	switch class := earlier.Class(); {
-	case class == reason.Unchecked:
+	case class == actuals.Unchecked:
 		return p.Seen.Kernel
-	case class == reason.Resize:
+	case class == actuals.Resize:
 		return p.Seen.API
 	case earlier.RestsOnRecord && p.Observed.Object != nil && p.Observed.Runtime != nil && !p.Seen.Runtime:
 		return false
@@ -76,56 +112,6 @@ func (p *Pod) CouldSee(earlier *Finding) bool {
 	}
 }
 
-func (p *Pod) hides(finding *Finding) bool {
+func (p *Pod) hides(finding *Candidate) bool {
 	return slices.Contains(p.unseen, place{finding.Container, ""}) || slices.Contains(p.unseen, place{finding.Container, finding.Field})
-}
-
-// EnforcementStatus says whether the kernel enforces the spec of the generation that was judged.
-type EnforcementStatus int
-
-// The values of EnforcementStatus.
-const (
-	// Pending means that it is too early to say: kubelet is at work, or a difference has yet to settle.
-	Pending EnforcementStatus = iota
-	Enforced
-	NotEnforced
-	NotChecked
-)
-
-// Enforcement is a status with its reason.
-type Enforcement struct {
-	Status EnforcementStatus
-	// Finding is the worst one that stands in the way, for NotEnforced.
-	Finding *Finding
-	// Why says what could not be seen, for NotChecked.
-	Why string
-}
-
-// Enforcement says whether the kernel enforces the spec of Observed.Object.
-func (p *Pod) Enforcement() Enforcement {
-	var worst *Finding
-	for _, finding := range p.Findings {
-		if deniesEnforcement(finding) && (worst == nil || finding.Severity.Exceeds(worst.Severity)) {
-			worst = finding
-		}
-	}
-	mayBeWrong := slices.ContainsFunc(p.Suspects, func(suspect *Finding) bool { return suspect.Reason != actuals.StatusMismatch })
-	switch {
-	case worst != nil:
-		return Enforcement{Status: NotEnforced, Finding: worst}
-	case mayBeWrong:
-		return Enforcement{Status: Pending}
-	case p.notChecked != "":
-		return Enforcement{Status: NotChecked, Why: p.notChecked}
-	case !p.isSettled:
-		return Enforcement{Status: Pending}
-	default:
-		return Enforcement{Status: Enforced}
-	}
-}
-
-// deniesEnforcement includes a known writer's change: it is meant, and still it is not the spec.
-func deniesEnforcement(finding *Finding) bool {
-	hasFailedResize := finding.Class() == reason.Resize && finding.IsAlarm()
-	return finding.IsWrongValue() || hasFailedResize || finding.Reason == actuals.OutsidePodCgroup
 }

@@ -10,14 +10,14 @@ import (
 )
 
 // handler names the pod's OCI runtime. Without a sandbox the RuntimeClass tells runtimes apart as well.
-func (p *podCheck) handler() string {
+func (p *Check) handler() string {
 	if sandbox, ok := p.layers.Sandbox(); ok {
 		return sandbox.Handler
 	}
 	return ptr.Deref(p.pod.Spec.RuntimeClassName, "")
 }
 
-func (p *podCheck) isSandboxed() bool { return namesSandbox(p.handler()) }
+func (p *Check) isSandboxed() bool { return namesSandbox(p.handler()) }
 
 func namesSandbox(name string) bool {
 	return slices.ContainsFunc([]string{"runsc", "gvisor", "kata"}, func(sandbox string) bool { return strings.Contains(name, sandbox) })
@@ -45,10 +45,10 @@ func hasKernelDefaults(group cgroup.Group) bool {
 func (c *containerCheck) checkSandboxed() {
 	switch {
 	case c.pod.cgroup.Occupancy != cgroup.Empty:
-		c.add(unverifiable("", "the sandbox hides the container's cgroup, so only the pod's is checked"))
+		c.add(unverifiable("", Sandboxed))
 	case c.runtime == nil:
 		c.raiseMissingCgroup()
 	default:
-		c.raiseOutside("the container is running in a sandbox, but the pod's cgroup has no processes")
+		c.raiseOutside(SandboxOutside)
 	}
 }

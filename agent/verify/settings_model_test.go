@@ -171,11 +171,15 @@ func TestAnyOneWrongMemorySettingIsFound(t *testing.T) {
 			return
 		}
 		field := spoilMemorySetting(t, m, k, group, inContainer)
-		if field == "" {
+		high, isThrottled := group.MemoryHigh.Get()
+		limit, isLimited := group.MemoryMax.Get()
+		isNearLimit := isThrottled && isLimited && high >= limit-cgroup.Bytes(m.pageSize)
+		mayLag := !inContainer && p.generation > 2 && slices.ContainsFunc(p.containers, func(c *container) bool { return c.kind == report.Init })
+		if field == "" || (field == report.MemoryHigh && isNearLimit) || (field == report.MemoryRequest && mayLag) {
 			return
 		}
 		spoilt[field]++
-		alarms := summary(r.verify(), actuals.Warning)
+		alarms := wrongValues(r.verify())
 		if len(alarms) != 1 || !strings.Contains(alarms[0], fmt.Sprintf("Mismatch %s %s", name, field)) {
 			t.Fatalf("found %q, want only a mismatch of %s in %s", alarms, field, name)
 		}

@@ -1,8 +1,6 @@
 package verify
 
 import (
-	"fmt"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
@@ -18,16 +16,16 @@ import (
 // resize that it refuses as Infeasible still raises the Burstable weight.
 // https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/kubelet/cm/qos_container_manager_linux.go
 type Shares struct {
-	Cgroups  []report.NodeCgroup
-	Findings []*Finding
+	Cgroups    []report.NodeCgroup
+	Candidates []*Candidate
 }
 
 // JudgeShares checks the weights and the protections above the pods. It needs an observation that is full.
-func JudgeShares(reading *observation.Reading, facts *Facts, sums Sums, past Past) Shares {
+func JudgeShares(reading *observation.Reading, facts *Facts, demand Demand) Shares {
 	if !facts.Sees.API || !facts.Sees.Kernel || len(facts.above) == 0 {
 		return Shares{}
 	}
-	n := &nodeCheck{findingList: findingList{past: past, now: reading.At}, reading: reading, facts: facts, sums: sums}
+	n := &nodeCheck{reading: reading, facts: facts, demand: demand}
 	kubepods := &facts.above[0]
 	burstable := n.qosGroup(corev1.PodQOSBurstable)
 
@@ -42,18 +40,18 @@ func JudgeShares(reading *observation.Reading, facts *Facts, sums Sums, past Pas
 		allocatable = actuals.Of(facts.allocatable.CPU)
 	}
 	checkWeight(kubepods, allocatable)
-	checkWeight(burstable, actuals.Of(sums.burstable.CPU))
+	checkWeight(burstable, actuals.Of(demand.Burstable.CPU))
 	checkWeight(n.qosGroup(corev1.PodQOSBestEffort), actuals.Of[actuals.Millicores](0))
 
 	if facts.reservation != kubelet.NoReservation {
-		n.checkProtection(kubepods, memoryMin, sums.guaranteed.Memory+sums.burstable.Memory)
+		n.checkProtection(kubepods, memoryMin, demand.Guaranteed.Memory+demand.Burstable.Memory)
 		for _, file := range protectionFiles() {
 			if file.name == facts.reservation.File(corev1.PodQOSBurstable) {
-				n.checkProtection(burstable, file, sums.burstable.Memory)
+				n.checkProtection(burstable, file, demand.Burstable.Memory)
 			}
 		}
 	}
-	shares.Findings = n.findings
+	shares.Candidates = n.candidates
 	return shares
 }
 
@@ -68,10 +66,9 @@ func (n *nodeCheck) checkWeight(group *cgroup.Group, request cpuValue) report.No
 	described.ExpectedWeight = int64(wanted)
 	if weight != wanted {
 		finding := requestOf(weight, []kubelet.WeightRule{kubelet.Linear}).mismatch(actuals.NodeCgroupMismatch, request, kubelet.Linear)
-		finding.Cgroup = group.Path
-		finding.Summary = fmt.Sprintf("cgroup %s has weight %d, but the %s that its pods may request gives %d", group.Path, weight, request, wanted)
-		finding.Remark = ""
-		n.addAsInfo(finding)
+		finding.Detail = WrongShare
+		finding.Count = int(wanted)
+		n.addAsInfo(finding, group)
 	}
 	return described
 }
@@ -80,17 +77,16 @@ func (n *nodeCheck) checkProtection(group *cgroup.Group, file memoryFile, reques
 	if group == nil {
 		return
 	}
-	if finding := n.shortfall(*group, file, requested, "its pods have requested"); finding != nil {
-		n.addAsInfo(finding)
+	expected := actuals.Of(requested)
+	if held := file.value(*group); held.Less(expected) && !file.holds(n.facts, *group, expected) {
+		finding := file.mismatch(actuals.NodeCgroupMismatch, expected, held)
+		finding.Detail = BelowRequests
+		n.addAsInfo(finding, group)
 	}
 }
 
-func (n *nodeCheck) addAsInfo(finding *Finding) {
+func (n *nodeCheck) addAsInfo(finding *Candidate, group *cgroup.Group) {
 	finding.Severity = actuals.Info
-	finding.Diagnosis = Diagnosis{
-		Cause:       causeUndetermined,
-		Explanation: "kubelet updates this file once a minute, and counts some resizes that it has refused. If it lasts, something else may write it.",
-		Advice:      "Look again in two minutes. It matters only while the node is short of that resource.",
-	}
-	n.add(finding)
+	finding.Cgroup = group.Path
+	n.candidates = append(n.candidates, finding)
 }

@@ -1,21 +1,23 @@
 package verify
 
 import (
-	"fmt"
-
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
 )
 
 // checkReplacement notes a pod that would come back larger than it is, and one for which that is not known.
-func (p *podCheck) checkReplacement() {
-	if p.past.Replacement.IsUnknown {
-		p.entry.ReplacementUnknown = true
-		p.sums.ReplacementUnknown++
+func (p *Check) checkReplacement() {
+	if p.node.RuntimeStandsIn {
+		return
 	}
-	current := p.entry.Totals.Corrected
+	p.entry.ReplacementUnknown = p.past.Replacement.IsUnknown
 	created := p.past.Replacement.Requests
-	if p.entry.Totals.Replacement != current {
-		p.add(&Finding{Reason: actuals.Shrunk, Severity: actuals.Info, Summary: fmt.Sprintf(
-			"the pod has %s of CPU and %s of memory, but a replacement would ask for %s and %s", current.CPU, current.Memory, created.CPU, created.Memory)})
+	// The scheduler's sum is costly, and can only be higher.
+	current := p.entry.Allocated.Requests.Or(p.entry.Spec.Requests).Amounts()
+	if current.Max(created) == current {
+		return
+	}
+	if current = current.Max(kubelet.SchedulerRequests(p.pod)); current.Max(created) != current {
+		p.add(candidate(actuals.Shrunk, actuals.Info, ComesBackLarger))
 	}
 }

@@ -35,13 +35,13 @@ func WithStandIn(layers *observation.Pod) *observation.Pod {
 }
 
 // forgetMadeUpLayers blanks what a stand-in only copied from the runtime.
-func (p *podCheck) forgetMadeUpLayers() {
-	p.notChecked = "the API cannot be read"
-	p.entry.Spec = actuals.Resources{}
-	p.entry.Allocated = actuals.Resources{}
-	p.entry.Actual.Requests = actuals.Values{}
-	for i := range p.entry.Containers {
-		p.entry.Containers[i].Spec = actuals.Resources{}
-		p.entry.Containers[i].Allocated = actuals.Resources{}
+func (p *Pod) forgetMadeUpLayers() {
+	p.NotChecked = unverifiable("", APIUnreadable)
+	p.Generation = 0
+	p.Spec = actuals.Resources{}
+	p.Allocated = actuals.Resources{}
+	for i := range p.Containers {
+		p.Containers[i].Spec = actuals.Resources{}
+		p.Containers[i].Allocated = actuals.Resources{}
 	}
 }

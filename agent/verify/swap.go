@@ -1,8 +1,6 @@
 package verify
 
 import (
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/report"
@@ -20,7 +18,7 @@ func (c *containerCheck) checkSwap() {
 	}
 	expected := c.expectedSwap()
 	allowance, _ := expected.Get()
-	c.pod.sums.swap += allowance
+	c.pod.result.Demand.Swap += allowance
 	c.listFile(swapMax, expected)
 	c.compareFile(swapMax, expected)
 }
@@ -43,7 +41,7 @@ func (c *containerCheck) expectedSwap() memoryValue {
 		if kubelet.IsLimit(asked) && c.pod.wasResized() {
 			return c.limitedSwap()
 		}
-		return asked
+		return c.orByRule(swapMax, asked, c.limitedSwap())
 	}
 	held := swapMax.value(*c.group)
 	switch {
@@ -68,7 +66,7 @@ func (c *containerCheck) swapClues() []Clue {
 }
 
 // checkSwap is for the pod's cgroup, where kubelet sets no limit. One matters only if it is below what the containers may use.
-func (p *podCheck) checkSwap() {
+func (p *Check) checkSwap() {
 	if p.node.swap == 0 {
 		return
 	}
@@ -82,15 +80,5 @@ func (p *podCheck) checkSwap() {
 	p.listFile(swapMax, noMemoryLimit())
 	if swapMax.value(p.cgroup.Group).Less(actuals.Of(allowed)) {
 		p.compareFile(swapMax, actuals.Of(allowed))
-	}
-}
-
-func (n *nodeCheck) checkSwap() {
-	const promise = "the containers may use"
-	for _, group := range n.facts.above {
-		n.requireAtLeast(group, swapMax, n.sums.swap, promise)
-	}
-	if burstable := n.qosGroup(corev1.PodQOSBurstable); burstable != nil {
-		n.requireAtLeast(*burstable, swapMax, n.sums.swap, promise)
 	}
 }

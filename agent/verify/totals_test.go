@@ -10,7 +10,6 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/agent/verify"
 	"github.com/kube-actuary/actuary/cgroup"
 )
 
@@ -48,7 +47,7 @@ func TestPodsThatShouldBeGone(t *testing.T) {
 		{"a static pod whose mirror has just gone", func(n *node) {
 			n.orphan()
 			n.sandbox.Source = "file"
-			n.past.Orphaned.Since = now
+			n.timeline = []report.Change{{At: now, Kind: report.PodDeleted}}
 		}, actuals.OK, nil},
 		{"a mirror that is being deleted", func(n *node) {
 			deleted(time.Hour)(n)
@@ -68,7 +67,6 @@ func TestLimitsAboveThePods(t *testing.T) {
 			n.Node.Status.Allocatable = list(4000, 1024*mi+1024)
 			n.Cgroups.Node[0].MemoryMax = bytes(1024 * mi)
 		}, actuals.OK, nil},
-		{"a QoS cgroup is not checked", func(n *node) { n.podGroup.QoS = new(usualMachine().group("/qos", files{9999, -1, mi})) }, actuals.OK, nil},
 	})
 }
 
@@ -93,13 +91,13 @@ func TestTotals(t *testing.T) {
 		}, amounts(1100, 96), both, amounts(1100, 96)},
 		{"an unconfirmed difference", func(n *node) {
 			n.podGroup.CPUWeight = weight(39)
-			n.past.IsConfirmed = func(*verify.Finding) bool { return false }
+			n.isLive = true
 		}, both, both, both},
 		{"an unconfirmed difference beside a known writer's", func(n *node) {
 			n.podGroup.CPUWeight = weight(400)
 			n.container.MemoryMax = bytes(64 * mi)
 			n.knownWriters = writerOf(report.MemoryLimit)
-			n.past.IsConfirmed = func(*verify.Finding) bool { return false }
+			n.isLive = true
 		}, both, both, both},
 		{"a finished pod", func(n *node) { n.finish(time.Hour); n.podGroup.Occupancy = cgroup.Empty }, other, other, other},
 		{"a lingering pod", func(n *node) { n.finish(time.Hour) }, other, both, both},
@@ -108,7 +106,7 @@ func TestTotals(t *testing.T) {
 			n.orphan()
 			n.lose(actuals.LayerRuntime)
 			n.podGroup.MemoryMax = bytes(-1)
-			n.past.Orphaned.Memory = 10 * mi
+			n.usage = map[string]cgroup.Usage{n.podGroup.Path: {Memory: 10 * mi}}
 		}, other, amounts(714, 42), amounts(714, 42)},
 	} {
 		t.Run(c.name, func(t *testing.T) {

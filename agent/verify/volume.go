@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +13,7 @@ import (
 // checkVolumes notes each memory-backed emptyDir that has not grown with the pod. kubelet sizes one when it mounts it:
 // to the pod's memory limit, or to its sizeLimit if that is lower. The volumes are never looked at.
 // https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/volume/emptydir/empty_dir.go
-func (p *podCheck) checkVolumes() {
+func (p *Check) checkVolumes() {
 	if len(p.pod.Spec.Volumes) == 0 || !p.wasResized() || !p.resize.IsSettled() {
 		return
 	}
@@ -26,23 +25,21 @@ func (p *podCheck) checkVolumes() {
 		}
 		sizeIfNew := p.entry.Allocated.Limits.Memory
 		if sizeLimit := volume.EmptyDir.SizeLimit; sizeLimit != nil && !sizeLimit.IsZero() {
-			sizeIfNew = lower(sizeIfNew, actuals.Of(actuals.FromQuantity[actuals.Bytes](*sizeLimit)))
+			sizeIfNew = sizeIfNew.Lower(actuals.Of(actuals.FromQuantity[actuals.Bytes](*sizeLimit)))
 		}
 		if first.Less(sizeIfNew) {
 			names = append(names, volume.Name)
 		}
 	}
 	if len(names) > 0 {
-		limit := p.entry.Allocated.Limits.Memory
-		p.add(&Finding{
-			Reason: actuals.VolumeNotResized, Severity: actuals.Info, Expected: ofMemory(limit), Actual: ofMemory(first),
-			Summary: fmt.Sprintf("the pod's memory limit is now %s, but its emptyDir %s still holds only %s", limit, strings.Join(names, ", "), first),
-		})
+		finding := candidate(actuals.VolumeNotResized, actuals.Info, SmallVolume).about("", ofMemory(p.entry.Allocated.Limits.Memory), ofMemory(first))
+		finding.Quote = strings.Join(names, ", ")
+		p.add(finding)
 	}
 }
 
 // firstMemoryLimit returns the limit that the pod was created with. It is absent if nothing shows that.
-func (p *podCheck) firstMemoryLimit() memoryValue {
+func (p *Check) firstMemoryLimit() memoryValue {
 	if !p.past.FirstMemoryLimit.IsAbsent() {
 		return p.past.FirstMemoryLimit
 	}

@@ -61,18 +61,14 @@ func requestOf(weight cgroup.Weight, rules []kubelet.WeightRule, known ...cpuVal
 	return heldRequest{value: actuals.Of(within.Max), weight: weight, within: &within}
 }
 
-func (h heldRequest) mismatch(why actuals.Reason, allocated cpuValue, rule kubelet.WeightRule) *Finding {
+func (h heldRequest) mismatch(why actuals.Reason, allocated cpuValue, rule kubelet.WeightRule) *Candidate {
 	finding := mismatch(why, report.CPURequest, ofCPU(allocated), ofCPU(h.value))
 	shares := sharesOf(allocated)[0]
 	finding.ActualRange = h.within
 	finding.Arithmetic = fmt.Sprintf("%s -> %d shares -> weight %d by the %s rule, but cpu.weight is %d", allocated, shares, rule.Weight(shares), rule, h.weight)
-	if h.isKnown() {
-		finding.Remark = fmt.Sprintf(" (weight %d)", h.weight)
-	} else {
-		finding.Remark = fmt.Sprintf(" at most (weight %d is %s to %s)", h.weight, h.within.Min, h.within.Max)
+	finding.Weight = h.weight
+	if isWeightAHairOff(rule.Weight(shares), h.weight) {
+		finding.Severity = actuals.Info
 	}
 	return finding
 }
-
-// isIdle is for a cgroup that a co-location agent has set to run only on CPU time that nothing else wants.
-const isIdle = "the cgroup has cpu.idle set, so the kernel ignores its weight"

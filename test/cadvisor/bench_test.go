@@ -25,7 +25,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/cgroup"
+	"github.com/kube-actuary/actuary/cgroup/hierarchy"
 	"github.com/kube-actuary/actuary/test/internal/fakenode"
 	"github.com/kube-actuary/actuary/test/internal/process"
 )
@@ -145,11 +145,11 @@ func (r *recorder) ReadFile(name string) ([]byte, error) {
 // filesRead returns the files that one of Actuary's readings takes, so that the bare loop has the same.
 func filesRead(b *testing.B, isOurs func(uid string) bool) []string {
 	files := &recorder{FS: os.DirFS(mount)}
-	hierarchy := cgroup.OpenFS(files)
+	cgroups := hierarchy.OpenFS(files)
 	// The first reading also searches for kubepods.
 	for range 2 {
 		files.files = nil
-		_, err := hierarchy.Read(isOurs)
+		_, err := cgroups.Read(isOurs)
 		must(b, err)
 	}
 	return files.files
@@ -160,11 +160,11 @@ func compareReads(b *testing.B, pods []*corev1.Pod) {
 	isOurs := func(uid string) bool { return uid == string(pods[0].UID) }
 	dirs := listCgroups(b)
 	files := filesRead(b, isOurs)
-	hierarchy := cgroup.Open(mount)
+	cgroups := hierarchy.Open(mount)
 	buffer := make([]byte, 128)
 	ways := []func(){
 		func() {
-			tree, err := hierarchy.Read(isOurs)
+			tree, err := cgroups.Read(isOurs)
 			if must(b, err); len(tree.Pods) != len(pods) {
 				b.Fatalf("read %d pods", len(tree.Pods))
 			}

@@ -8,7 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/verify"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/track"
 )
 
 // Shrunk is the one reason for a hold: the node's pods would come back larger than they are.
@@ -19,11 +20,11 @@ type cause struct {
 	// extra is how much more than now their replacements would ask for.
 	extra actuals.Amounts
 	// pods is ordered by their part of extra, largest first.
-	pods []*verify.Pod
+	pods []*track.Pod
 }
 
 // causeIn returns why the node of a report should be held, or nil.
-func (c Config) causeIn(r *verify.Report) *cause {
+func (c Config) causeIn(r *track.Result) *cause {
 	if len(c.Against) == 0 {
 		return nil
 	}
@@ -39,26 +40,26 @@ func (c Config) causeIn(r *verify.Report) *cause {
 	if found.extra.CPU <= c.Threshold.CPU && found.extra.Memory <= c.Threshold.Memory {
 		return nil
 	}
-	slices.SortStableFunc(found.pods, func(a, b *verify.Pod) int {
+	slices.SortStableFunc(found.pods, func(a, b *track.Pod) int {
 		return cmp.Or(cmp.Compare(extraOf(b).CPU, extraOf(a).CPU), cmp.Compare(extraOf(b).Memory, extraOf(a).Memory))
 	})
 	return &found
 }
 
 // isDeferred reports whether a pod waits for room. A hold would keep it from the one cure that an autoscaler has for that.
-func isDeferred(pod *verify.Pod) bool {
-	return slices.ContainsFunc(pod.Findings, func(f *verify.Finding) bool { return f.Reason == actuals.ResizeDeferred })
+func isDeferred(pod *track.Pod) bool {
+	return slices.ContainsFunc(pod.Findings, func(f *report.Finding) bool { return f.Reason == actuals.ResizeDeferred })
 }
 
-func extraOf(pod *verify.Pod) actuals.Amounts {
+func extraOf(pod *track.Pod) actuals.Amounts {
 	totals := pod.Totals
 	extra := actuals.Amounts{CPU: totals.Replacement.CPU - totals.Corrected.CPU, Memory: totals.Replacement.Memory - totals.Corrected.Memory}
 	return extra.Max(actuals.Amounts{})
 }
 
 // isHiddenIn reports whether a report could not show that the cause has gone.
-func (c *cause) isHiddenIn(r *verify.Report) bool {
-	return !r.Sees.Kernel || slices.ContainsFunc(c.pods, func(before *verify.Pod) bool {
+func (c *cause) isHiddenIn(r *track.Result) bool {
+	return !r.Sees.Kernel || slices.ContainsFunc(c.pods, func(before *track.Pod) bool {
 		pod := r.Pod(before.UID)
 		return pod != nil && !pod.Seen.Kernel
 	})

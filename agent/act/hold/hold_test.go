@@ -12,7 +12,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kube"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/agent/verify"
+	"github.com/kube-actuary/actuary/agent/track"
 )
 
 var now = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -33,12 +33,12 @@ func TestCauses(t *testing.T) {
 		"only just finished":                {200, 200, actuals.Rounded, "yes", false},
 	} {
 		totals := actuals.Totals{Scheduler: actuals.Amounts{CPU: 100}, Corrected: actuals.Amounts{CPU: c.corrected}, Replacement: actuals.Amounts{CPU: c.replacement}}
-		finding := &verify.Finding{Reason: c.reason, Severity: actuals.Info}
+		finding := &report.Finding{Reason: c.reason, Severity: actuals.Info}
 		if c.reason == actuals.Orphan {
 			finding.Severity = actuals.Warning
 		}
-		r := &verify.Report{Pods: []*verify.Pod{{
-			Pod: report.Pod{UID: "a", Labels: map[string]string{"hold": c.label}, Totals: totals}, Findings: []*verify.Finding{finding},
+		r := &track.Result{Pods: []*track.Pod{{
+			Pod: report.Pod{UID: "a", Labels: map[string]string{"hold": c.label}, Totals: totals}, Findings: []*report.Finding{finding},
 		}}}
 		if got := config.causeIn(r); (got != nil) != c.held {
 			t.Errorf("%s: got %v, want a cause: %t", name, got, c.held)

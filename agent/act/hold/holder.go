@@ -17,8 +17,8 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/publish/events"
+	"github.com/kube-actuary/actuary/agent/track"
 	"github.com/kube-actuary/actuary/agent/track/state"
-	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 // maxNamed is how many of a hold's pods the annotation names.
@@ -82,7 +82,7 @@ func New(config Config, annotator Annotator, file *state.File, recorder *events.
 }
 
 // Update brings the holds into line with a report. self is the agent's own pod, or nil. Without the pods it changes nothing.
-func (h *Holder) Update(ctx context.Context, r *verify.Report, self *corev1.Pod) Status {
+func (h *Holder) Update(ctx context.Context, r *track.Result, self *corev1.Pod) Status {
 	if !r.Sees.API {
 		return h.status
 	}
@@ -105,7 +105,7 @@ func (h *Holder) Update(ctx context.Context, r *verify.Report, self *corev1.Pod)
 }
 
 // decide returns the hold that there should be, or nil, and announces how that differs from the last.
-func (h *Holder) decide(r *verify.Report, self *corev1.Pod, now time.Time) *actuals.Hold {
+func (h *Holder) decide(r *track.Result, self *corev1.Pod, now time.Time) *actuals.Hold {
 	if r.Node != nil {
 		h.grant, _ = grant.On(r.Node)
 	}
@@ -124,7 +124,7 @@ func (h *Holder) decide(r *verify.Report, self *corev1.Pod, now time.Time) *actu
 }
 
 // follow updates the cause, and when it began.
-func (h *Holder) follow(r *verify.Report, now time.Time) {
+func (h *Holder) follow(r *track.Result, now time.Time) {
 	found := h.config.causeIn(r)
 	// What was not seen has not gone.
 	if hidden := found == nil && h.cause != nil && h.cause.isHiddenIn(r); !hidden {

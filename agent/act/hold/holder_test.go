@@ -15,6 +15,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kube"
 	"github.com/kube-actuary/actuary/agent/observation"
+	"github.com/kube-actuary/actuary/agent/track"
 	"github.com/kube-actuary/actuary/agent/track/state"
 	"github.com/kube-actuary/actuary/agent/verify"
 )
@@ -44,13 +45,13 @@ func (n *testNode) startAgent() *Holder {
 }
 
 // report has one pod, whose replacement would need extra CPU.
-func (n *testNode) report(extra actuals.Millicores) *verify.Report {
-	pod := &verify.Pod{Observed: &observation.Pod{}, Seen: verify.Seen{API: true, Kernel: true}}
+func (n *testNode) report(extra actuals.Millicores) *track.Result {
+	pod := &track.Pod{Observed: &observation.Pod{}, Seen: verify.Seen{API: true, Kernel: true}}
 	pod.Totals.Replacement.CPU = extra
-	return &verify.Report{Node: &n.Node, Sees: pod.Seen, Pods: []*verify.Pod{pod}}
+	return &track.Result{Node: &n.Node, Sees: pod.Seen, Pods: []*track.Pod{pod}}
 }
 
-func (n *testNode) expect(t *testing.T, holder *Holder, r *verify.Report, held bool) Status {
+func (n *testNode) expect(t *testing.T, holder *Holder, r *track.Result, held bool) Status {
 	t.Helper()
 	time.Sleep(time.Minute)
 	status := holder.Update(t.Context(), r, nil)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kube"
-	"github.com/kube-actuary/actuary/agent/verify"
+	"github.com/kube-actuary/actuary/agent/track"
 )
 
 // The pace of writes to each object is that of the Node's other annotations.
@@ -33,7 +33,7 @@ type Annotator interface {
 // target is where the hold against one autoscaler is written.
 type target interface {
 	// update writes the mark, or removes it if that is the zero mark. self is the agent's own pod, or nil.
-	update(ctx context.Context, want mark, r *verify.Report, self *corev1.Pod) error
+	update(ctx context.Context, want mark, r *track.Result, self *corev1.Pod) error
 }
 
 // Autoscalers returns those that a node can be held against. newTargets has a target for each.
@@ -55,7 +55,7 @@ type karpenter struct {
 	writer
 }
 
-func (k *karpenter) update(ctx context.Context, want mark, _ *verify.Report, self *corev1.Pod) error {
+func (k *karpenter) update(ctx context.Context, want mark, _ *track.Result, self *corev1.Pod) error {
 	if !k.config.writesFor(actuals.Karpenter) {
 		return nil
 	}
@@ -74,7 +74,7 @@ type clusterAutoscaler struct {
 	writer
 }
 
-func (c *clusterAutoscaler) update(ctx context.Context, want mark, r *verify.Report, self *corev1.Pod) error {
+func (c *clusterAutoscaler) update(ctx context.Context, want mark, r *track.Result, self *corev1.Pod) error {
 	if !c.config.writesFor(actuals.ClusterAutoscaler) {
 		want = mark{}
 	}
@@ -97,12 +97,12 @@ func (c *clusterAutoscaler) update(ctx context.Context, want mark, r *verify.Rep
 //
 // That is so during an upgrade. The two may disagree about the hold, and so only the older one writes it. This needs
 // nothing of the older one, which may be of an earlier release.
-func olderAgentRuns(r *verify.Report, self *corev1.Pod, now time.Time) bool {
+func olderAgentRuns(r *track.Result, self *corev1.Pod, now time.Time) bool {
 	if self == nil || metav1.GetControllerOfNoCopy(self) == nil {
 		return false
 	}
 	daemonSet := metav1.GetControllerOfNoCopy(self).UID
-	return slices.ContainsFunc(r.Pods, func(pod *verify.Pod) bool {
+	return slices.ContainsFunc(r.Pods, func(pod *track.Pod) bool {
 		other := pod.Observed.Object
 		if other == nil {
 			return false

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/agent/verify"
+	"github.com/kube-actuary/actuary/agent/track"
 )
 
 const (
@@ -51,7 +51,7 @@ type attempts struct {
 }
 
 // Update takes the next report. It makes one repair at most, so that each is decided on a reading that is only moments old.
-func (a *Auto) Update(ctx context.Context, r *verify.Report) {
+func (a *Auto) Update(ctx context.Context, r *track.Result) {
 	if a.containers == nil {
 		a.containers = map[string]*attempts{}
 	}
@@ -64,7 +64,7 @@ func (a *Auto) Update(ctx context.Context, r *verify.Report) {
 	}
 	hasActed := false
 	for _, pod := range r.Pods {
-		for _, repair := range Plan(pod) {
+		for _, repair := range Plan(pod, r.Runtime) {
 			past := a.consider(pod, repair, r.At)
 			if past == nil || hasActed {
 				continue
@@ -80,7 +80,7 @@ func (a *Auto) Update(ctx context.Context, r *verify.Report) {
 }
 
 // consider announces a repair that will not be made. It returns nil unless the repair is due.
-func (a *Auto) consider(pod *verify.Pod, repair report.Repair, now time.Time) *attempts {
+func (a *Auto) consider(pod *track.Pod, repair report.Repair, now time.Time) *attempts {
 	// A declared writer's change is meant, so there is nothing to refuse. Records that are on their way may yet allow the repair.
 	awaitsRecords := pod.Observed.Runtime != nil && pod.Observed.Runtime.IsStale
 	if !mismatchOf(pod, repair.Container).IsAlarm() || awaitsRecords {

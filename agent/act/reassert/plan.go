@@ -7,11 +7,12 @@ package reassert
 import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/agent/verify"
+	"github.com/kube-actuary/actuary/agent/track"
+	"github.com/kube-actuary/actuary/cri"
 )
 
 // Plan returns a repair for each of a pod's containers that has a KernelMismatch: Planned, or Refused with the reason.
-func Plan(pod *verify.Pod) []report.Repair {
+func Plan(pod *track.Pod, runtime cri.Version) []report.Repair {
 	var repairs []report.Repair
 	for i := range pod.Containers {
 		container := &pod.Containers[i]
@@ -20,10 +21,12 @@ func Plan(pod *verify.Pod) []report.Repair {
 		}
 		repair := report.Repair{
 			Namespace: pod.Namespace, Pod: pod.Name, UID: pod.UID, Container: container.Name, ContainerID: container.ID,
-			Outcome: report.Planned, Message: pod.RepairObjection(container),
+			Outcome: report.Planned,
 		}
-		if repair.Message != "" {
+		if refusal := refusalFor(pod, container, runtime); refusal != "" {
 			repair.Outcome = report.Refused
+			repair.Refusal = string(refusal)
+			repair.Message = refusalTexts[refusal]
 		}
 		repairs = append(repairs, repair)
 	}
@@ -32,10 +35,10 @@ func Plan(pod *verify.Pod) []report.Repair {
 
 // mismatchOf returns a container's KernelMismatch, or nil. It takes an alarm before a known writer's change, and leaves
 // out one that flaps and is right at present.
-func mismatchOf(pod *verify.Pod, container string) *verify.Finding {
-	var mismatch *verify.Finding
+func mismatchOf(pod *track.Pod, container string) *report.Finding {
+	var mismatch *report.Finding
 	for _, finding := range pod.Findings {
-		isPresent := finding.Reason == actuals.KernelMismatch && finding.Container == container && !finding.IsAway
+		isPresent := finding.Reason == actuals.KernelMismatch && finding.Container == container && !finding.Away
 		if isPresent && (mismatch == nil || finding.IsAlarm()) {
 			mismatch = finding
 		}
@@ -44,7 +47,7 @@ func mismatchOf(pod *verify.Pod, container string) *verify.Finding {
 }
 
 // Conclude says whether a repair that was made has worked, by a verdict from after it. That is nil if the pod has gone.
-func Conclude(repair report.Repair, after *verify.Pod) report.Repair {
+func Conclude(repair report.Repair, after *track.Pod) report.Repair {
 	var container *report.Container
 	if after != nil {
 		container = after.Container(repair.Container)
@@ -55,7 +58,7 @@ func Conclude(repair report.Repair, after *verify.Pod) report.Repair {
 		return repair
 	}
 	if mismatch := mismatchOf(after, repair.Container); mismatch != nil {
-		repair.Message = "the runtime accepted the update, but still " + mismatch.Message()
+		repair.Message = "the runtime accepted the update, but still " + mismatch.Message
 		return repair
 	}
 	repair.Outcome = report.Repaired

@@ -2,7 +2,6 @@ package reassert_test
 
 import (
 	"context"
-	"os"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -14,17 +13,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/act/reassert"
+	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/track"
-	"github.com/kube-actuary/actuary/agent/verify"
 	"github.com/kube-actuary/actuary/agent/verify/writers"
 	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cri"
 )
 
 // judged returns a report of now on a container that should have 128Mi and has 32Mi.
-func judged(knownWriters string) *verify.Report {
+func judged(knownWriters string) *track.Result {
 	limits := corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("128Mi")}
 	group := func(memoryMi int64) cgroup.Group {
 		return cgroup.Group{
@@ -46,7 +45,7 @@ func judged(knownWriters string) *verify.Report {
 		}},
 	}
 	known, _ := writers.Parse([]byte(knownWriters))
-	tracker := track.NewTracker(track.Options{Mode: track.Recording, Cgroups: cgroup.Open(os.DevNull), KnownWriters: known})
+	tracker := track.NewTracker(track.Options{Mode: track.Recording, KnownWriters: known})
 	return tracker.Update(&observation.Reading{
 		At: time.Now(), PageSize: 4096, Cgroups: &cgroup.Tree{}, Runtime: cri.Version{Name: "containerd", Version: "2.4.2"}, Pods: []*observation.Pod{pod},
 	})
@@ -110,9 +109,46 @@ func TestAKnownWritersChangeIsNotRefusedAloud(t *testing.T) {
 
 func TestARepairHasWorkedIfAFlappingFindingIsAway(t *testing.T) {
 	pod := judged("").Pods[0]
-	repair := reassert.Plan(pod)[0]
-	pod.Findings[0].IsAway = true
+	repair := reassert.Plan(pod, cri.Version{})[0]
+	pod.Findings[0].Away = true
 	if got := reassert.Conclude(repair, pod); got.Outcome != report.Repaired {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestWhichRepairsAreRefused(t *testing.T) {
+	add := func(finding report.Finding) func(*track.Result) {
+		return func(r *track.Result) { r.Pods[0].Findings = append(r.Pods[0].Findings, &finding) }
+	}
+	lowers := func(evidence *report.Evidence) func(*track.Result) {
+		return func(r *track.Result) {
+			r.Pods[0].Containers[0].Kernel.Limits.Memory = actuals.Unlimited[actuals.Bytes]()
+			r.Pods[0].Containers[0].Cgroup.Evidence = evidence
+		}
+	}
+	for _, c := range []struct {
+		want  reassert.Refusal
+		spoil func(*track.Result)
+	}{
+		{"", func(*track.Result) {}},
+		{"", lowers(&report.Evidence{MemoryUsage: 100 << 20})},
+		{reassert.UsageIsNearLimit, lowers(&report.Evidence{MemoryUsage: 116 << 20})},
+		{reassert.UsageUnknown, lowers(nil)},
+		{reassert.BeingResized, add(report.Finding{Reason: actuals.ResizeDeferred})},
+		{reassert.KnownWriter, add(report.Finding{Container: "app", KnownWriter: "nri"})},
+		{reassert.Flapping, add(report.Finding{Container: "app", Flapping: true})},
+		{reassert.RecordIsWrong, add(report.Finding{Container: "app", Reason: actuals.StatusMismatch})},
+		{reassert.RecordIsWrong, func(r *track.Result) { r.Pods[0].Containers[0].RecordAgrees = false }},
+		{reassert.NotRunning, func(r *track.Result) { r.Pods[0].Containers[0].Running = false }},
+		{reassert.RuntimeUnproven, func(r *track.Result) { r.Runtime.Version = "1.7.24" }},
+		{reassert.RuntimeUnproven, func(r *track.Result) { r.Runtime.Name = "cri-o" }},
+		{reassert.LayerUnread, func(r *track.Result) { r.Pods[0].Seen.API = false }},
+	} {
+		r := judged("")
+		c.spoil(r)
+		got := reassert.Plan(r.Pods[0], r.Runtime)[0]
+		if got.Refusal != string(c.want) || (got.Message == "") != (c.want == "") {
+			t.Errorf("got %+v, want the refusal %q", got, c.want)
+		}
 	}
 }

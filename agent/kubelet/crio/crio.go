@@ -20,6 +20,9 @@ const (
 	workloadKey = "resources.workload.openshift.io"
 )
 
+// Name is what CRI-O calls itself.
+const Name = "cri-o"
+
 // IsAnnotation reports whether a pod's annotation is one that this package reads. Each can end in /CONTAINER.
 func IsAnnotation(key string) bool {
 	name, _, _ := strings.Cut(key, "/")
@@ -28,7 +31,7 @@ func IsAnnotation(key string) bool {
 
 // Runs reports whether CRI-O runs a container.
 func Runs(status corev1.ContainerStatus) bool {
-	return strings.HasPrefix(status.ContainerID, "cri-o://")
+	return strings.HasPrefix(status.ContainerID, Name+"://")
 }
 
 // Changes is what the annotations ask for one container. The zero Changes is none.

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
@@ -102,7 +103,13 @@ func each[T any](items []T, keep func(*T) T) []T {
 
 func podSpec(spec *corev1.PodSpec) corev1.PodSpec {
 	container := func(c *corev1.Container) corev1.Container {
-		return corev1.Container{Name: c.Name, Resources: c.Resources, ResizePolicy: c.ResizePolicy, RestartPolicy: c.RestartPolicy}
+		kept := corev1.Container{
+			Name: c.Name, Resources: c.Resources, ResizePolicy: c.ResizePolicy, RestartPolicy: c.RestartPolicy, RestartPolicyRules: c.RestartPolicyRules,
+		}
+		if c.SecurityContext != nil && ptr.Deref(c.SecurityContext.Privileged, false) {
+			kept.SecurityContext = &corev1.SecurityContext{Privileged: c.SecurityContext.Privileged}
+		}
+		return kept
 	}
 	return corev1.PodSpec{
 		NodeName: spec.NodeName, RuntimeClassName: spec.RuntimeClassName, Overhead: spec.Overhead, Resources: spec.Resources,
@@ -165,7 +172,7 @@ func state(s corev1.ContainerState) corev1.ContainerState {
 	}
 	if exit := s.Terminated; exit != nil {
 		kept.Terminated = &corev1.ContainerStateTerminated{
-			ExitCode: exit.ExitCode, Reason: exit.Reason, StartedAt: exit.StartedAt, FinishedAt: exit.FinishedAt,
+			ExitCode: exit.ExitCode, Reason: exit.Reason, StartedAt: exit.StartedAt, FinishedAt: exit.FinishedAt, ContainerID: exit.ContainerID,
 		}
 	}
 	return kept

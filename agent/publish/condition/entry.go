@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/verify/reason"
 )
 
 const (
@@ -95,7 +94,7 @@ func (e *entry) want(wanted verdict) {
 func (e *entry) needsWrite() bool {
 	isStored := e.wanted.isLike(e.stored) && e.wanted.message == e.stored.message
 	// A wrong value has not ended just because it is out of sight, as when its container has been OOM-killed.
-	hasWrongValue := e.stored.status == corev1.ConditionFalse && reason.Of(actuals.Reason(e.stored.reason)).Class == reason.Mismatch
+	hasWrongValue := e.stored.status == corev1.ConditionFalse && actuals.Reason(e.stored.reason).Class() == actuals.Mismatch
 	wouldHideFault := e.wanted.isBlind && hasWrongValue && e.stored.generation == e.wanted.generation
 	return e.wanted.status != "" && !isStored && !wouldHideFault
 }

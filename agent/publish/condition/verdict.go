@@ -8,8 +8,9 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/track"
 	"github.com/kube-actuary/actuary/agent/verify"
-	"github.com/kube-actuary/actuary/agent/verify/reason"
 )
 
 const (
@@ -38,13 +39,13 @@ func (v verdict) isLike(other verdict) bool {
 func (v verdict) isAlarm() bool { return v.status == corev1.ConditionFalse && v.isFault }
 
 // verdictOn returns what a pod's condition should say, or the zero verdict if it should be left as it is.
-func verdictOn(pod *verify.Pod) verdict {
+func verdictOn(pod *track.Pod) verdict {
 	object := pod.Observed.Object
 	v := judge(pod)
 	if v.status == "" {
 		return verdict{}
 	}
-	v.isFault = slices.ContainsFunc(pod.Findings, (*verify.Finding).IsAlarm)
+	v.isFault = slices.ContainsFunc(pod.Findings, (*report.Finding).IsAlarm)
 	v.message = fmt.Sprintf("%.*s", longestMessage, v.message)
 	v.generation = object.Generation
 
@@ -61,26 +62,26 @@ func verdictOn(pod *verify.Pod) verdict {
 	return v
 }
 
-func judge(pod *verify.Pod) verdict {
+func judge(pod *track.Pod) verdict {
 	object := pod.Observed.Object
 	if !pod.Seen.API {
 		return verdict{}
 	}
 	// Deleting a pod raises its generation, and that is not worth a write unless the pod then fails to stop.
 	if object.DeletionTimestamp != nil || kubelet.IsFinished(object) {
-		return denial(pod, func(finding *verify.Finding) bool { return finding.Reason == actuals.Lingering })
+		return denial(pod, func(finding *report.Finding) bool { return finding.Reason == actuals.Lingering })
 	}
 	if resize := kubelet.ResizeOf(object); !resize.IsSettled() {
 		// A wrong value says nothing about the new generation yet, as the resize may cure it.
-		return denial(pod, func(finding *verify.Finding) bool { return blocksResize(finding, resize, object) })
+		return denial(pod, func(finding *report.Finding) bool { return blocksResize(finding, resize, object) })
 	}
-	switch enforcement := pod.Enforcement(); enforcement.Status {
+	switch enforcement := pod.Enforcement; enforcement.Status {
 	case verify.Enforced:
 		return verdict{status: corev1.ConditionTrue, reason: reasonEnforced, message: "the kernel enforces the spec"}
 	case verify.NotEnforced:
-		return denial(pod, func(finding *verify.Finding) bool { return finding == enforcement.Finding })
+		return denial(pod, func(finding *report.Finding) bool { return finding == enforcement.Finding })
 	case verify.NotChecked:
-		return verdict{status: corev1.ConditionUnknown, reason: string(actuals.Unverifiable), message: enforcement.Why, isBlind: true}
+		return verdict{status: corev1.ConditionUnknown, reason: string(actuals.Unverifiable), message: enforcement.Finding.Message, isBlind: true}
 	default:
 		return verdict{}
 	}
@@ -88,12 +89,12 @@ func judge(pod *verify.Pod) verdict {
 
 // blocksResize reports whether a finding keeps the pod's present generation from being applied. What kubelet said
 // about an earlier generation does not: the new one may be the cure, as when an infeasible resize is taken back.
-func blocksResize(finding *verify.Finding, resize kubelet.Resize, pod *corev1.Pod) bool {
+func blocksResize(finding *report.Finding, resize kubelet.Resize, pod *corev1.Pod) bool {
 	isRefusalOfEarlierSpec := func(condition corev1.PodCondition) bool {
 		return condition.Type == corev1.PodResizePending && condition.ObservedGeneration > 0 && condition.ObservedGeneration < pod.Generation
 	}
 	switch {
-	case finding.Class() != reason.Resize || !finding.IsAlarm():
+	case finding.Class() != actuals.Resize || !finding.IsAlarm():
 		return false
 	case finding.Reason == actuals.ResizeStuck:
 		return true
@@ -103,7 +104,7 @@ func blocksResize(finding *verify.Finding, resize kubelet.Resize, pod *corev1.Po
 }
 
 // denial returns False for the first of a pod's findings that matches, or no verdict if none does.
-func denial(pod *verify.Pod, matches func(*verify.Finding) bool) verdict {
+func denial(pod *track.Pod, matches func(*report.Finding) bool) verdict {
 	i := slices.IndexFunc(pod.Findings, matches)
 	if i < 0 {
 		return verdict{}
@@ -112,8 +113,8 @@ func denial(pod *verify.Pod, matches func(*verify.Finding) bool) verdict {
 }
 
 // messageOf gives a line each to the figures, the cause and the next step.
-func messageOf(finding *verify.Finding) string {
-	message := finding.Message()
+func messageOf(finding *report.Finding) string {
+	message := finding.Message
 	if finding.Container != "" {
 		message = "container " + finding.Container + ": " + message
 	}

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kube-actuary/actuary/agent/track"
-	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 const (
@@ -79,7 +78,7 @@ func (w *Writer) Pending() int {
 }
 
 // Update takes the pods that have a new verdict, and those that have gone.
-func (w *Writer) Update(r *verify.Report, changes track.Changes) {
+func (w *Writer) Update(r *track.Result, changes track.Changes) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, pod := range changes.Judged {

@@ -14,11 +14,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/publish/events"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/track"
-	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 // server refuses a second Event of one name, as the API server does. It lets minutes pass in synctest's time.
@@ -64,12 +62,12 @@ func (s *server) assertReasons(t *testing.T, want ...string) {
 	}
 }
 
-func mismatch(severity actuals.Severity) []*verify.Finding {
-	return []*verify.Finding{{
-		Reason: actuals.KernelMismatch, Severity: severity, Pod: observation.PodRef{Namespace: "shop", Name: "web", UID: "a"}, Container: "app",
+func mismatch(severity actuals.Severity) []*report.Finding {
+	return []*report.Finding{{
+		Reason: actuals.KernelMismatch, Severity: severity, Namespace: "shop", Pod: "web", UID: "a", Container: "app",
 		Field: report.MemoryLimit, Since: time.Now().Add(-90 * time.Second),
-		Expected: report.Value{Memory: actuals.Of[actuals.Bytes](128 << 20)}, Actual: report.Value{Memory: actuals.Of[actuals.Bytes](24 << 20)},
-		Diagnosis: verify.Diagnosis{Cause: "ChangedFromOutside", Explanation: "It was right.", Advice: "Look."},
+		Expected: "128Mi", Actual: "24Mi", Message: "memory.limit is allocated as 128Mi, but the container's cgroup has 24Mi",
+		Cause: "ChangedFromOutside", Explanation: "It was right.", Advice: "Look.",
 	}}
 }
 

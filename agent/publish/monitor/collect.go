@@ -10,8 +10,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/agent/verify"
-	"github.com/kube-actuary/actuary/agent/verify/reason"
+	"github.com/kube-actuary/actuary/agent/track"
 )
 
 // collector makes its series from the latest report at each scrape, so they go when their cause does.
@@ -64,7 +63,7 @@ func (m *Monitor) collectNode(g gauges) {
 	}
 }
 
-func collectFindings(g gauges, r *verify.Report) {
+func collectFindings(g gauges, r *track.Result) {
 	type kind struct {
 		reason   actuals.Reason
 		severity actuals.Severity
@@ -74,7 +73,7 @@ func collectFindings(g gauges, r *verify.Report) {
 	oldest := map[actuals.Reason]float64{}
 	for _, finding := range r.Findings {
 		counts[kind{finding.Reason, finding.Severity}]++
-		if finding.Class() == reason.Resize {
+		if finding.Class() == actuals.Resize {
 			oldest[finding.Reason] = max(oldest[finding.Reason], time.Since(finding.Since).Seconds())
 		}
 	}
@@ -86,7 +85,7 @@ func collectFindings(g gauges, r *verify.Report) {
 	}
 }
 
-func collectSums(g gauges, r *verify.Report) {
+func collectSums(g gauges, r *track.Result) {
 	for total, amounts := range map[string]actuals.Amounts{
 		"spec": r.Totals.Spec, "scheduler": r.Totals.Scheduler, "actual": r.Totals.Actual,
 		"corrected": r.Totals.Corrected, "replacement": r.Totals.Replacement,
@@ -113,18 +112,18 @@ func (m *Monitor) collectPods(g gauges) {
 }
 
 // collectMismatches gives the values that differ by more than rounding.
-func collectMismatches(g gauges, r *verify.Report) {
+func collectMismatches(g gauges, r *track.Result) {
 	// One field can have two findings while either flaps, and a series that is given twice fails the whole scrape.
-	given := map[verify.Key]bool{}
+	given := map[report.Key]bool{}
 	for _, f := range r.Findings {
-		key := verify.Key{Pod: f.Pod.UID, Container: f.Container, Field: f.Field}
+		key := report.Key{Pod: f.UID, Container: f.Container, Field: f.Field}
 		setting, isSetting := observation.SettingOf(f.Field)
-		if f.Pod.UID == "" || f.Class() != reason.Mismatch || !isSetting || given[key] {
+		if f.UID == "" || f.Class() != actuals.Mismatch || f.Reason == actuals.KilledBelowLimit || !isSetting || given[key] {
 			continue
 		}
 		given[key] = true
-		labels := prometheus.Labels{"namespace": f.Pod.Namespace, "pod": f.Pod.Name, "container": f.Container, "field": string(f.Field)}
-		for side, value := range map[string]report.Value{"expected": f.Expected, "actual": f.Actual} {
+		labels := prometheus.Labels{"namespace": f.Namespace, "pod": f.Pod, "container": f.Container, "field": string(f.Field)}
+		for side, value := range map[string]report.Value{"expected": f.Values.Expected, "actual": f.Values.Actual} {
 			help := "The " + side + " value in a mismatch; +Inf is unlimited."
 			switch setting.Unit {
 			case observation.Millicores:

@@ -42,7 +42,7 @@ func (t *enforcementTimer) update(changes track.Changes) {
 		if wasSeen && !slices.Equal(now.sizes, before.sizes) {
 			now.since = pod.JudgedAt
 		}
-		if !now.since.IsZero() && pod.Enforcement().Status == verify.Enforced {
+		if !now.since.IsZero() && pod.Enforcement.Status == verify.Enforced {
 			t.seconds.Observe(pod.JudgedAt.Sub(now.since).Seconds())
 			now.since = time.Time{}
 		}
@@ -53,7 +53,7 @@ func (t *enforcementTimer) update(changes track.Changes) {
 	}
 }
 
-func sizesOf(pod *verify.Pod) []actuals.Resources {
+func sizesOf(pod *track.Pod) []actuals.Resources {
 	sizes := []actuals.Resources{pod.Allocated}
 	for i := range pod.Containers {
 		if pod.Containers[i].Kind != report.Ephemeral {

@@ -2,6 +2,7 @@
 package monitor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -18,7 +19,6 @@ import (
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/track"
-	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 // longestPass is more than a pass can take when every call in it runs into its deadline.
@@ -29,6 +29,9 @@ const (
 	allPods     = "all"
 	changedPods = "changed"
 )
+
+// unknownLevel labels a kill whose cgroup the kernel's counters do not show.
+const unknownLevel report.Level = "unknown"
 
 // Monitor knows how the agent is doing. It is safe for concurrent use.
 type Monitor struct {
@@ -44,12 +47,13 @@ type Monitor struct {
 	lastSuccess *prometheus.GaugeVec
 	writes      *prometheus.CounterVec
 	repairs     *prometheus.CounterVec
+	kills       *prometheus.CounterVec
 	enforcement *enforcementTimer
 
 	mu       sync.Mutex
 	lastTurn time.Time
 	outage   error
-	report   *verify.Report
+	report   *track.Result
 	hold     hold.Status
 }
 
@@ -70,17 +74,23 @@ func New(interval time.Duration, sources []actuals.Layer) *Monitor {
 		repairs: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "actuary_reasserts_total", Help: "Repairs of a container's cgroup through the runtime.",
 		}, []string{"outcome"}),
+		kills: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "actuary_kills_below_limit_total", Help: "OOM kills of a container below its allocated limit, by whose cgroup was full.",
+		}, []string{"imposed_by"}),
 	}
 	m.startCountingWrites(kube.Nodes)
 	for _, source := range sources {
 		m.lastSuccess.WithLabelValues(string(source))
+	}
+	for _, level := range []report.Level{report.AtContainer, report.AtPod, report.AtNode, unknownLevel} {
+		m.kills.WithLabelValues(string(level))
 	}
 	m.passSeconds.WithLabelValues(allPods)
 	m.passSeconds.WithLabelValues(changedPods)
 	// Go's own collector would add thirty series for each node.
 	goroutines := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "go_goroutines", Help: "Number of goroutines that currently exist."},
 		func() float64 { return float64(runtime.NumGoroutine()) })
-	m.registry.MustRegister(m.passSeconds, m.watches, goroutines, m.lastSuccess, m.writes, m.repairs, m.enforcement.seconds,
+	m.registry.MustRegister(m.passSeconds, m.watches, goroutines, m.lastSuccess, m.writes, m.repairs, m.kills, m.enforcement.seconds,
 		collector(m.collectNode), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -122,8 +132,13 @@ func (m *Monitor) Turned(reading *observation.Reading, took time.Duration, watch
 }
 
 // Delivered notes a report, and the hold that followed from it.
-func (m *Monitor) Delivered(r *verify.Report, changes track.Changes, status hold.Status) {
+func (m *Monitor) Delivered(r *track.Result, changes track.Changes, status hold.Status) {
 	m.enforcement.update(changes)
+	for _, change := range changes.Timeline {
+		if change.BelowLimit {
+			m.kills.WithLabelValues(string(cmp.Or(change.ImposedBy, unknownLevel))).Inc()
+		}
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.report = r
@@ -174,7 +189,7 @@ func (m *Monitor) ready() error {
 	}
 }
 
-func (m *Monitor) latest() (*verify.Report, hold.Status) {
+func (m *Monitor) latest() (*track.Result, hold.Status) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.report, m.hold

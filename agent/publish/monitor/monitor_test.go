@@ -16,7 +16,6 @@ import (
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/track"
-	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 // frozen has each metric that was released, with its type and labels. Lines may only be added.
@@ -29,6 +28,7 @@ actuary_expected_cpu_cores GAUGE [container field namespace pod]
 actuary_expected_memory_bytes GAUGE [container field namespace pod]
 actuary_findings GAUGE [reason severity]
 actuary_hold_start_timestamp_seconds GAUGE [dry_run reason]
+actuary_kills_below_limit_total COUNTER [imposed_by]
 actuary_limits_cpu_cores GAUGE [total]
 actuary_limits_memory_bytes GAUGE [total]
 actuary_pass_duration_seconds HISTOGRAM [pods]
@@ -53,14 +53,14 @@ func TestTheMetricsAreTheFrozenOnesAndDocumented(t *testing.T) {
 	m := New(time.Second, []actuals.Layer{actuals.LayerAPI})
 	m.Repaired(report.Repaired)
 	m.FollowConditions(func() int { return 0 })
-	stuck := &verify.Pod{
+	stuck := &track.Pod{
 		Observed: &observation.Pod{Object: &corev1.Pod{}},
-		Findings: []*verify.Finding{{Reason: actuals.ResizeStuck, Severity: actuals.Warning}},
+		Findings: []*report.Finding{{Reason: actuals.ResizeStuck, Severity: actuals.Warning}},
 	}
-	m.Delivered(&verify.Report{Pods: []*verify.Pod{stuck}, Findings: []*verify.Finding{
-		{Reason: actuals.KernelMismatch, Pod: observation.PodRef{UID: "a"}, Field: report.CPULimit},
-		{Reason: actuals.KernelMismatch, Pod: observation.PodRef{UID: "a"}, Field: report.MemoryLimit},
-		{Reason: actuals.ResizeStuck, Pod: observation.PodRef{UID: "a"}},
+	m.Delivered(&track.Result{Pods: []*track.Pod{stuck}, Findings: []*report.Finding{
+		{Reason: actuals.KernelMismatch, UID: "a", Field: report.CPULimit},
+		{Reason: actuals.KernelMismatch, UID: "a", Field: report.MemoryLimit},
+		{Reason: actuals.ResizeStuck, UID: "a"},
 	}}, track.Changes{}, hold.Status{Reason: hold.Shrunk})
 	pods := prometheus.NewRegistry()
 	pods.MustRegister(collector(m.collectPods))
@@ -90,9 +90,9 @@ func TestTheMetricsAreTheFrozenOnesAndDocumented(t *testing.T) {
 
 func TestTwoFindingsOnOneFieldGiveTheWorstOnesSeries(t *testing.T) {
 	m := New(time.Second, nil)
-	m.Delivered(&verify.Report{Findings: []*verify.Finding{
-		{Reason: actuals.KernelMismatch, Pod: observation.PodRef{UID: "a"}, Field: report.CPULimit, Expected: cpu(1000), Actual: cpu(250), Flapping: true},
-		{Reason: actuals.StatusMismatch, Pod: observation.PodRef{UID: "a"}, Field: report.CPULimit, Expected: cpu(1000), Actual: cpu(2000)},
+	m.Delivered(&track.Result{Findings: []*report.Finding{
+		{Reason: actuals.KernelMismatch, UID: "a", Field: report.CPULimit, Values: report.Comparison{Expected: cpu(1000), Actual: cpu(250)}, Flapping: true},
+		{Reason: actuals.StatusMismatch, UID: "a", Field: report.CPULimit, Values: report.Comparison{Expected: cpu(1000), Actual: cpu(2000)}},
 	}}, track.Changes{}, hold.Status{})
 	pods := prometheus.NewRegistry()
 	pods.MustRegister(collector(m.collectPods))

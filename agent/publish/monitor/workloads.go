@@ -9,13 +9,12 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/agent/verify"
-	"github.com/kube-actuary/actuary/agent/verify/reason"
+	"github.com/kube-actuary/actuary/agent/track"
 )
 
 // collectWorkloads gives the findings above info with their pod's workload, which is what alerts are routed by.
 // An orphan is left to the node's series, as its Pod has gone and its owner can do nothing about it.
-func collectWorkloads(g gauges, r *verify.Report) {
+func collectWorkloads(g gauges, r *track.Result) {
 	for _, pod := range r.Pods {
 		if pod.Observed.Object != nil {
 			collectAlarms(g, pod)
@@ -23,7 +22,7 @@ func collectWorkloads(g gauges, r *verify.Report) {
 	}
 }
 
-func collectAlarms(g gauges, pod *verify.Pod) {
+func collectAlarms(g gauges, pod *track.Pod) {
 	type kind struct {
 		reason   actuals.Reason
 		severity actuals.Severity
@@ -34,7 +33,7 @@ func collectAlarms(g gauges, pod *verify.Pod) {
 			continue
 		}
 		counts[kind{finding.Reason, finding.Severity}]++
-		if finding.Class() == reason.Resize {
+		if finding.Class() == actuals.Resize {
 			g.add("pod_resize_age_seconds", "The age of a pod's resize that is deferred, infeasible, failed or stuck.",
 				time.Since(finding.Since).Seconds(), workloadLabels(pod, finding.Reason))
 		}
@@ -48,7 +47,7 @@ func collectAlarms(g gauges, pod *verify.Pod) {
 
 // workloadLabels spells the workload's labels as the Kubernetes monitoring mixin does. A pod that has no
 // controller is its own workload, and so is a static pod, whose mirror is owned by the Node.
-func workloadLabels(pod *verify.Pod, why actuals.Reason) prometheus.Labels {
+func workloadLabels(pod *track.Pod, why actuals.Reason) prometheus.Labels {
 	labels := prometheus.Labels{"namespace": pod.Namespace, "pod": pod.Name, "reason": string(why), "workload": pod.Name, "workload_type": "pod"}
 	if canExist(pod.Owner) && pod.Owner.Kind != "Node" {
 		labels["workload"] = pod.Owner.Name

@@ -29,8 +29,8 @@ type label struct {
 	severity  actuals.Severity
 	imposedBy report.Level
 	// from and to have 0 in place of an amount.
-	from, to                           report.Value
-	noResize, unwatched, limitWasLower bool
+	from, to                                       report.Value
+	noResize, unwatched, limitWasLower, belowLimit bool
 }
 
 func pack(change report.Change) entry {
@@ -40,7 +40,7 @@ func pack(change report.Change) entry {
 	e.label = unique.Make(label{
 		kind: change.Kind, field: change.Field, stage: change.Stage, reason: change.Reason, severity: change.Severity,
 		imposedBy: change.ImposedBy, from: withAmount(change.From, 0), to: withAmount(change.To, 0),
-		noResize: change.NoResize, unwatched: change.Unwatched, limitWasLower: change.LimitWasLower,
+		noResize: change.NoResize, unwatched: change.Unwatched, limitWasLower: change.LimitWasLower, belowLimit: change.BelowLimit,
 	})
 	e.sinceSeconds = uint32(max(change.Since.Unix(), 0))
 	return e
@@ -52,7 +52,8 @@ func (e *entry) unpack() report.Change {
 	change := report.Change{
 		At: e.time(), Kind: label.kind, Container: e.container.Value(), Field: label.field, Stage: label.stage,
 		From: withAmount(label.from, e.from), To: withAmount(label.to, e.to), Reason: label.reason, Severity: label.severity,
-		NoResize: label.noResize, Unwatched: label.unwatched, Writer: e.writer.Value(), ImposedBy: label.imposedBy, LimitWasLower: label.limitWasLower,
+		NoResize: label.noResize, Unwatched: label.unwatched, Writer: e.writer.Value(), ImposedBy: label.imposedBy,
+		LimitWasLower: label.limitWasLower, BelowLimit: label.belowLimit,
 	}
 	if e.sinceSeconds != 0 {
 		change.Since = time.Unix(int64(e.sinceSeconds), 0).UTC()

@@ -25,7 +25,7 @@ type flaps []*flap
 
 type flap struct {
 	// shown is what is reported while it flaps.
-	shown *verify.Finding
+	shown *verify.Candidate
 	// actual is the wrong value that was last seen. isAway says that the value has been right since changedAt.
 	actual    report.Value
 	isAway    bool
@@ -50,7 +50,7 @@ func (f *flap) steadyUntil() time.Time {
 }
 
 // see takes the finding of a pass, and returns the one to report.
-func (f *flap) see(finding *verify.Finding, now time.Time) *verify.Finding {
+func (f *flap) see(finding *verify.Candidate, now time.Time) *verify.Candidate {
 	wasSteady := now.Before(f.steadyUntil())
 	if !wasSteady || finding.Severity.Exceeds(f.shown.Severity) {
 		f.shown = finding
@@ -60,37 +60,37 @@ func (f *flap) see(finding *verify.Finding, now time.Time) *verify.Finding {
 		f.episodes++
 		f.longestAway = max(f.longestAway, now.Sub(f.changedAt))
 		f.changedAt = now
-	case finding.Actual != f.actual:
+	case finding.Values.Actual != f.actual:
 		f.valueChanges++
 		f.changedAt = now
 	}
 	f.isAway = false
-	f.actual = finding.Actual
+	f.actual = finding.Values.Actual
 	if now.Before(f.steadyUntil()) {
 		return f.marked()
 	}
 	return finding
 }
 
-func (f *flap) marked() *verify.Finding {
-	finding := *f.shown
+func (f *flap) marked() *verify.Candidate {
+	finding := f.shown.Copy()
 	finding.Flapping = true
-	finding.IsAway = f.isAway
-	return &finding
+	finding.Away = f.isAway
+	return finding
 }
 
-// steady returns a verdict's findings with each flapping one held steady, also while it is away for a moment.
-func (all *flaps) steady(verdict Verdict) []*verify.Finding {
+// steady returns the believed findings with each flapping one held steady, also while it is away for a moment.
+func (all *flaps) steady(believed []*verify.Candidate, verdict *Verdict) []*verify.Candidate {
 	now := verdict.At
 	*all = slices.DeleteFunc(*all, func(f *flap) bool { return verdict.WasResized || now.Sub(f.changedAt) > forgetAfter })
-	findings := slices.Clone(verdict.Findings)
+	findings := slices.Clone(believed)
 	for i, finding := range findings {
-		if finding.Field != "" && finding.IsAlarm() {
+		if finding.Field != "" && finding.Kill == nil && finding.IsAlarm() {
 			findings[i] = all.of(finding, now).see(finding, now)
 		}
 	}
 	for _, f := range *all {
-		if findLike(verdict.Findings, f.shown) != nil || !verdict.CouldSee(f.shown) {
+		if FindLike(believed, f.shown) != nil || !verdict.CouldSee(f.shown) {
 			continue
 		}
 		if !f.isAway {
@@ -104,13 +104,13 @@ func (all *flaps) steady(verdict Verdict) []*verify.Finding {
 	return findings
 }
 
-func (all *flaps) of(finding *verify.Finding, now time.Time) *flap {
+func (all *flaps) of(finding *verify.Candidate, now time.Time) *flap {
 	for _, f := range *all {
 		if f.shown.Key() == finding.Key() {
 			return f
 		}
 	}
-	first := &flap{shown: finding, actual: finding.Actual, changedAt: now, episodes: 1}
+	first := &flap{shown: finding, actual: finding.Values.Actual, changedAt: now, episodes: 1}
 	*all = append(*all, first)
 	return first
 }

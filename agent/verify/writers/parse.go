@@ -73,7 +73,7 @@ func parseWriter(entry *yaml.Node) (writer, error) {
 	}
 	_, hasNamespaces := values["namespaces"]
 	_, hasSelector := values["selector"]
-	isAboutPods := hasNamespaces || hasSelector || slices.Contains(w.fields, cgroupPlace)
+	isAboutPods := hasNamespaces || hasSelector || slices.Contains(w.fields, report.CgroupPlace)
 	switch {
 	case w.name == "" || len(w.fields) == 0:
 		return writer{}, errors.New("it needs a name and fields")
@@ -110,9 +110,6 @@ func decode[T any](value *yaml.Node, into *T, expected string) error {
 	return nil
 }
 
-// cgroupPlace is the field of a container that runs outside its pod's cgroup.
-const cgroupPlace report.Field = "cgroup"
-
 var (
 	hugePagesField   = regexp.MustCompile(`^hugepages-([0-9]+[KMG]i|\*)$`)
 	namespacePattern = regexp.MustCompile(`^[-a-z0-9*]+$`)
@@ -124,7 +121,7 @@ func parseFields(value *yaml.Node) ([]report.Field, error) {
 	if err := decode(value, &fields, "a list, such as [cpu.request, cpuset]"); err != nil {
 		return nil, err
 	}
-	all := []report.Field{cgroupPlace}
+	all := []report.Field{report.CgroupPlace}
 	for _, setting := range observation.Settings() {
 		all = append(all, setting.Field)
 	}

@@ -160,14 +160,14 @@ func oomKill(kill report.Change) string {
 	hasLimit := kill.To != (report.Value{})
 	var text string
 	switch {
-	case kill.Unwatched:
-		return "OOM-killed while no agent ran, so the limit in force is not known"
 	case kill.ImposedBy == report.AtNode:
 		return "OOM-killed below its own limit and its pod's: the node, or a cgroup above the pods, was out of memory"
 	case kill.LimitWasLower:
-		text = fmt.Sprintf("OOM-killed by the container's cgroup, at a limit below the %s that was last read; the cgroup was gone before the new one could be read", limit)
+		text = "OOM-killed below its limit; the cgroup was gone before the lower one could be read"
+	case kill.Unwatched:
+		return "OOM-killed while no agent ran, so the limit in force is not known"
 	case hasLimit && kill.ImposedBy != "":
-		text = fmt.Sprintf("OOM-killed at %s, the limit of the %s's cgroup", limit, kill.ImposedBy)
+		text = fmt.Sprintf("OOM-killed by the %s's cgroup, whose limit was last read as %s", kill.ImposedBy, limit)
 	case hasLimit:
 		text = fmt.Sprintf("OOM-killed; its limit was last read as %s, and which cgroup ran out is not known", limit)
 	case kill.ImposedBy != "":
@@ -175,7 +175,7 @@ func oomKill(kill report.Change) string {
 	default:
 		text = "OOM-killed; its cgroup was gone before its limit could be read"
 	}
-	if kill.From != (report.Value{}) && kill.From != kill.To {
+	if kill.From != (report.Value{}) && (kill.From != kill.To || kill.LimitWasLower) {
 		text += fmt.Sprintf(" (allocated: %s)", units.Setting(kill.From))
 	}
 	if kill.Writer != (report.Writer{}) {

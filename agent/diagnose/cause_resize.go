@@ -1,0 +1,102 @@
+package diagnose
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
+	"github.com/kube-actuary/actuary/cgroup"
+)
+
+// This file has the causes of a resize that kubelet has not finished. Each rests on what kubelet itself says.
+
+var (
+	refused = of(actuals.ResizeDeferred, actuals.ResizeInfeasible)
+	failed  = of(actuals.ResizeFailed)
+)
+
+var causesOfResizes = []row{
+	{"NodeLacksRoom", refused, says(kubelet.NoRoom), (*inquiry).shortage, (*inquiry).findRoom},
+	{
+		"NodeUnderPressure", refused, says(kubelet.Pressure),
+		say("The node is short of disk, memory or process IDs. kubelet admits no resize while that lasts, not even to a smaller size."),
+		then(RelievePressure),
+	},
+	{"NodeShuttingDown", refused, says(kubelet.ShuttingDown), say("The node is shutting down, and kubelet admits nothing more."), then(ResizeTemplate)},
+	{
+		"NodeNoLongerMatches", refused, says(kubelet.NoLongerFits),
+		say("kubelet admits a resize as it would a new pod, and the node's labels or taints no longer suit this one."),
+		then(RestoreMatch),
+	},
+	{
+		"StaticManagerPolicy", refused, says(kubelet.StaticPolicy),
+		say("Under a static CPU or memory policy, kubelet does not resize that resource of a Guaranteed pod."),
+		then(ResizeBack),
+	},
+	{
+		"ContainerHasSwap", refused, says(kubelet.HasSwap),
+		say("kubelet does not change the memory of a container that may swap, unless its resizePolicy is RestartContainer."),
+		then(ResizeBack),
+	},
+	{"ResizeUnsupported", refused, says(kubelet.Unsupported), say("This kubelet does not make this kind of resize in place."), then(ResizeBack)},
+	{"SharedMemoryAboveLimit", failed, (*inquiry).isBlockedBySharedMemory, (*inquiry).sharedMemory, then(DeleteSharedFiles)},
+	{"UsageAboveLimit", failed, says(kubelet.UsageTooHigh), (*inquiry).usage, (*inquiry).lowerUsage},
+	{
+		"UsageNotMeasured", of(actuals.ResizeFailed, actuals.ResizeInProgress), says(kubelet.UsageUnknown),
+		say("kubelet will not lower a memory limit until it has measured the usage, and it has no figure for this pod. That follows a restart of a container."),
+		then(AwaitUsage),
+	},
+	{"BurstAboveQuota", of(actuals.ResizeFailed, actuals.ResizeStuck), (*inquiry).hasBurstAboveQuota, (*inquiry).burst, then(LowerBurst)},
+	{"RuntimeCannotResize", failed, says(kubelet.RuntimeUnable), say("The pod's runtime does not resize a running container."), then(ResizeBack)},
+	{"RuntimeRefused", failed, says(kubelet.RuntimeError), say("The runtime answered kubelet's update with an error, or not in time."), then(ReadRuntimeLog)},
+}
+
+func says(obstacle kubelet.Obstacle) func(*inquiry) bool {
+	return func(q *inquiry) bool { return q.step().Obstacle() == obstacle }
+}
+
+func (q *inquiry) step() *kubelet.Step { return &kubelet.Step{Message: q.Quote} }
+
+func (q *inquiry) shortage() string {
+	short, hasFigures := q.step().Shortage()
+	if !hasFigures {
+		return "The node has too little of a resource that the pod requests."
+	}
+	name := "CPU"
+	amount := func(millicores int64) string { return fmt.Sprintf("%dm", millicores) }
+	if short.Resource == corev1.ResourceMemory {
+		name = "memory"
+		amount = func(bytes int64) string { return mebibytes(actuals.Bytes(bytes)) }
+	}
+	whose := "the node has"
+	if q.Reason == actuals.ResizeDeferred {
+		whose = "the other pods leave"
+	}
+	return fmt.Sprintf("The resize lacks %s of %s: the pod asks for %s, and %s %s.",
+		amount(short.Requested-short.Free), name, amount(short.Requested), whose, amount(short.Free))
+}
+
+func (q *inquiry) findRoom() Step {
+	if q.Reason == actuals.ResizeDeferred {
+		return FreeRoom
+	}
+	return ResizeBack
+}
+
+func (q *inquiry) hasBurstAboveQuota() bool { return q.burst() != "" }
+
+// burst is empty unless a cgroup has one above its new quota.
+func (q *inquiry) burst() string {
+	const milliPerCPU = 1000
+	for _, h := range q.holders() {
+		limit, isLimited := h.allocated.Limits.CPU.Get()
+		burst, _ := h.group.CPUBurst.Get()
+		quota := cgroup.Microseconds(limit) * h.group.CPUMax.Period / milliPerCPU
+		if isLimited && burst > quota {
+			return fmt.Sprintf("%s has a cpu.max.burst of %d, above its new quota of %d, and the kernel refuses a quota below the burst.", h.title(), burst, quota)
+		}
+	}
+	return ""
+}

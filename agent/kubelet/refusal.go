@@ -1,0 +1,84 @@
+package kubelet
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Obstacle is why kubelet has not made a resize. It is empty where its message does not say.
+type Obstacle string
+
+// The obstacles.
+const (
+	NoRoom        Obstacle = "NoRoom"
+	Pressure      Obstacle = "Pressure"
+	ShuttingDown  Obstacle = "ShuttingDown"
+	NoLongerFits  Obstacle = "NoLongerFits"
+	StaticPolicy  Obstacle = "StaticPolicy"
+	HasSwap       Obstacle = "HasSwap"
+	Unsupported   Obstacle = "Unsupported"
+	UsageTooHigh  Obstacle = "UsageTooHigh"
+	UsageUnknown  Obstacle = "UsageUnknown"
+	RuntimeUnable Obstacle = "RuntimeUnable"
+	RuntimeError  Obstacle = "RuntimeError"
+)
+
+// obstacles has the words by which kubelet 1.33 to 1.37 and the runtimes give each. The first that matches counts.
+// They are in pkg/kubelet, at allocation/handlers.go, lifecycle/predicate.go, eviction/helpers.go, nodeshutdown and
+// kuberuntime/kuberuntime_manager.go: https://github.com/kubernetes/kubernetes/tree/v1.37.2/pkg/kubelet
+var obstacles = []struct {
+	obstacle Obstacle
+	words    []string
+}{
+	{NoRoom, []string{"Node didn't have enough"}},
+	{Pressure, []string{"The node had condition"}},
+	{ShuttingDown, []string{"the node is shutting down"}},
+	{NoLongerFits, []string{"Predicate NodeAffinity failed", "Predicate TaintToleration failed"}},
+	{StaticPolicy, []string{"alongside CPU Manager", "alongside Memory Manager"}},
+	{HasSwap, []string{"containers with swap"}},
+	{UsageTooHigh, []string{"below current usage", "less than current memory usage"}},
+	{UsageUnknown, []string{"missing pod memory usage", "missing container", "unable to read memory usage"}},
+	// kubelet passes on what the runtime answers, as a gRPC status.
+	{RuntimeUnable, []string{"code = Unimplemented", "not implemented"}},
+	{RuntimeError, []string{"rpc error"}},
+	{Unsupported, []string{"is not supported", "Scaling is disabled", "requires node features"}},
+}
+
+// Obstacle reads kubelet's message. A nil Step has none.
+func (s *Step) Obstacle() Obstacle {
+	if s == nil {
+		return ""
+	}
+	for _, row := range obstacles {
+		if slices.ContainsFunc(row.words, func(words string) bool { return strings.Contains(s.Message, words) }) {
+			return row.obstacle
+		}
+	}
+	return ""
+}
+
+// Shortage is what a resize asks for of one resource, and what kubelet found free, in millicores or bytes.
+type Shortage struct {
+	Resource        corev1.ResourceName
+	Requested, Free int64
+}
+
+// An infeasible resize has no "used".
+var shortagePattern = regexp.MustCompile(`enough \w+: (cpu|memory), requested: (\d{1,18}), (?:used: (\d{1,18}), )?capacity: (\d{1,18})`)
+
+// Shortage returns kubelet's figures for the obstacle NoRoom, and reports false if it gave none for CPU or memory.
+func (s *Step) Shortage() (Shortage, bool) {
+	match := shortagePattern.FindStringSubmatch(s.Message)
+	if match == nil {
+		return Shortage{}, false
+	}
+	number := func(group int) int64 {
+		n, _ := strconv.ParseInt(match[group], 10, 64)
+		return n
+	}
+	return Shortage{Resource: corev1.ResourceName(match[1]), Requested: number(2), Free: max(number(4)-number(3), 0)}, true
+}

@@ -1,0 +1,106 @@
+package track
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/observation"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/totals"
+	"github.com/kube-actuary/actuary/agent/verify"
+	"github.com/kube-actuary/actuary/cri"
+)
+
+// Pod is the settled verdict on one pod, or on an orphan. It is never changed once it is in a Result.
+type Pod struct {
+	report.Pod
+	// Observed is what it was judged from. Observed.Object is nil for an orphan.
+	Observed *observation.Pod
+	JudgedAt time.Time
+	// Seen says which layers were read for this pod.
+	Seen verify.Seen
+	// Findings is ordered by container and field.
+	Findings    []*report.Finding
+	Enforcement verify.Enforcement
+}
+
+// Ref names the pod.
+func (p *Pod) Ref() observation.PodRef {
+	return observation.PodRef{Namespace: p.Namespace, Name: p.Name, UID: p.UID}
+}
+
+// Result is the verdict on a whole node after a pass. It shares each pod that has not changed with the one before, so
+// its consumers may keep it, and must not change it.
+type Result struct {
+	NodeName string
+	At       time.Time
+	// Node is the Node object as it was read, or nil.
+	Node     *corev1.Node
+	NodeInfo report.NodeInfo
+	Runtime  cri.Version
+
+	State    actuals.State
+	Severity actuals.Severity
+	// Sees says which layers could be read for the node as a whole.
+	Sees verify.Seen
+	// Unreadable names the layers that could not be read, in whole or in part.
+	Unreadable []actuals.Layer
+	totals.Sums
+
+	// Pods has every pod and every orphan, ordered by namespace and name.
+	Pods []*Pod
+	// Findings has those of the node and of all its pods, worst first.
+	Findings    []*report.Finding
+	NodeCgroups []report.NodeCgroup
+}
+
+// conclude gathers the findings of the node and of its pods, and gives the result the state that they lead to.
+func (r *Result) conclude(ofNode []*report.Finding) {
+	var verdict actuals.Verdict
+	r.Unreadable = []actuals.Layer{}
+	r.Findings = ofNode
+	for _, pod := range r.Pods {
+		r.Findings = append(r.Findings, pod.Findings...)
+	}
+	for _, finding := range r.Findings {
+		verdict.Add(finding.Reason, finding.Severity)
+		if finding.Layer != "" && !slices.Contains(r.Unreadable, finding.Layer) {
+			r.Unreadable = append(r.Unreadable, finding.Layer)
+		}
+	}
+	r.State, r.Severity = verdict.Result()
+	slices.Sort(r.Unreadable)
+	if r.Severity.Exceeds(actuals.Info) {
+		slices.SortStableFunc(r.Findings, report.CompareHarm)
+	}
+}
+
+// Pod returns the verdict on the pod with a UID, or nil.
+func (r *Result) Pod(uid types.UID) *Pod {
+	if i := slices.IndexFunc(r.Pods, func(pod *Pod) bool { return pod.UID == uid }); i >= 0 {
+		return r.Pods[i]
+	}
+	return nil
+}
+
+// Report returns the result as `actuary verify -o json` prints it.
+func (r *Result) Report() *report.Report {
+	whole := &report.Report{
+		Version: report.Version, Node: r.NodeName, ObservedAt: report.Timestamp(r.At),
+		State: r.State, Severity: r.Severity, Unreadable: r.Unreadable,
+		Totals: r.Totals, Limits: r.Limits, Rounding: r.Rounding, ReplacementUnknown: r.ReplacementUnknown,
+		Coverage: r.Coverage, NodeInfo: r.NodeInfo, NodeCgroups: r.NodeCgroups,
+		Findings: make([]report.Finding, len(r.Findings)), Pods: make([]report.Pod, len(r.Pods)),
+	}
+	for i, finding := range r.Findings {
+		whole.Findings[i] = finding.AsOf(r.At)
+	}
+	for i, pod := range r.Pods {
+		whole.Pods[i] = pod.Pod
+	}
+	return whole
+}

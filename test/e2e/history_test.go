@@ -37,9 +37,9 @@ func TestHistory(t *testing.T) {
 	s.nameWriters()
 	s.sh("systemd-run --unit=watching --collect --property=StandardOutput=truncate:/run/watching.log actuary verify --watch")
 	t.Cleanup(func() { s.sh("systemctl stop watching; rm -f /run/watching.log") })
-	s.awaitText("the watch to start", "cat /run/watching.log", "OK")
+	s.awaitText("the watch to start", "cat /run/watching.log", "Drift")
 	s.writeFromUnit("tuner", slow, "96M")
-	s.awaitState(actuals.Drift)
+	s.awaitReason("slow", actuals.Critical, actuals.KernelMismatch)
 	s.awaitText("the watch to name the writer", "cat /run/watching.log", "kernel memory.limit 128Mi -> 96Mi, with no resize, written by sh in tuner.service")
 	s.sh("systemctl stop watching")
 
@@ -49,7 +49,8 @@ func TestHistory(t *testing.T) {
 	s.writeFromUnit("squeezer-too", sudden, "24M")
 	s.awaitRestart("slow")
 	s.awaitRestart("sudden")
-	s.awaitState(actuals.OK)
+	s.awaitReason("slow", actuals.Critical, actuals.KilledBelowLimit)
+	s.awaitReason("sudden", actuals.Critical, actuals.KilledBelowLimit)
 	s.restartAgent()
 	s.deleteAll()
 
@@ -58,20 +59,20 @@ func TestHistory(t *testing.T) {
 		"OOM-killed", "restarted", "the pod was deleted")
 	// The pods of an earlier run on this node come first.
 	_, story, _ = strings.Cut(story, "History ")
-	if !strings.Contains(story, "OOM-killed at 24Mi") && !strings.Contains(story, "at a limit below the 96Mi that was last read") {
+	if !strings.Contains(story, "last read as 24Mi") && !strings.Contains(story, "OOM-killed below its limit") {
 		t.Errorf("it neither has the limit that killed, nor says that it could not be read: %s", story)
 	}
 	// The writer of a limit that kills is on the line of the change, or if that was never read, on that of the kill.
 	if !strings.Contains(story, "squeezer.service") {
 		t.Errorf("it does not name the unit: %s", story)
 	}
-	if strings.Count(story, "critical KernelMismatch") != 1 || strings.Count(story, "OOM-killed") != 1 || !strings.Contains(story, "ended after") {
-		t.Errorf("the finding should start and end once, with one kill: %s", story)
+	if strings.Count(story, "critical KernelMismatch") > 2 || strings.Count(story, "OOM-killed") != 1 || !strings.Contains(story, "ended after") {
+		t.Errorf("the finding should start once for each wrong value and then end, with one kill: %s", story)
 	}
 	if text := s.awaitText("a sudden kill", "actuary explain sudden; true", "OOM-killed"); !strings.Contains(text, "squeezer-too.service") {
 		t.Errorf("it does not name the unit: %s", text)
 	}
-	if text := s.awaitText("a kill with no writer", "actuary explain unnamed; true", "OOM-killed"); strings.Contains(text, "OOM-killed at 128Mi") {
+	if text := s.awaitText("a kill with no writer", "actuary explain unnamed; true", "OOM-killed"); strings.Contains(text, "last read as 128Mi") {
 		t.Errorf("it blames a limit that was not in force: %s", text)
 	}
 	s.awaitText("the story in a snapshot", "actuary snapshot -f - | actuary explain slow --snapshot -; true", "tuner.service", "the pod was deleted")

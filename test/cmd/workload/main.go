@@ -7,15 +7,21 @@ import (
 	"os/signal"
 	"runtime"
 	"syscall"
+	"time"
 )
 
 func main() {
 	holdMiB := flag.Int("hold-mib", 0, "memory to use")
 	exit := flag.Bool("exit", false, "succeed at once")
 	ignoreTerm := flag.Bool("ignore-term", false, "keep running after SIGTERM")
+	exitAfter := flag.Duration("exit-after", 0, "end by itself after this long")
+	exitCode := flag.Int("exit-code", 0, "the code that -exit-after ends with")
 	flag.Parse()
 	if *exit {
 		return
+	}
+	if *exitAfter > 0 {
+		time.AfterFunc(*exitAfter, func() { os.Exit(*exitCode) })
 	}
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT)

@@ -39,7 +39,7 @@ const (
 func Profiles() []Profile {
 	return []Profile{
 		{Name: "default", Scenarios: "Shapes|CrashLoop|TooBig|Faults|OddButHealthy|HardToSee"},
-		{Name: "old", Scenarios: "Shapes|CrashLoop|TooBig|PodRulesBefore137", CondaKubernetes: "1.34.3", OldContainerd: true, OCIRuntime: debianRunc},
+		{Name: "old", Scenarios: "Shapes|CrashLoop|TooBig|PodRulesBefore137|ResizeDuringInit|Walk", CondaKubernetes: "1.34.3", OldContainerd: true, OCIRuntime: debianRunc},
 		{Name: "kubernetes-1.33", Scenarios: "Shapes|CrashLoop|TooBig", CondaKubernetes: "1.33.4"},
 		{Name: "kubelet-1.36", Scenarios: "Shapes|CrashLoop|TooBig|PodRulesBefore137", KubeletTool: "kubelet-1.36"},
 		{Name: "static-cpu", Scenarios: "Shapes|NRI", CPUs: 2, Kubelet: "cpuManagerPolicy: static\nkubeReserved: {cpu: 100m}"},

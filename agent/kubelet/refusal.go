@@ -40,7 +40,8 @@ var obstacles = []struct {
 	{NoLongerFits, []string{"Predicate NodeAffinity failed", "Predicate TaintToleration failed"}},
 	{StaticPolicy, []string{"alongside CPU Manager", "alongside Memory Manager"}},
 	{HasSwap, []string{"containers with swap"}},
-	{UsageTooHigh, []string{"below current usage", "less than current memory usage"}},
+	// After kubelet's own words come those of CRI-O, runc and crun, which can test the usage too.
+	{UsageTooHigh, []string{"below current usage", "less than current memory usage", "current usage is", "<= usage", "lower than its current usage"}},
 	{UsageUnknown, []string{"missing pod memory usage", "missing container", "unable to read memory usage"}},
 	// kubelet passes on what the runtime answers, as a gRPC status.
 	{RuntimeUnable, []string{"code = Unimplemented", "not implemented"}},

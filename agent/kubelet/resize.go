@@ -57,7 +57,9 @@ func ResizeOf(pod *corev1.Pod) Resize {
 	}
 	statusLags := lags(pod)
 	requestsAreUnseen := resize.Pending == nil && requestsAhead(pod)
-	resize.Unobserved = resize.Unobserved || statusLags || requestsAreUnseen
+	// kubelet resizes no pod that it is stopping.
+	isLeftAsItWas := pod.DeletionTimestamp != nil && SpecAhead(pod)
+	resize.Unobserved = resize.Unobserved || statusLags || requestsAreUnseen || isLeftAsItWas
 
 	earlierResizeIsOpen := resize.InProgress != nil || resize.Pending != nil
 	skippedAGeneration := pod.Generation-pod.Status.ObservedGeneration > 1

@@ -154,3 +154,13 @@ func TestOneCheckKnowsHowLongAgoAPodWasDeleted(t *testing.T) {
 		}
 	}
 }
+
+func TestAResizeThatTheKernelShowedFirstIsNoWriteFromOutside(t *testing.T) {
+	n := newNode()
+	n.pass(0)
+	n.kernelMi = 256
+	n.pass(time.Second)
+	n.resize(256)
+	n.pass(3 * time.Second)
+	n.assertHistory(t, "ValueChanged kernel 256Mi", "ValueChanged spec 256Mi", "ValueChanged allocated 256Mi", "ValueChanged status 256Mi")
+}

@@ -10,12 +10,19 @@ import (
 
 // This file works out which values have changed between two verdicts on a pod.
 
+// longestLag is how late the API is taken to deliver a resize.
+const longestLag = time.Minute
+
 // recordValues records them, and who changed the kernel.
 func (p pass) recordValues(pod *trackedPod, after *verify.Pod) {
 	if !pod.wasSeenInAPI() || !after.Seen.API {
 		return
 	}
 	before := &pod.last.Pod
+	if after.Generation != before.Generation {
+		// The kernel can be ahead of a slow watch, so what looked like a write from outside may have been this resize.
+		p.options.History.WithdrawNoResize(pod.uid, p.now.Add(-longestLag))
+	}
 	for _, change := range valueChanges(before, &after.Pod, p.now) {
 		if change.Stage == report.InKernel && change.Field == report.CPURequest && haveSameWeight(before, &after.Pod, change.Container) {
 			// One weight stands for a range of requests, and the other layers decide which of them is shown.

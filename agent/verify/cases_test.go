@@ -152,6 +152,12 @@ func TestResizeStates(t *testing.T) {
 			n.ask(larger)
 			n.markResizedAt(now.Add(-time.Hour))
 		}, actuals.Drift, []string{"warning ResizeStuck web"}},
+		{"of a pod that is being stopped", func(n *node) {
+			n.ask(size{500, 800, 64 * mi, 256 * mi})
+			n.markResizedAt(now.Add(-time.Hour))
+			n.pod.Status.ObservedGeneration = n.pod.Generation
+			n.pod.DeletionTimestamp = &metav1.Time{Time: now.Add(time.Hour)}
+		}, actuals.Resizing, []string{"info ResizeInProgress web"}},
 		{"kubelet lacks the usage of a container", func(n *node) {
 			n.ask(larger)
 			n.admit("Error", 119*time.Second)

@@ -109,6 +109,8 @@ var causesOfResizes = []causeCase{
 	{"the heap", failsWith(tooHigh, cgroup.Usage{Memory: 61 * mi, SharedMemory: mi}), "UsageAboveLimit", diagnose.ChooseHigherLimit},
 	{"the heap on 1.33", failsWith("aborting attempt to set pod memory limit less than current memory usage for pod web", cgroup.Usage{Memory: 61 * mi}),
 		"UsageAboveLimit", diagnose.ChooseHigherLimit},
+	{"the heap, says CRI-O", failsWith("rpc error: code = Unknown desc = cannot decrease memory limit to 1 bytes: current usage is 2 bytes", cgroup.Usage{Memory: 61 * mi}),
+		"UsageAboveLimit", diagnose.ChooseHigherLimit},
 	{"the cache", failsWith(tooHigh, cgroup.Usage{Memory: 61 * mi, FileCache: 50 * mi}), "UsageAboveLimit", diagnose.ReclaimCache},
 	{"no usage", failsWith(`unable to read memory usage for pod "web"`, cgroup.Usage{}), "UsageNotMeasured", diagnose.AwaitUsage},
 	{"a burst", func(n *node) {

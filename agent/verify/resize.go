@@ -80,7 +80,8 @@ func (p *Check) checkProgress(detail Detail, since time.Time) {
 	}
 	step := &kubelet.Step{Since: since}
 	inProgress := ofResize(actuals.ResizeInProgress, detail, step)
-	if !p.hasOutlasted(age, StuckAfter) {
+	// A pod that is being stopped keeps its size for as long as its grace period lasts.
+	if p.pod.DeletionTimestamp != nil || !p.hasOutlasted(age, StuckAfter) {
 		p.add(inProgress)
 		return
 	}

@@ -84,6 +84,8 @@ func (f *Facts) excuse(finding *Candidate, pod *corev1.Pod) {
 		return
 	}
 	finding.Severity = actuals.Info
+	// No layer is unreadable where a cgroup has been moved on purpose.
+	finding.Layer = ""
 	// A cgroup that is missing may only have exited, whoever is known to move it.
 	if finding.Field != "" {
 		finding.Settling = AtOnce

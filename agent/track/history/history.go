@@ -83,6 +83,25 @@ func (h *History) Add(change report.Change) {
 	}
 }
 
+// WithdrawNoResize takes that mark from a pod's changes since some time, back to the last finding that bore one out.
+func (h *History) WithdrawNoResize(uid types.UID, since time.Time) {
+	t := h.pods[uid]
+	if t == nil {
+		return
+	}
+	for i := len(t.entries) - 1; i >= 0 && !t.entries[i].time().Before(since); i-- {
+		change := t.entries[i].unpack()
+		if change.Kind == report.FindingStarted {
+			return
+		}
+		if change.NoResize {
+			change.NoResize = false
+			t.entries[i] = pack(change)
+			h.isUnsaved = true
+		}
+	}
+}
+
 func (h *History) timelineFor(change report.Change) *timeline {
 	if h.pods == nil {
 		h.pods = map[types.UID]*timeline{}

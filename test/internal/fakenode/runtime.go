@@ -176,7 +176,7 @@ func (r *Runtime) ListPodSandbox(_ context.Context, request *runtimeapi.ListPodS
 	for id, c := range r.containers {
 		if c.matches(request.GetFilter().GetLabelSelector()) && id == ContainerID(c.pod, 0) {
 			response.Items = append(response.Items, &runtimeapi.PodSandbox{
-				Id: string(c.pod.UID), State: c.sandboxState(), Annotations: map[string]string{"kubernetes.io/config.source": "api"},
+				Id: ContainerID(c.pod, len(c.pod.Spec.Containers)), State: c.sandboxState(), Annotations: map[string]string{"kubernetes.io/config.source": "api"},
 				Metadata: &runtimeapi.PodSandboxMetadata{Uid: string(c.pod.UID), Namespace: c.pod.Namespace, Name: c.pod.Name},
 			})
 		}

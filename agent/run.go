@@ -123,8 +123,8 @@ func newDaemon(options Options, runtime *observe.Runtime) (*daemon, error) {
 		d.monitor.PublishFailure = d.publisher.Failure
 	}
 	if mode, isOn := options.conditionMode(); isOn {
-		d.conditions = condition.NewWriter(client, mode, log)
-		d.monitor.FollowConditions(d.conditions.Pending)
+		d.conditions = condition.NewWriter(client, mode, d.follower.Changes.CgroupChanged, log)
+		d.monitor.FollowConditions(d.conditions)
 	}
 	if options.Events {
 		d.recorder = events.NewRecorder(client, node.Name, log)
@@ -149,14 +149,15 @@ func (d *daemon) Turned(reading *observation.Reading, took time.Duration) {
 // Deliver implements track.Consumer.
 func (d *daemon) Deliver(ctx context.Context, r *track.Result, changes track.Changes) {
 	d.delivered = r
+	self := d.watch.Pod(d.options.Hold.Self)
 	// This only queues writes, so it does not delay the hold, and a slow write of the hold does not delay it.
 	if d.conditions != nil {
-		d.conditions.Update(r, changes)
+		d.conditions.Update(r, changes, self)
 	}
 	// The hold comes before the annotation. It races the autoscaler, and it is written only if the Node has not changed since it was read.
 	var status hold.Status
 	if d.holder != nil {
-		status = d.holder.Update(ctx, r, d.watch.Pod(d.options.Hold.Self))
+		status = d.holder.Update(ctx, r, self)
 		d.state.Save(false)
 	}
 	if d.publisher != nil {

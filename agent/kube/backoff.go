@@ -5,35 +5,55 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
 )
 
-// The pause after a failed read doubles from the first to the longest. The jitter adds up to a fifth.
+// The pause after a failure doubles from the first to the longest. The jitter adds up to a fifth, so that nodes which
+// were hit together do not come back together.
 const (
 	firstPause   = time.Second
 	longestPause = time.Minute
 	pauseJitter  = 0.2
 )
 
-// backoff keeps an agent from adding to the load of an API server that fails. The zero backoff has seen no failure.
-type backoff struct {
-	// failure is that of the last read, and stands in for each read before retryAt.
+// Backoff keeps one kind of request from adding to the load of an API server that fails. It is not safe for concurrent use.
+//
+// The Client turns off client-go's own retries, which would send a request ten more times to a server that answers 429.
+type Backoff struct {
+	pauses workqueue.TypedRateLimiter[struct{}]
+	// failure is that of the last request, and retryAt when the next may be made.
 	failure error
 	retryAt time.Time
-	pause   time.Duration
 }
 
-// check returns the last failure, if it is too early for another read.
-func (b *backoff) check() error {
+// NewBackoff returns a Backoff that has seen no failure.
+func NewBackoff() *Backoff {
+	return &Backoff{pauses: workqueue.NewTypedItemExponentialFailureRateLimiter[struct{}](firstPause, longestPause)}
+}
+
+// Note takes the result of a request. A failure starts a pause, which is no shorter than its Retry-After, up to the longest.
+func (b *Backoff) Note(err error) {
+	b.failure = err
+	if err == nil {
+		b.pauses.Forget(struct{}{})
+		b.retryAt = time.Time{}
+		return
+	}
+	retryAfterSeconds, _ := apierrors.SuggestsClientDelay(err)
+	pause := max(b.pauses.When(struct{}{}), min(time.Duration(retryAfterSeconds)*time.Second, longestPause))
+	b.retryAt = time.Now().Add(wait.Jitter(pause, pauseJitter))
+}
+
+// Check returns the last failure, if it is too early for another request.
+func (b *Backoff) Check() error {
 	if time.Now().Before(b.retryAt) {
 		return b.failure
 	}
 	return nil
 }
 
-// failed starts the next pause. It is no shorter than a Retry-After, up to the longest.
-func (b *backoff) failed(err error) {
-	retryAfterSeconds, _ := apierrors.SuggestsClientDelay(err)
-	b.pause = min(max(2*b.pause, firstPause, time.Duration(retryAfterSeconds)*time.Second), longestPause)
-	b.retryAt = time.Now().Add(wait.Jitter(b.pause, pauseJitter))
-	b.failure = err
-}
+// RetryAt returns when the pause ends, or zero if the last request worked.
+func (b *Backoff) RetryAt() time.Time { return b.retryAt }
+
+// Failures counts the requests that have failed in a row.
+func (b *Backoff) Failures() int { return b.pauses.NumRequeues(struct{}{}) }

@@ -77,7 +77,7 @@ func (c failingRead) assertBacksOff(t *testing.T) {
 	if wakes := int(listener.wakes.Load()); wakes != len(requests) {
 		t.Errorf("%d failures prompted %d further tries", len(requests), wakes)
 	}
-	if _, err := watch.Pods(t.Context(), []types.NamespacedName{{}}); err != nil || watch.reads != (backoff{}) {
+	if _, err := watch.Pods(t.Context(), []types.NamespacedName{{}}); err != nil || watch.reads.Failures() > 0 {
 		t.Errorf("once the server is back, a read gives %v and leaves %v", err, watch.reads)
 	}
 }

@@ -21,6 +21,8 @@ import (
 
 const (
 	requestTimeout = 15 * time.Second
+	// requestsPerSecond is only a fuse, as each kind of request has a pace of its own. client-go's 5 would put bad news in a queue.
+	requestsPerSecond = 200
 )
 
 // Client talks to the API server about one node.
@@ -40,6 +42,9 @@ type Client struct {
 
 // NewClient returns a client for the named node. It does not connect.
 func NewClient(config *rest.Config, node string) (*Client, error) {
+	config = rest.CopyConfig(config)
+	config.QPS = requestsPerSecond
+	config.Burst = requestsPerSecond
 	client, params, err := coreclient.New(config)
 	if err != nil {
 		return nil, err

@@ -12,7 +12,7 @@ import (
 // node's pods. The Node is read as the agent, so that agents stay out of the queue of kubelet's heartbeats.
 // https://github.com/kubernetes/enhancements/tree/master/keps/sig-auth/5284-constrained-impersonation
 func (c *Client) get(resource Resource) *rest.Request {
-	request := c.rest.Get().Resource(string(resource))
+	request := c.rest.Get().Resource(string(resource)).MaxRetries(0)
 	if c.ConfineReads && resource == Pods {
 		request.SetHeader(transport.ImpersonateUserHeader, "system:node:"+c.node)
 	}

@@ -23,7 +23,7 @@ type Watch struct {
 
 	listener Listener
 	// reads paces the direct reads of pods.
-	reads backoff
+	reads *Backoff
 }
 
 // NewWatch returns a Watch that tells the listener of each change, and when a watch breaks or recovers.
@@ -33,6 +33,7 @@ func NewWatch(client *Client, listener Listener) *Watch {
 	return &Watch{
 		client:   client,
 		listener: listener,
+		reads:    NewBackoff(),
 		pods:     &store[*corev1.Pod]{trim: allowlist.Pod, changed: podChanged},
 		nodes:    &store[*corev1.Node]{trim: allowlist.Node, changed: nodeChanged},
 	}
@@ -70,30 +71,28 @@ func (w *Watch) Pods(ctx context.Context, fresh []types.NamespacedName) ([]*core
 	if err != nil || len(fresh) == 0 {
 		return pods, err
 	}
-	if err := w.reads.check(); err != nil {
+	if err := w.reads.Check(); err != nil {
 		return nil, err
 	}
 	asked, current, err := w.read(ctx, pods, fresh)
+	w.reads.Note(err)
 	if err != nil {
-		w.reads.failed(err)
 		// The watch may stay quiet, and then nothing else would prompt the next try.
-		time.AfterFunc(time.Until(w.reads.retryAt), w.listener.NodeChanged)
+		time.AfterFunc(time.Until(w.reads.RetryAt()), w.listener.NodeChanged)
 		return nil, err
 	}
-	w.reads = backoff{}
 	w.pods.correct(asked, current)
 	return w.pods.list()
 }
 
 // read returns the cached pods that it asked about, and what the API server has in their place.
-// It turns off client-go's own retries, which would send a request ten more times to a server that answers 429.
 func (w *Watch) read(ctx context.Context, cached []*corev1.Pod, names []types.NamespacedName) (asked, current []*corev1.Pod, err error) {
 	if len(names) > maxGets || slices.Contains(names, types.NamespacedName{}) {
-		current, _, err = w.client.listPods(ctx, w.client.podListRequest("").MaxRetries(0), cached)
+		current, _, err = w.client.listPods(ctx, w.client.podListRequest(""), cached)
 		return cached, current, w.client.explain(err)
 	}
 	for _, name := range names {
-		found, _, err := w.client.listPods(ctx, w.client.podRequest(name).MaxRetries(0), nil)
+		found, _, err := w.client.listPods(ctx, w.client.podRequest(name), nil)
 		if err != nil {
 			return nil, nil, w.client.explain(err)
 		}

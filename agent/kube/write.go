@@ -70,7 +70,7 @@ func (c *Client) annotate(ctx context.Context, resource Resource, name types.Nam
 func (c *Client) write(ctx context.Context, resource Resource, request *rest.Request) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	result := request.Param("fieldManager", fieldManager).SetHeader("Accept", acceptMetadata).Do(ctx)
+	result := request.MaxRetries(0).Param("fieldManager", fieldManager).SetHeader("Accept", acceptMetadata).Do(ctx)
 	var written metav1.PartialObjectMetadata
 	err := result.Error()
 	if raw, _ := result.Raw(); err == nil {

@@ -41,7 +41,8 @@ func (c *Changes) notePod(uid string) {
 	c.pending.pods[uid] = true
 }
 
-func (c *Changes) cgroupChanged(uid string) {
+// CgroupChanged notes a pod whose cgroups must be read again.
+func (c *Changes) CgroupChanged(uid string) {
 	c.mu.Lock()
 	c.pending.addCgroup(uid)
 	c.mu.Unlock()

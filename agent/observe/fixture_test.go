@@ -195,7 +195,7 @@ func (n *node) run(uid string) {
 func (n *node) setMemory(uid string, memory int64) {
 	n.server.setMemory(uid, memory)
 	n.write("kubepods/pod"+uid+"/memory.max", fmt.Sprint(memory))
-	n.changes.cgroupChanged(uid)
+	n.changes.CgroupChanged(uid)
 }
 
 func (n *node) editPod(uid string, edit func(*corev1.Pod)) {

@@ -94,7 +94,7 @@ func (f *Follower) cover(cgroups *hierarchy.Hierarchy, tree *cgroup.Tree, starte
 	}
 	var err error
 	if f.watcher == nil {
-		f.watcher, err = cgroups.Watch(f.Changes.cgroupChanged)
+		f.watcher, err = cgroups.Watch(f.Changes.CgroupChanged)
 	}
 	if err == nil {
 		err = f.watcher.Cover(tree)

@@ -21,16 +21,14 @@ import (
 )
 
 const (
-	burst       = 3
-	writeEvery  = 10 * time.Second
-	gatherUpTo  = 2 * time.Minute
-	heartbeat   = 10 * time.Minute
-	firstRetry  = time.Second
-	longestWait = 2 * time.Minute
+	burst      = 3
+	writeEvery = 10 * time.Second
+	gatherUpTo = 2 * time.Minute
+	heartbeat  = 10 * time.Minute
 	// compareEvery spaces the comparisons of a report with the Node while nothing is urgent. Each encodes the annotation.
 	compareEvery = 20 * time.Second
-	// failingAfter is the back-off that follows the third failure in a row.
-	failingAfter = 4 * firstRetry
+	// failingAfter is how many writes must fail in a row for the agent not to be Ready.
+	failingAfter = 3
 )
 
 // Annotator writes the Node's annotations.
@@ -67,8 +65,7 @@ type Publisher struct {
 	// comparedAt is when a report was last compared with the Node.
 	comparedAt time.Time
 	heartbeat  time.Duration
-	retryAt    time.Time
-	retryIn    time.Duration
+	backoff    *kube.Backoff
 	// limit is the size that fitted the last time. Other writers can leave the Node too full for the list of pods.
 	limit int
 }
@@ -77,7 +74,7 @@ type Publisher struct {
 func New(annotator Annotator, log *slog.Logger) *Publisher {
 	return &Publisher{
 		annotator: annotator, log: log, wake: make(chan struct{}, 1),
-		limiter: rate.NewLimiter(rate.Every(writeEvery), burst), heartbeat: nextHeartbeat(), limit: maxBytes,
+		limiter: rate.NewLimiter(rate.Every(writeEvery), burst), heartbeat: nextHeartbeat(), limit: maxBytes, backoff: kube.NewBackoff(),
 	}
 }
 
@@ -140,13 +137,13 @@ func (p *Publisher) step(ctx context.Context) (next time.Time, pending bool) {
 	if wait := (1 - p.limiter.TokensAt(now)) * float64(writeEvery); wait > 0 {
 		due = later(due, now.Add(time.Duration(wait)+time.Millisecond))
 	}
-	if due = later(due, p.retryAt); due.After(now) {
+	if due = later(due, p.backoff.RetryAt()); due.After(now) {
 		return due, true
 	}
 	p.limiter.AllowN(now, 1)
 	if err := p.write(ctx, r); err != nil {
 		p.backOff(ctx, err)
-		return p.retryAt, true
+		return p.backoff.RetryAt(), true
 	}
 	return time.Time{}, false
 }
@@ -206,14 +203,14 @@ func (p *Publisher) write(ctx context.Context, r offer) error {
 	if err != nil {
 		return err
 	}
-	if p.retryIn > 0 {
+	if p.backoff.Failures() > 0 {
 		p.log.Info("publishing works again")
 	}
 	p.setFailure(nil)
 	p.told = headlinesOf(r.Result, r.hold)
 	p.gatherUntil = time.Time{}
 	p.heartbeat = nextHeartbeat()
-	p.retryIn = 0
+	p.backoff.Note(nil)
 	return nil
 }
 
@@ -233,14 +230,13 @@ func (p *Publisher) patch(ctx context.Context, r offer, limit int) error {
 }
 
 func (p *Publisher) backOff(ctx context.Context, err error) {
-	if p.retryIn == 0 && ctx.Err() == nil {
+	if p.backoff.Failures() == 0 && ctx.Err() == nil {
 		p.log.Error("cannot publish on the Node; will keep trying", "error", err)
 	}
-	p.retryIn = min(max(2*p.retryIn, firstRetry), longestWait)
-	if p.retryIn >= failingAfter {
+	p.backoff.Note(err)
+	if p.backoff.Failures() >= failingAfter {
 		p.setFailure(err)
 	}
-	p.retryAt = time.Now().Add(between(p.retryIn/2, p.retryIn))
 }
 
 func nextHeartbeat() time.Duration { return between(heartbeat*4/5, heartbeat*6/5) }

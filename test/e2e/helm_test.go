@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -64,7 +65,7 @@ func TestHelm(t *testing.T) {
 	s.helm("upgrade", "actuary", chart, "--reuse-values", "--set", "interval=11s")
 	s.await("the old agent to go", func(context.Context) error {
 		s.must(s.held())
-		if agents := s.agentPods(); len(agents) != 1 || agents[0].Spec.Containers[0].Args[1] != "--interval=11s" {
+		if agents := s.agentPods(); len(agents) != 1 || !slices.Contains(agents[0].Spec.Containers[0].Args, "--interval=11s") {
 			return fmt.Errorf("%d agents", len(agents))
 		}
 		return nil

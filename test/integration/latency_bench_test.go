@@ -1,9 +1,12 @@
 package integration
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -176,5 +179,45 @@ func BenchmarkLatencyEnforced(b *testing.B) {
 		awaitCondition()
 		samples = append(samples, time.Since(start))
 	}
+	reportLatency(b, samples)
+}
+
+// BenchmarkLatencyUnderChurn times a wrong value from its write to the pod's condition, on a node of 1,100 pods of which 50
+// are resized each second. The rate that it reports is lower where the machine cannot keep that up.
+func BenchmarkLatencyUnderChurn(b *testing.B) {
+	const resizesPerSecond, resizers, faulty = 50, 10, 100
+	n := newFullNode(b, 10*fakenode.FullNode)
+	n.startAsShipped()
+	time.Sleep(time.Minute)
+
+	ctx, stop := context.WithCancel(b.Context())
+	var churn sync.WaitGroup
+	var resizes atomic.Int64
+	ticks := time.Tick(time.Second / resizesPerSecond)
+	for own := range slices.Chunk(n.pods[faulty:], (len(n.pods)-faulty)/resizers) {
+		churn.Go(func() {
+			for i := 0; ctx.Err() == nil; i++ {
+				<-ticks
+				size := fixture.Size(fmt.Sprintf("100m/500m 64Mi/%dMi", 256+i))
+				if _, err := n.node.Resize(ctx, own[i%len(own)], size); err == nil {
+					resizes.Add(1)
+				}
+			}
+		})
+	}
+	start := time.Now()
+	time.Sleep(10 * time.Second)
+	var samples []time.Duration
+	for _, pod := range n.pods[:min(*tries, faulty)] {
+		time.Sleep(time.Duration(n.random.IntN(300)) * time.Millisecond)
+		awaitCondition := n.watchForCondition(pod, corev1.ConditionFalse)
+		written := time.Now()
+		n.setWrongMemory(pod)
+		awaitCondition()
+		samples = append(samples, time.Since(written))
+	}
+	b.ReportMetric(float64(resizes.Load())/time.Since(start).Seconds(), "resizes/s")
+	stop()
+	churn.Wait()
 	reportLatency(b, samples)
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/test/internal/controlplane"
@@ -175,4 +176,23 @@ func TestCgroupV1IsUnknownWithTheReason(t *testing.T) {
 	}
 	w.awaitPasses(3)
 	w.must(agent.Alive())
+}
+
+// client-go would send each request ten more times to a server that says when to try again.
+func TestRetryAfterMakesNoMoreRequests(t *testing.T) {
+	w := newWorld(t)
+	w.proxy.set(func(*http.Request) int { return http.StatusTooManyRequests })
+	w.startAgent()
+	w.await("a request", func(context.Context) error {
+		if len(w.proxy.seen("")) == 0 {
+			return errors.New("there is none")
+		}
+		return nil
+	})
+	// The pauses of each of the two watches are at least 0.8, 1.6, 3.2 and 6.4 s. Each try may be a watch and a list.
+	const period = 12 * time.Second
+	time.Sleep(period)
+	if requests := w.proxy.seen(""); len(requests) > 2*2*5 {
+		t.Errorf("in %s it sent %q", period, requests)
+	}
 }

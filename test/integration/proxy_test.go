@@ -65,6 +65,9 @@ func newProxy(t testing.TB) *proxy {
 			<-request.Context().Done()
 		default:
 			response.Header().Set("Content-Type", "application/json")
+			if status == http.StatusTooManyRequests {
+				response.Header().Set("Retry-After", "1")
+			}
 			response.WriteHeader(status)
 			_, _ = fmt.Fprintf(response, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": %d, "message": "injected"}`, status)
 		}

@@ -74,7 +74,13 @@ func (w *world) runAgentPod(suffix string) *corev1.Pod {
 
 func (w *world) setReady(pod *corev1.Pod, status corev1.ConditionStatus) {
 	w.Helper()
-	w.setCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: status, LastTransitionTime: metav1.Now()})
+	w.must(w.trySetReady(w.Context(), pod, status))
+}
+
+func (*world) trySetReady(ctx context.Context, pod *corev1.Pod, status corev1.ConditionStatus) error {
+	patch := fmt.Appendf(nil, `{"status": {"conditions": [%s]}}`, asJSON(corev1.PodCondition{Type: corev1.PodReady, Status: status, LastTransitionTime: metav1.Now()}))
+	_, err := plane.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	return err
 }
 
 // awaitLiveness reads the status as an account that has no role.

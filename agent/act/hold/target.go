@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -119,11 +120,14 @@ func olderAgentRuns(r *track.Result, self *corev1.Pod, now time.Time) bool {
 // writer paces the writes to one object.
 type writer struct {
 	limiter *rate.Limiter
+	backoff *kube.Backoff
 	// version is from our last write. An older copy of the object does not show that write.
 	version string
 }
 
-func newWriter() writer { return writer{limiter: rate.NewLimiter(rate.Every(writeEvery), burst)} }
+func newWriter() writer {
+	return writer{limiter: rate.NewLimiter(rate.Every(writeEvery), burst), backoff: kube.NewBackoff()}
+}
 
 // write sends a patch, which may be nil, that was worked out from the object at a version.
 func (w *writer) write(version string, patch kube.Annotations, send func(kube.Annotations) (string, error)) error {
@@ -131,10 +135,17 @@ func (w *writer) write(version string, patch kube.Annotations, send func(kube.An
 	if patch == nil || isOutdated {
 		return nil
 	}
+	if err := w.backoff.Check(); err != nil {
+		return err
+	}
 	if !w.limiter.Allow() {
 		return errors.New("the hold has changed too often, and waits its turn")
 	}
 	written, err := send(patch)
+	// After a conflict the watch brings the newer object, and the hold cannot wait.
+	if !apierrors.IsConflict(err) {
+		w.backoff.Note(err)
+	}
 	if err == nil {
 		w.version = written
 	}

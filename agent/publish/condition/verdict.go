@@ -3,6 +3,7 @@ package condition
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -17,6 +18,8 @@ const (
 	reasonEnforced = "Enforced"
 	// longestMessage is within what the chart's admission policy allows, in characters.
 	longestMessage = 3000
+	// longestList leaves room in it for the cause and the next step.
+	longestList = 1800
 )
 
 // verdict is what a condition says. The zero verdict is none.
@@ -24,11 +27,23 @@ type verdict struct {
 	status          corev1.ConditionStatus
 	reason, message string
 	generation      int64
-	// isFault says that the pod has a finding above info.
-	isFault bool
-	// isBlind says that the status is Unknown because the kernel could not be compared with the spec.
-	isBlind bool
+	// alarms identifies the pod's findings above info, and is empty if it has none.
+	alarms string
+	hidden hiding
 }
+
+// hiding is why the kernel could not be compared with the spec.
+type hiding int
+
+const (
+	notHidden hiding = iota
+	// containerDown shows in the Pod too, so nobody takes the pod to be fine.
+	containerDown
+	podHidden
+	nodeHidden
+)
+
+func (v verdict) isBlind() bool { return v.hidden != notHidden }
 
 // isLike reports whether two verdicts differ at most in their message.
 func (v verdict) isLike(other verdict) bool {
@@ -36,16 +51,19 @@ func (v verdict) isLike(other verdict) bool {
 }
 
 // isAlarm is false for a known writer's change, which is also False.
-func (v verdict) isAlarm() bool { return v.status == corev1.ConditionFalse && v.isFault }
+func (v verdict) isAlarm() bool { return v.status == corev1.ConditionFalse && v.alarms != "" }
 
 // verdictOn returns what a pod's condition should say, or the zero verdict if it should be left as it is.
-func verdictOn(pod *track.Pod) verdict {
+func verdictOn(pod *track.Pod, seesCgroups bool) verdict {
 	object := pod.Observed.Object
 	v := judge(pod)
 	if v.status == "" {
 		return verdict{}
 	}
-	v.isFault = slices.ContainsFunc(pod.Findings, (*report.Finding).IsAlarm)
+	if v.hidden == podHidden && !seesCgroups {
+		v.hidden = nodeHidden
+	}
+	v.alarms = alarmsOf(pod)
 	v.message = fmt.Sprintf("%.*s", longestMessage, v.message)
 	v.generation = object.Generation
 
@@ -81,10 +99,28 @@ func judge(pod *track.Pod) verdict {
 	case verify.NotEnforced:
 		return denial(pod, func(finding *report.Finding) bool { return finding == enforcement.Finding })
 	case verify.NotChecked:
-		return verdict{status: corev1.ConditionUnknown, reason: string(actuals.Unverifiable), message: enforcement.Finding.Message, isBlind: true}
+		return verdict{status: corev1.ConditionUnknown, reason: string(actuals.Unverifiable), message: enforcement.Finding.Message, hidden: hidingOf(object)}
 	default:
 		return verdict{}
 	}
+}
+
+func hidingOf(pod *corev1.Pod) hiding {
+	isDown := func(status corev1.ContainerStatus) bool { return status.State.Running == nil }
+	if pod.Status.Phase != corev1.PodRunning || slices.ContainsFunc(pod.Status.ContainerStatuses, isDown) {
+		return containerDown
+	}
+	return podHidden
+}
+
+func alarmsOf(pod *track.Pod) string {
+	var alarms strings.Builder
+	for _, finding := range pod.Findings {
+		if finding.IsAlarm() {
+			fmt.Fprintln(&alarms, finding.Container, finding.Field, finding.Reason, finding.Severity)
+		}
+	}
+	return alarms.String()
 }
 
 // blocksResize reports whether a finding keeps the pod's present generation from being applied. What kubelet said
@@ -109,20 +145,34 @@ func denial(pod *track.Pod, matches func(*report.Finding) bool) verdict {
 	if i < 0 {
 		return verdict{}
 	}
-	return verdict{status: corev1.ConditionFalse, reason: string(pod.Findings[i].Reason), message: messageOf(pod.Findings[i])}
+	return verdict{status: corev1.ConditionFalse, reason: string(pod.Findings[i].Reason), message: messageOf(pod.Findings[i], pod.Findings)}
 }
 
-// messageOf gives a line each to the figures, the cause and the next step.
-func messageOf(finding *report.Finding) string {
-	message := finding.Message
-	if finding.Container != "" {
-		message = "container " + finding.Container + ": " + message
+// messageOf gives a line to the worst finding, and one to each other alarm. Then come the cause and the next step of the worst.
+func messageOf(worst *report.Finding, all []*report.Finding) string {
+	others := slices.DeleteFunc(slices.Clone(all), func(finding *report.Finding) bool { return finding == worst || !finding.IsAlarm() })
+	slices.SortStableFunc(others, report.CompareHarm)
+	message := lineOf(worst)
+	for i, finding := range others {
+		line := lineOf(finding)
+		if len(message)+len(line) > longestList {
+			message += fmt.Sprintf("\nand %d more", len(others)-i)
+			break
+		}
+		message += "\n" + line
 	}
-	if finding.Explanation != "" {
-		message += "\nCause: " + finding.Explanation
+	if worst.Explanation != "" {
+		message += "\nCause: " + worst.Explanation
 	}
-	if finding.Advice != "" {
-		message += "\nNext: " + finding.Advice
+	if worst.Advice != "" {
+		message += "\nNext: " + worst.Advice
 	}
 	return message
+}
+
+func lineOf(finding *report.Finding) string {
+	if finding.Container == "" {
+		return finding.Message
+	}
+	return "container " + finding.Container + ": " + finding.Message
 }

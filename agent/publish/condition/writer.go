@@ -1,53 +1,46 @@
 // Package condition keeps the pod condition actuary/Enforced up to date.
 //
-// A change is written at once, because someone may be waiting for it. What is only catching up, as after an install,
-// is written slowly, because every node has that to do at the same time.
+// Bad news goes first, and is never held back. Good news follows at once, from a check that is seconds old. What every node
+// may have to write at the same time, as after an install, is written slowly.
 package condition
 
 import (
-	"context"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
 
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kube"
+	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/track"
 )
 
-const (
-	// catchUpGap is the time between two writes that are only catching up. 5,000 nodes then send 167 a second.
-	catchUpGap = 30 * time.Second
-	// After a failure of the API server, all writes pause for a time that doubles from the first to the longest.
-	firstPause   = time.Second
-	longestPause = time.Minute
-)
+// recently is how long before an agent's start a resize may have been made that someone still waits for.
+const recently = 10 * time.Minute
 
 // Mode says which pods get the condition.
 type Mode int
 
 // The modes. Once a pod has the condition, it is kept up to date in either.
 const (
-	// Resized is the pods whose generation is above 1, and those with a fault.
+	// Resized is the pods whose generation is above 1, and those that run and would not get True.
 	Resized Mode = iota
 	All
 )
 
-// Client writes the condition of a pod, and returns the pod's new resource version.
-type Client interface {
-	SetPodCondition(ctx context.Context, pod types.NamespacedName, uid types.UID, condition corev1.PodCondition) (string, error)
-}
-
 // Writer writes the conditions of one node's pods. It is safe for concurrent use.
 type Writer struct {
-	client Client
-	mode   Mode
-	log    *slog.Logger
-	wake   chan struct{}
+	client  Client
+	mode    Mode
+	recheck func(kubeletUID string)
+	log     *slog.Logger
+	wake    chan struct{}
 
 	mu   sync.Mutex
 	pods map[types.UID]*entry
@@ -55,18 +48,28 @@ type Writer struct {
 	pending map[types.UID]*entry
 	// hasStarted says that the pods that were there at the start have all been seen.
 	hasStarted bool
-	// nextCatchUp is when catching up may go on, and pausedUntil when any write may.
-	nextCatchUp, pausedUntil time.Time
-	pause                    time.Duration
-	isFailing                bool
+	// takesOver says that the node had an agent before this one.
+	takesOver bool
+	// mayVouch says that the watchdog takes the agent to be alive, and so will take back a True if the agent dies.
+	mayVouch bool
+
+	writesUnderWay int
+	// nextTurn has, for each urgency that is paced, when its next write may be made.
+	nextTurn map[urgency]time.Time
+	// server pauses all writes. refusals pauses those of one pod, and repeats spaces them.
+	server            *kube.Backoff
+	refusals, repeats workqueue.TypedRateLimiter[types.UID]
 }
 
-// NewWriter returns a Writer. It writes nothing until Run is called.
-func NewWriter(client Client, mode Mode, log *slog.Logger) *Writer {
+// NewWriter returns a Writer, which writes nothing until it is run. recheck must have a pod read and judged again, and not block.
+func NewWriter(client Client, mode Mode, recheck func(kubeletUID string), log *slog.Logger) *Writer {
 	return &Writer{
-		client: client, mode: mode, log: log, wake: make(chan struct{}, 1),
+		client: client, mode: mode, recheck: recheck, log: log, wake: make(chan struct{}, 1), mayVouch: true,
 		pods: map[types.UID]*entry{}, pending: map[types.UID]*entry{},
-		nextCatchUp: time.Now().Add(rand.N(catchUpGap)), //nolint:gosec // This only spreads the nodes' writes.
+		nextTurn: map[urgency]time.Time{catchingUp: time.Now().Add(rand.N(catchUpGap))},
+		server:   kube.NewBackoff(),
+		refusals: workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](firstRetry, longestRetry),
+		repeats:  workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](firstRepeatGap, longestRepeatGap),
 	}
 }
 
@@ -77,13 +80,30 @@ func (w *Writer) Pending() int {
 	return len(w.pending)
 }
 
-// Update takes the pods that have a new verdict, and those that have gone.
-func (w *Writer) Update(r *track.Result, changes track.Changes) {
+// BadNewsSince returns since when the oldest bad news that is not yet written has been due, or zero.
+func (w *Writer) BadNewsSince() time.Time {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	var oldest time.Time
+	for _, e := range w.pending {
+		if !e.badSince.IsZero() && (oldest.IsZero() || e.badSince.Before(oldest)) {
+			oldest = e.badSince
+		}
+	}
+	return oldest
+}
+
+// Update takes the pods that have a new verdict, and those that have gone. self is the agent's own pod, or nil.
+func (w *Writer) Update(r *track.Result, changes track.Changes, self *corev1.Pod) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.hasStarted && r.Node != nil {
+		_, w.takesOver = r.Node.Annotations[actuals.ActualsKey]
+	}
+	w.setMayVouch(!isUnready(self))
 	for _, pod := range changes.Judged {
 		if object := pod.Observed.Object; object != nil {
-			w.set(object, verdictOn(pod))
+			w.set(object, verdictOn(pod, r.Sees.Kernel), pod.JudgedAt)
 		} else {
 			w.forget(pod.UID)
 		}
@@ -94,147 +114,77 @@ func (w *Writer) Update(r *track.Result, changes track.Changes) {
 	w.hasStarted = w.hasStarted || r.Sees.API
 }
 
-// set notes the verdict on a pod. The caller holds the lock.
-func (w *Writer) set(pod *corev1.Pod, wanted verdict) {
+func isUnready(self *corev1.Pod) bool {
+	isNotReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue }
+	return self != nil && (self.DeletionTimestamp != nil || slices.ContainsFunc(self.Status.Conditions, isNotReady))
+}
+
+// The caller of each method below holds the lock.
+
+func (w *Writer) setMayVouch(mayVouch bool) {
+	if mayVouch != w.mayVouch {
+		w.mayVouch = mayVouch
+		w.wakeUp()
+	}
+}
+
+// set notes the verdict on a pod.
+func (w *Writer) set(pod *corev1.Pod, wanted verdict, judgedAt time.Time) {
 	e := w.pods[pod.UID]
 	if e == nil {
-		e = &entry{name: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, uid: pod.UID, generationAtStart: notThereAtStart}
-		e.rewordAt = time.Now().Add(rewordPatience)
-		if !w.hasStarted {
-			e.generationAtStart = pod.Generation
-		}
+		e = w.newEntry(pod)
 		w.pods[pod.UID] = e
 	}
 	e.observe(pod)
-	isCovered := w.mode == All || pod.Generation > 1 || wanted.isFault || e.stored.status != "" || e.isBeingWritten
+	needsTelling := wanted.alarms != "" || wanted.status == corev1.ConditionFalse || wanted.hidden == podHidden
+	isCovered := w.mode == All || pod.Generation > 1 || needsTelling || e.stored.status != "" || e.isBeingWritten
 	if !isCovered {
 		wanted = verdict{}
 	}
-	e.want(wanted)
+	e.want(wanted, judgedAt)
 	w.review(e)
+}
+
+func (w *Writer) newEntry(pod *corev1.Pod) *entry {
+	e := &entry{
+		name: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, uid: pod.UID, kubeletUID: kubelet.UID(pod),
+		generationAtStart: notThereAtStart, writtenAt: time.Now(),
+	}
+	changedAt := later(pod.CreationTimestamp.Time, kubelet.LastResize(pod))
+	spansTheRestart := w.takesOver && time.Since(changedAt) < recently
+	if !w.hasStarted && !spansTheRestart && kubelet.ResizeOf(pod).IsSettled() {
+		e.generationAtStart = pod.Generation
+	}
+	return e
 }
 
 // review puts a pod among the pending ones, or takes it out.
 func (w *Writer) review(e *entry) {
-	if !e.needsWrite() || w.pods[e.uid] != e {
-		delete(w.pending, e.uid)
-		return
+	isPending := e.needsWrite() && w.pods[e.uid] == e
+	if !isPending || !e.isBadNews() {
+		e.badSince = time.Time{}
+	} else if e.badSince.IsZero() {
+		e.badSince = later(time.Now(), e.patienceEnds())
 	}
-	w.pending[e.uid] = e
+	if isPending {
+		w.pending[e.uid] = e
+		w.wakeUp()
+	} else {
+		delete(w.pending, e.uid)
+	}
+}
+
+func (w *Writer) wakeUp() {
 	select {
 	case w.wake <- struct{}{}:
 	default:
 	}
 }
 
-// forget drops a pod that has gone. The caller holds the lock.
+// forget drops a pod that has gone.
 func (w *Writer) forget(uid types.UID) {
 	delete(w.pods, uid)
 	delete(w.pending, uid)
-}
-
-// Run writes until ctx ends.
-func (w *Writer) Run(ctx context.Context) {
-	for ctx.Err() == nil {
-		e, due := w.next()
-		if e != nil && !due.After(time.Now()) {
-			w.write(ctx, e)
-			continue
-		}
-		var timer <-chan time.Time
-		if e != nil {
-			timer = time.After(time.Until(due))
-		}
-		select {
-		case <-ctx.Done():
-		case <-w.wake:
-		case <-timer:
-		}
-	}
-}
-
-// next returns the pending pod that may be written first, and when. It returns nil if none is pending.
-func (w *Writer) next() (first *entry, due time.Time) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, e := range w.pending {
-		at := e.notBefore()
-		if e.isCatchingUp() {
-			at = later(at, w.nextCatchUp)
-		}
-		if first == nil || at.Before(due) {
-			first = e
-			due = at
-		}
-	}
-	return first, later(due, w.pausedUntil)
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-func (w *Writer) write(ctx context.Context, e *entry) {
-	sent, condition, isNeeded := w.begin(e)
-	if !isNeeded {
-		return
-	}
-	version, err := w.client.SetPodCondition(ctx, e.name, e.uid, condition)
-	if ctx.Err() != nil {
-		return
-	}
-
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	e.isBeingWritten = false
-	switch {
-	case err == nil:
-		e.wrote(sent, condition.LastTransitionTime.Time, version)
-		w.succeeded()
-	case apierrors.IsNotFound(err):
-		// The pod has gone, and the next report will say so.
-		e.wanted = verdict{}
-	default:
-		e.retry.extend(firstPause, longestRetry)
-		w.failed(e, err)
-	}
-	w.review(e)
-}
-
-// begin returns what to write for a pod, unless a report has meanwhile made that needless.
-func (w *Writer) begin(e *entry) (verdict, corev1.PodCondition, bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.pending[e.uid] != e {
-		return verdict{}, corev1.PodCondition{}, false
-	}
-	if e.isCatchingUp() {
-		w.nextCatchUp = time.Now().Add(catchUpGap)
-	}
-	e.isBeingWritten = true
-	return e.wanted, e.condition(), true
-}
-
-func (w *Writer) succeeded() {
-	if w.isFailing {
-		w.log.Info("pod conditions are written again")
-	}
-	w.isFailing = false
-	w.pause = 0
-}
-
-func (w *Writer) failed(e *entry, err error) {
-	if !w.isFailing {
-		w.log.Warn("cannot write a pod's condition", "namespace", e.name.Namespace, "pod", e.name.Name, "error", err)
-	}
-	w.isFailing = true
-	// An admission rule can refuse the pods of one namespace, and that must not delay the others.
-	isAboutThisPod := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsConflict(err)
-	if !isAboutThisPod {
-		w.pause = min(max(2*w.pause, firstPause), longestPause)
-		w.pausedUntil = time.Now().Add(wait.Jitter(w.pause, jitter))
-	}
+	w.refusals.Forget(uid)
+	w.repeats.Forget(uid)
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -17,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/track"
 )
 
 // server stands in for the API server, so that a test can take hours of a fake clock.
@@ -30,13 +34,41 @@ type server struct {
 	tries   int
 	// refuse returns the error for a write to a pod, if it is set.
 	refuse func(name string) error
+	// verdicts has what a check of each pod would find now. It finds nothing while isBlind.
+	verdicts map[string]verdict
+	isBlind  bool
+}
+
+func (s *server) recheck(name string) {
+	go func() {
+		s.mu.Lock()
+		pod := s.pods[name]
+		found := s.verdicts[name]
+		isBlind := s.isBlind
+		s.mu.Unlock()
+		if !isBlind {
+			s.judge(pod, found)
+		}
+	}()
+}
+
+func (s *server) judge(pod *corev1.Pod, v verdict) {
+	s.writer.mu.Lock()
+	defer s.writer.mu.Unlock()
+	s.writer.set(pod, v, time.Now())
+}
+
+func (s *server) change(edit func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	edit()
 }
 
 func withServer(t *testing.T, mode Mode, test func(*server)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		s := &server{T: t, pods: map[string]*corev1.Pod{}}
-		s.writer = NewWriter(s, mode, slog.New(slog.DiscardHandler))
+		s := &server{T: t, pods: map[string]*corev1.Pod{}, verdicts: map[string]verdict{}}
+		s.writer = NewWriter(s, mode, s.recheck, slog.New(slog.DiscardHandler))
 		go s.writer.Run(t.Context())
 		test(s)
 	})
@@ -77,9 +109,8 @@ func (s *server) at(name string, generation int64) *corev1.Pod {
 // offer gives the writer a verdict on a pod's generation, and lets it write what it will at once.
 func (s *server) offer(pod *corev1.Pod, v verdict) {
 	v.generation = pod.Generation
-	s.writer.mu.Lock()
-	s.writer.set(pod, v)
-	s.writer.mu.Unlock()
+	s.change(func() { s.verdicts[pod.Name] = v })
+	s.judge(pod, v)
 	synctest.Wait()
 }
 
@@ -122,11 +153,11 @@ func (s *server) expect(name string, status corev1.ConditionStatus, generation i
 
 func healthy() verdict { return verdict{status: corev1.ConditionTrue, reason: "Enforced"} }
 func blind() verdict {
-	return verdict{status: corev1.ConditionUnknown, reason: "Unverifiable", isBlind: true}
+	return verdict{status: corev1.ConditionUnknown, reason: "Unverifiable", hidden: containerDown}
 }
 
 func faulty(message string) verdict {
-	return verdict{status: corev1.ConditionFalse, reason: string(actuals.KernelMismatch), message: message, isFault: true}
+	return verdict{status: corev1.ConditionFalse, reason: string(actuals.KernelMismatch), message: message, alarms: "memory.limit"}
 }
 
 func TestAHealthyResizeCostsOneWriteAndAnUnresizedPodNone(t *testing.T) {
@@ -179,10 +210,12 @@ func TestCatchingUpIsPacedAndAResizeGoesFirst(t *testing.T) {
 		s.expectTries(count+1, count+2)
 
 		for i := range count {
-			s.offer(s.edit(strconv.Itoa(i), func(*corev1.Pod) {}), blind())
+			s.offer(s.edit(strconv.Itoa(i), func(*corev1.Pod) {}), verdict{status: corev1.ConditionUnknown, hidden: nodeHidden})
 		}
-		s.sleep(blindPatience)
+		s.sleep(downPatience)
 		s.expectTries(count+2, count+3)
+		s.sleep(count * wholeNodeGap)
+		s.expectTries(2*count+1, 2*count+2)
 	})
 }
 
@@ -201,27 +234,139 @@ func TestARestartedAgentWritesOnlyWhatHasChanged(t *testing.T) {
 	})
 }
 
-func TestAMovingFigureOrARivalWriterCostsFewWrites(t *testing.T) {
-	for name, step := range map[string]func(*server, int){
-		"a figure": func(s *server, i int) { s.offer(s.at("web", 1), faulty(fmt.Sprint("uses ", i))) },
-		"a known writer": func(s *server, i int) {
-			changed := verdict{status: corev1.ConditionFalse, reason: string(actuals.KernelMismatch)}
-			s.started()
-			s.offer(s.at("web", 2), []verdict{changed, healthy()}[i%2])
-		},
-		"a rival": func(s *server, _ int) {
+func TestAMovingFigureCostsFewWrites(t *testing.T) {
+	withServer(t, Resized, func(s *server) {
+		for i := range 3600 {
+			s.offer(s.at("web", 1), faulty(fmt.Sprint("uses ", i)))
+			s.sleep(time.Second)
+		}
+		s.expectTries(9, 11)
+		another := faulty("two faults")
+		another.alarms += "cpu.limit"
+		s.offer(s.at("web", 1), another)
+		if got := s.expect("web", corev1.ConditionFalse, 1).Message; got != another.message {
+			s.Errorf("a further fault waits behind the figure: %q", got)
+		}
+	})
+}
+
+func TestOnlyTheTrueOfAValueThatKeepsChangingIsHeldBack(t *testing.T) {
+	withServer(t, Resized, func(s *server) {
+		s.started()
+		for range 1800 {
+			s.offer(s.at("web", 2), healthy())
+			s.sleep(time.Second)
+			s.offer(s.at("web", 2), verdict{status: corev1.ConditionFalse, reason: string(actuals.KernelMismatch)})
+			s.expect("web", corev1.ConditionFalse, 2)
+			s.sleep(time.Second)
+		}
+		s.expectTries(20, 40)
+		s.offer(s.at("web", 2), healthy())
+		s.sleep(longestWrongStatus)
+		s.expect("web", corev1.ConditionTrue, 2)
+	})
+}
+
+func TestARivalCannotKeepBadNewsAwayOrCauseAFlood(t *testing.T) {
+	withServer(t, Resized, func(s *server) {
+		for range 600 {
 			s.offer(s.edit("web", func(pod *corev1.Pod) { pod.Status.Conditions = nil }), faulty("32Mi"))
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			withServer(t, Resized, func(s *server) {
-				for i := range 3600 {
-					step(s, i)
-					s.sleep(time.Second)
-				}
-				s.expectTries(9, 11)
-			})
-		})
+			s.sleep(time.Second)
+		}
+		s.expectTries(60, 61)
+	})
+}
+
+func TestBadNewsGoesBeforeAThousandTrues(t *testing.T) {
+	withServer(t, Resized, func(s *server) {
+		s.started()
+		s.setRefusal(func(string) error { time.Sleep(time.Second); return nil })
+		for i := range 1000 {
+			s.offer(s.at(strconv.Itoa(i), 2), healthy())
+		}
+		s.offer(s.at("web", 1), faulty("32Mi"))
+		s.sleep(time.Second)
+		s.expect("web", corev1.ConditionFalse, 1)
+		s.setRefusal(nil)
+		s.sleep(time.Minute)
+	})
+}
+
+func TestATrueThatHasWaitedNeedsANewCheck(t *testing.T) {
+	withServer(t, Resized, func(s *server) {
+		s.started()
+		s.setRefusal(func(string) error { return apierrors.NewServiceUnavailable("down") })
+		s.offer(s.at("broken", 2), healthy())
+		s.offer(s.at("fine", 2), healthy())
+		s.change(func() { s.isBlind = true })
+		s.sleep(time.Minute)
+		s.setRefusal(nil)
+		s.sleep(time.Hour)
+		if s.writer.Pending() != 2 {
+			s.Fatalf("a True was written from a check that is a minute old")
+		}
+		s.offer(s.at("broken", 2), faulty("32Mi"))
+		s.offer(s.at("fine", 2), healthy())
+		s.expect("broken", corev1.ConditionFalse, 2)
+		s.expect("fine", corev1.ConditionTrue, 2)
+	})
+}
+
+func TestAnAgentThatIsNotReadyWritesOnlyBadNews(t *testing.T) {
+	withServer(t, Resized, func(s *server) {
+		setReady := func(status corev1.ConditionStatus) {
+			self := &corev1.Pod{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: status}}}}
+			s.writer.Update(&track.Result{}, track.Changes{}, self)
+			s.sleep(time.Minute)
+		}
+		s.started()
+		setReady(corev1.ConditionFalse)
+		s.offer(s.at("fine", 2), healthy())
+		s.offer(s.at("broken", 2), faulty("32Mi"))
+		s.sleep(time.Hour)
+		s.expectTries(1, 1)
+		setReady(corev1.ConditionTrue)
+		s.expect("fine", corev1.ConditionTrue, 2)
+	})
+}
+
+func TestAResizeThatSpansARestartIsNotCatchingUp(t *testing.T) {
+	withServer(t, Resized, func(s *server) {
+		s.writer.Update(&track.Result{Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{actuals.ActualsKey: ""}}}}, track.Changes{}, nil)
+		for i := range 40 {
+			resizedAt := metav1.NewTime(time.Now().Add(-time.Duration(i%2) * time.Hour))
+			s.offer(s.edit(strconv.Itoa(i), func(pod *corev1.Pod) {
+				pod.Generation = 2
+				pod.ManagedFields = []metav1.ManagedFieldsEntry{{Subresource: "resize", Time: &resizedAt}}
+			}), healthy())
+		}
+		s.expectTries(20, 21)
+		s.expect("38", corev1.ConditionTrue, 2)
+	})
+}
+
+func TestARunningPodThatCannotBeCheckedSaysSoThoughItWasNeverResized(t *testing.T) {
+	withServer(t, Resized, func(s *server) {
+		s.offer(s.at("pulling", 1), blind())
+		s.offer(s.at("hidden", 1), verdict{status: corev1.ConditionUnknown, hidden: podHidden})
+		s.sleep(blindPatience)
+		s.expect("hidden", corev1.ConditionUnknown, 1)
+		s.sleep(time.Hour)
+		s.expectTries(1, 1)
+	})
+}
+
+func TestTheMessageHasEveryAlarmAndTheOneThatKillsFirst(t *testing.T) {
+	finding := func(field report.Field, severity actuals.Severity) *report.Finding {
+		return &report.Finding{Field: field, Severity: severity, Message: string(field), Advice: "mend " + string(field)}
+	}
+	kills := finding(report.MemoryLimit, actuals.Critical)
+	all := []*report.Finding{finding(report.CPURequest, actuals.Warning), finding(report.CPULimit, actuals.Critical), finding(report.MemoryRequest, actuals.Info), kills}
+	if got := messageOf(kills, all); got != "memory.limit\ncpu.limit\ncpu.request\nNext: mend memory.limit" {
+		t.Errorf("got %q", got)
+	}
+	if got := messageOf(kills, slices.Repeat(all, 300)); len(got) > longestMessage || !strings.HasSuffix(got, "more\nNext: mend memory.limit") {
+		t.Errorf("with 600 alarms, got %q", got)
 	}
 }
 
@@ -233,11 +378,11 @@ func TestAnOutageIsNotHammeredAndAStaleTrueIsDropped(t *testing.T) {
 			s.offer(s.at(strconv.Itoa(i), 2), healthy())
 		}
 		s.sleep(10 * time.Minute)
-		s.expectTries(10, 16)
+		s.expectTries(10, 20)
 
 		s.offer(s.at("0", 3), verdict{})
 		s.setRefusal(nil)
-		s.sleep(2 * longestPause)
+		s.sleep(2 * time.Minute)
 		s.expect("49", corev1.ConditionTrue, 2)
 		if conditions := s.at("0", 3).Status.Conditions; len(conditions) > 0 || s.writer.Pending() > 0 {
 			s.Errorf("%d are pending, and a pod with no verdict has %+v", s.writer.Pending(), conditions)
@@ -268,7 +413,7 @@ func TestARestartCostsNoWriteAndHidesNoFault(t *testing.T) {
 		s.started()
 		s.offer(s.at("web", 2), healthy())
 		s.offer(s.at("web", 2), blind())
-		s.sleep(blindPatience - time.Second)
+		s.sleep(downPatience - time.Second)
 		s.offer(s.at("web", 2), healthy())
 		s.sleep(time.Hour)
 		s.expectTries(1, 1)

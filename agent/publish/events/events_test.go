@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -12,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/publish/events"
@@ -110,6 +112,29 @@ func TestAFloodIsPaced(t *testing.T) {
 		s.runAgent(t, slices.Repeat([]track.Changes{{Ended: mismatch(actuals.Critical)}}, 1000)...)
 		if sent := len(s.events); sent < 14 || sent > 15 {
 			t.Errorf("it sent %d Events in ten seconds", sent)
+		}
+	})
+}
+
+func TestAWarningWaitsForNoOtherPodsEvents(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		of := func(name string) *report.Finding {
+			finding := mismatch(actuals.Critical)[0]
+			finding.Pod = name
+			finding.UID = types.UID(name)
+			return finding
+		}
+		var flood track.Changes
+		for i := range 300 {
+			noisy := of("noisy")
+			noisy.Container = strconv.Itoa(i)
+			flood.Started = append(flood.Started, noisy)
+			flood.Ended = append(flood.Ended, of(strconv.Itoa(i)))
+		}
+		s := &server{}
+		s.runAgent(t, flood, track.Changes{Started: []*report.Finding{of("quiet")}})
+		if !slices.ContainsFunc(s.events[:2], func(event *corev1.Event) bool { return event.InvolvedObject.Name == "quiet" }) {
+			t.Errorf("the first two Events are %v", s.events[:2])
 		}
 	})
 }

@@ -3,6 +3,7 @@ package events
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,7 +21,8 @@ func (r *Recorder) RecordChanges(changes track.Changes, now time.Time) {
 			r.Record(observation.RefOf(finding), corev1.EventTypeNormal, string(finding.Reason)+"Ended", endedMessage(finding, now))
 		}
 	}
-	for _, finding := range changes.Started {
+	// A pod has only so many places in the queue.
+	for _, finding := range slices.SortedStableFunc(slices.Values(changes.Started), report.CompareHarm) {
 		if finding.IsAlarm() {
 			r.recordStart(finding, changes.IsFirst)
 		}
@@ -36,7 +38,7 @@ func (r *Recorder) recordStart(finding *report.Finding, mayHaveBeenSent bool) {
 	event := r.newEvent(observation.RefOf(finding), corev1.EventTypeWarning, string(finding.Reason), startedMessage(finding))
 	identity := sha256.Sum256(fmt.Append(nil, finding.Key(), finding.Expected, finding.Actual))
 	event.Name = fmt.Sprintf("%s.%.13x", component, identity)
-	r.enqueue(queuedEvent{Event: event, isRecurrence: !mayHaveBeenSent})
+	r.queue.push(queuedEvent{Event: event, isRecurrence: !mayHaveBeenSent})
 }
 
 func startedMessage(finding *report.Finding) string {

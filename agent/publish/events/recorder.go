@@ -14,17 +14,16 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kube-actuary/actuary/agent/kube"
 	"github.com/kube-actuary/actuary/agent/observation"
 )
 
 const (
 	component = "actuary"
-	// A fault on every pod of every node must not become a flood. What does not fit the queue is dropped.
-	queueLength = 256
-	burst       = 10
-	every       = 2 * time.Second
-	tries       = 4
-	firstRetry  = 5 * time.Second
+	burst     = 10
+	every     = 2 * time.Second
+	// tries outlast an outage of a minute.
+	tries = 7
 	// maxMessage is in characters, and keeps a message within the API's 1,024 bytes for all but exotic text.
 	maxMessage = 1000
 )
@@ -48,18 +47,19 @@ type Recorder struct {
 	creator Creator
 	node    string
 	log     *slog.Logger
-	queue   chan queuedEvent
+	queue   queue
+	backoff *kube.Backoff
 }
 
 // NewRecorder returns a Recorder that sends nothing until it is run.
 func NewRecorder(creator Creator, node string, log *slog.Logger) *Recorder {
-	return &Recorder{creator: creator, node: node, log: log, queue: make(chan queuedEvent, queueLength)}
+	return &Recorder{creator: creator, node: node, log: log, queue: queue{ready: make(chan struct{}, 1)}, backoff: kube.NewBackoff()}
 }
 
 // Record queues an Event of type Normal or Warning. It does not block.
 func (r *Recorder) Record(pod observation.PodRef, eventType, reason, message string) {
 	if r != nil && pod.Name != "" {
-		r.enqueue(queuedEvent{Event: r.newEvent(pod, eventType, reason, message)})
+		r.queue.push(queuedEvent{Event: r.newEvent(pod, eventType, reason, message)})
 	}
 }
 
@@ -77,13 +77,6 @@ func (r *Recorder) newEvent(pod observation.PodRef, eventType, reason, message s
 
 func randomName() string { return component + "." + strings.ToLower(rand.Text()) }
 
-func (r *Recorder) enqueue(event queuedEvent) {
-	select {
-	case r.queue <- event:
-	default:
-	}
-}
-
 // Run sends Events until ctx ends.
 func (r *Recorder) Run(ctx context.Context) {
 	limiter := rate.NewLimiter(rate.Every(every), burst)
@@ -91,7 +84,9 @@ func (r *Recorder) Run(ctx context.Context) {
 	for limiter.Wait(ctx) == nil {
 		select {
 		case <-ctx.Done():
-		case event := <-r.queue:
+		case <-r.queue.ready:
+		}
+		if event, found := r.queue.pop(); found {
 			err := r.send(ctx, event)
 			if err != nil && !failing && ctx.Err() == nil {
 				r.log.Warn("dropping Events", "error", err)
@@ -103,6 +98,11 @@ func (r *Recorder) Run(ctx context.Context) {
 
 func (r *Recorder) send(ctx context.Context, event queuedEvent) error {
 	for try := 1; ; try++ {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Until(r.backoff.RetryAt())):
+		}
 		err := r.creator.CreateEvent(ctx, event.Event)
 		// At a later try, the Event that exists may be this very one, whose answer was lost.
 		if apierrors.IsAlreadyExists(err) && event.isRecurrence && try == 1 {
@@ -112,14 +112,14 @@ func (r *Recorder) send(ctx context.Context, event queuedEvent) error {
 		switch {
 		// The namespace may have gone with the pod.
 		case err == nil, apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+			r.backoff.Note(nil)
 			return nil
-		case try == tries, apierrors.IsForbidden(err), apierrors.IsInvalid(err):
+		case apierrors.IsForbidden(err), apierrors.IsInvalid(err):
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		r.backoff.Note(err)
+		if try == tries {
 			return err
-		case <-time.After(firstRetry << (try - 1)):
 		}
 	}
 }

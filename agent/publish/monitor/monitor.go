@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 
@@ -20,9 +19,6 @@ import (
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/track"
 )
-
-// longestPass is more than a pass can take when every call in it runs into its deadline.
-const longestPass = 4 * time.Minute
 
 // The kinds of pass.
 const (
@@ -38,8 +34,10 @@ type Monitor struct {
 	// PublishFailure says why the Node cannot be written. It is nil if nothing is published. Set it before Serve.
 	PublishFailure func() error
 
-	interval time.Duration
-	sources  []actuals.Layer
+	// conditions is nil if none are written.
+	conditions Conditions
+	interval   time.Duration
+	sources    []actuals.Layer
 
 	registry    *prometheus.Registry
 	passSeconds *prometheus.HistogramVec
@@ -55,6 +53,18 @@ type Monitor struct {
 	outage   error
 	report   *track.Result
 	hold     hold.Status
+	// sightReturnedAt is when the last outage ended that came after a report.
+	sightReturnedAt time.Time
+	// hadReport says that there was a report at the end of the last turn.
+	hadReport bool
+	// wasReady is the answer that the last probe got.
+	wasReady bool
+}
+
+// Conditions is what writes the pod conditions.
+type Conditions interface {
+	Pending() int
+	BadNewsSince() time.Time
 }
 
 // New returns a Monitor of a loop that turns at least once in each interval, and reads sources.
@@ -95,10 +105,11 @@ func New(interval time.Duration, sources []actuals.Layer) *Monitor {
 	return m
 }
 
-// FollowConditions adds the series about pod conditions. pending returns how many are yet to be written.
-func (m *Monitor) FollowConditions(pending func() int) {
+// FollowConditions adds the series about pod conditions, and has readiness depend on them. Call it before Serve.
+func (m *Monitor) FollowConditions(conditions Conditions) {
+	m.conditions = conditions
 	options := prometheus.GaugeOpts{Name: "actuary_pending_pod_conditions", Help: "Pods whose condition is yet to be written."}
-	m.registry.MustRegister(prometheus.NewGaugeFunc(options, func() float64 { return float64(pending()) }))
+	m.registry.MustRegister(prometheus.NewGaugeFunc(options, func() float64 { return float64(conditions.Pending()) }))
 	m.startCountingWrites(kube.PodStatuses)
 }
 
@@ -128,7 +139,11 @@ func (m *Monitor) Turned(reading *observation.Reading, took time.Duration, watch
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.lastTurn = time.Now()
+	if m.outage != nil && outage == nil && m.hadReport {
+		m.sightReturnedAt = m.lastTurn
+	}
 	m.outage = outage
+	m.hadReport = m.report != nil
 }
 
 // Delivered notes a report, and the hold that followed from it.
@@ -156,38 +171,6 @@ func (m *Monitor) Wrote(resource kube.Resource, err error) {
 
 // Repaired counts the outcome of a repair.
 func (m *Monitor) Repaired(outcome report.Outcome) { m.repairs.WithLabelValues(string(outcome)).Inc() }
-
-// live fails only if the loop has stopped turning. A restart would not cure an outage of anything else.
-func (m *Monitor) live() error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if idle := time.Since(m.lastTurn); idle > m.interval+longestPass {
-		return fmt.Errorf("the loop has not turned for %s", idle.Round(time.Second))
-	}
-	return nil
-}
-
-// ready fails until the agent sees the node and holds what it should, so a rollout waits for both.
-func (m *Monitor) ready() error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	switch {
-	case m.outage != nil:
-		return m.outage
-	case m.report == nil:
-		return errors.New("the first check is not finished")
-	case m.report.State == actuals.Unknown:
-		return errors.New("the state is Unknown; the log says why")
-	case slices.Contains(m.report.Unreadable, actuals.LayerKernel):
-		return errors.New("some cgroups cannot be read or found; the log says which")
-	case m.PublishFailure != nil && m.PublishFailure() != nil:
-		return errors.New("the Node's annotations cannot be written; the log says why")
-	case m.hold.Err != nil:
-		return errors.New("the hold is not up to date; the log says why")
-	default:
-		return nil
-	}
-}
 
 func (m *Monitor) latest() (*track.Result, hold.Status) {
 	m.mu.Lock()

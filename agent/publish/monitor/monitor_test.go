@@ -52,7 +52,7 @@ actuary_watched_cgroups GAUGE []
 func TestTheMetricsAreTheFrozenOnesAndDocumented(t *testing.T) {
 	m := New(time.Second, []actuals.Layer{actuals.LayerAPI})
 	m.Repaired(report.Repaired)
-	m.FollowConditions(func() int { return 0 })
+	m.FollowConditions(&unwritten{})
 	stuck := &track.Pod{
 		Observed: &observation.Pod{Object: &corev1.Pod{}},
 		Findings: []*report.Finding{{Reason: actuals.ResizeStuck, Severity: actuals.Warning}},

@@ -12,7 +12,7 @@ GO_TEST := $(if $(RACE),CGO_ENABLED=1 go test -race,go test)
 
 # The tag v1.2.3 gives 1.2.3. With no tag it is 0.0.0-gCOMMIT, as a chart's version must be a semantic one.
 VERSION ?= $(shell (git describe --tags --match 'v[0-9]*' --always --dirty 2>/dev/null || echo dev) | sed -E 's/^v//; s/^[0-9a-f]{7,}(-dirty)?$$/0.0.0-g&/')
-LAST_RELEASE := e0575cf
+LAST_RELEASE := c9a9005
 IMAGE ?= actuary:dev
 PROFILE ?= default
 RUN ?= .
@@ -77,7 +77,7 @@ fuzz: ## Fuzz each parser for FUZZ_TIME
 .PHONY: manifests
 manifests: ## Copy the chart's defaults to where templates can read them, and render the plain manifests
 	cp deploy/chart/values.yaml deploy/chart/files/defaults.yaml
-	"$$($(TOOL) helm)" template actuary deploy/chart --namespace actuary --no-hooks --kube-version 1.37.0 >deploy/manifests/actuary.yaml
+	"$$($(TOOL) helm)" template actuary deploy/chart --namespace actuary --no-hooks --kube-version 1.33.0 >deploy/manifests/actuary.yaml
 
 .PHONY: image image-archive push
 image: ## Build IMAGE from the Dockerfile, with docker, podman or buildah

@@ -136,11 +136,11 @@ type Values struct {
 
 // Pod is a pod that differs by more than rounding.
 type Pod struct {
-	// UID is what to match by: a name can pass to another pod.
-	UID       types.UID `json:"uid"`
-	Namespace string    `json:"namespace,omitempty"`
-	Name      string    `json:"name,omitempty"`
-	Severity  Severity  `json:"severity"`
+	UID types.UID `json:"uid"`
+	// Namespace and Name come only from earlier releases. Everyone who can read Nodes could read them.
+	Namespace string   `json:"namespace,omitempty"`
+	Name      string   `json:"name,omitempty"`
+	Severity  Severity `json:"severity"`
 	// Reasons is ordered worst first.
 	Reasons   []Reason  `json:"reasons"`
 	Since     time.Time `json:"since"`

@@ -1,6 +1,10 @@
 package actuals
 
-import "time"
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // Autoscaler is one that a node can be held against. Later releases may add others.
 type Autoscaler string
@@ -18,9 +22,9 @@ type Hold struct {
 	Reason Reason `json:"reason"`
 	// Extra is how much more than now the pods would ask for if they were created again.
 	Extra Amounts `json:"extra"`
-	// Pods names the pods that cause the hold, the largest part of Extra first.
+	// Pods has the pods that cause the hold, the largest part of Extra first.
 	Pods []PodName `json:"pods"`
-	// Omitted is the number of such pods that are not named.
+	// Omitted is the number of such pods that are left out.
 	Omitted int       `json:"omitted,omitempty"`
 	Since   time.Time `json:"since"`
 	// Until is when the hold ends, even if its cause does not.
@@ -31,8 +35,9 @@ type Hold struct {
 	Released bool `json:"released,omitempty"`
 }
 
-// PodName names a pod.
+// PodName identifies a pod by its UID. Earlier releases gave its namespace and name instead.
 type PodName struct {
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
+	UID       types.UID `json:"uid,omitempty"`
+	Namespace string    `json:"namespace,omitempty"`
+	Name      string    `json:"name,omitempty"`
 }

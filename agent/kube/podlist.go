@@ -46,6 +46,7 @@ func (c *Client) podRequest(name types.NamespacedName) *rest.Request {
 }
 
 // listPods trims each pod as it arrives, so that it never holds more than one whole pod.
+// client-go would hold the whole answer and all its pods at once, which for large pods is more than the agent's limit.
 // A pod that is among the known ones at the same version is taken from those, and so is not held twice.
 func (c *Client) listPods(ctx context.Context, request *rest.Request, known []*corev1.Pod) ([]*corev1.Pod, metav1.ListMeta, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

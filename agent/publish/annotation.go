@@ -17,8 +17,6 @@ import (
 const (
 	// maxBytes caps the annotation: every watcher of Nodes receives it with each change to the Node.
 	maxBytes = 8 << 10
-	// maxMessage is in characters.
-	maxMessage = 400
 	// bytesPerGeneration is four times what one takes, so that generations fill at most a quarter of the annotation.
 	bytesPerGeneration = 4 * len(`"8e5e3228":10,`)
 	// validity outlasts two heartbeats, so one failed write does not expire a node.
@@ -38,7 +36,7 @@ func Summarize(r *track.Result, hold *actuals.Hold, limit int) actuals.Actuals {
 	for _, finding := range r.Findings {
 		summary.Counts[finding.Reason]++
 	}
-	summary.Message = fmt.Sprintf("%.*s", maxMessage, messageOf(r))
+	summary.Message = messageOf(r)
 	pods := differingPods(r)
 	summary.Omitted = len(pods)
 	room := limit - len(encode(summary))
@@ -48,20 +46,6 @@ func Summarize(r *track.Result, hold *actuals.Hold, limit int) actuals.Actuals {
 	}
 	summary.Omitted -= len(summary.Pods)
 	return summary
-}
-
-// messageOf returns the worst finding that bears on the node as a whole. A pod that could not be checked is one, as it
-// can make the node Unknown and has no entry in the list.
-func messageOf(r *track.Result) string {
-	for _, finding := range r.Findings {
-		if finding.UID == "" {
-			return finding.Message
-		}
-		if finding.IsAlarm() && finding.Layer != "" {
-			return fmt.Sprintf("pod %s/%s: %s", finding.Namespace, finding.Pod, finding.Message)
-		}
-	}
-	return ""
 }
 
 // thatFit returns the first pods that take at most room bytes.
@@ -150,7 +134,7 @@ func differingPods(r *track.Result) []actuals.Pod {
 func podEntry(entry *track.Pod, findings []*report.Finding) actuals.Pod {
 	worst := findings[0]
 	pod := actuals.Pod{
-		UID: entry.UID, Namespace: entry.Namespace, Name: entry.Name, Severity: worst.Severity, Since: report.Timestamp(worst.Since),
+		UID: entry.UID, Severity: worst.Severity, Since: report.Timestamp(worst.Since),
 		Allocated: entry.Allocated, Actual: entry.Actual, Corrected: entry.Totals.Corrected,
 	}
 	if entry.Totals.Replacement != entry.Totals.Corrected {

@@ -261,13 +261,17 @@ func TestGenerationsAreOnlyOfPodsThatTheAgentVouchesFor(t *testing.T) {
 	}
 }
 
-func TestTheMessageNamesAPodThatCouldNotBeChecked(t *testing.T) {
+func TestTheMessageHasAPodsUIDAndNeverItsName(t *testing.T) {
 	r := reportOf(100, 1)
-	web := observation.PodRef{Namespace: "shop", Name: "web", UID: "web"}
+	r.Pods[0].Namespace = "shop"
+	r.Pods[0].Name = "web"
+	web := observation.PodRef{Namespace: "shop", Name: "web", UID: r.Pods[0].UID}
+	const quoted = `shop/web: pods "db" is forbidden in the namespace "bank"`
 	r.Findings = append(r.Findings,
-		&report.Finding{Reason: actuals.Unverifiable, Severity: actuals.Warning, Layer: actuals.LayerKernel, Namespace: web.Namespace, Pod: web.Name, UID: web.UID, Message: "it has no cgroup"},
+		&report.Finding{Reason: actuals.Unverifiable, Severity: actuals.Warning, Layer: actuals.LayerKernel, Namespace: web.Namespace, Pod: web.Name, UID: web.UID, Message: quoted},
 		&report.Finding{Reason: actuals.Unverifiable, Severity: actuals.Info, Message: "something lesser"})
-	if message := Summarize(r, nil, maxBytes).Message; message != "pod shop/web: it has no cgroup" {
+	uid := string(web.UID)
+	if message := Summarize(r, nil, maxBytes).Message; message != "pod "+uid+": "+uid+": pods is forbidden in the namespace" {
 		t.Errorf("the message is %q", message)
 	}
 }
@@ -349,7 +353,7 @@ func TestAThousandDriftingPodsFit(t *testing.T) {
 	if size := len(encode(summary)); size > 8192 || size < 7900 {
 		t.Errorf("it takes %d bytes", size)
 	}
-	if len(summary.Pods)+summary.Omitted != 1000 || summary.Counts[actuals.KernelMismatch] != 1000 || summary.Totals != r.Totals || summary.Pods[0].Name != "pod-0000" {
+	if len(summary.Pods)+summary.Omitted != 1000 || summary.Counts[actuals.KernelMismatch] != 1000 || summary.Totals != r.Totals || summary.Pods[0].UID != r.Pods[0].UID {
 		t.Errorf("%d listed, %d omitted, counts %v, totals %v", len(summary.Pods), summary.Omitted, summary.Counts, summary.Totals)
 	}
 }

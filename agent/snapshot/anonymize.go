@@ -38,6 +38,8 @@ func (p *pseudonyms) walk(recorded *Snapshot) {
 	p.rename(nodeName, &reading.NodeName)
 	if reading.Node != nil {
 		reading.Node.Name = reading.NodeName
+		reading.Node.OwnerReferences = nil
+		reading.Node.Labels = nil
 	}
 	// Two Pods can claim one UID, and then share their records.
 	walked := map[*observation.Records]bool{nil: true}

@@ -49,7 +49,8 @@ metadata:
     app.kubernetes.io/name: actuary
     app.kubernetes.io/version: dev
 rules:
-  - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
@@ -83,7 +84,6 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "actuary"}
 subjects:
   - {kind: ServiceAccount, name: "actuary", namespace: "actuary"}
-
 ---
 # Source: actuary/templates/watchdog-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -97,6 +97,23 @@ metadata:
     app.kubernetes.io/version: dev
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: actuary-watchdog}
 subjects: [{"kind":"ServiceAccount","name":"actuary-watchdog","namespace":"actuary"}]
+---
+# Source: actuary/templates/rbac.yaml
+# Bind this to those who may ask the agents for reports, history and snapshots. These have the names and sizes of all pods.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: "actuary"
+  name: actuary-diagnose
+  labels:
+    app.kubernetes.io/component: diagnose
+    app.kubernetes.io/instance: actuary
+    app.kubernetes.io/name: actuary
+    app.kubernetes.io/version: dev
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [create, get]}
+
 ---
 # Source: actuary/templates/watchdog-rbac.yaml
 # It watches the agents' pods.
@@ -211,8 +228,12 @@ spec:
         app.kubernetes.io/instance: actuary
         app.kubernetes.io/name: actuary
         app.kubernetes.io/version: dev
+      annotations:
+        kubectl.kubernetes.io/default-container: agent
     spec:
       serviceAccountName: "actuary"
+      # Only the agent's container gets the token.
+      automountServiceAccountToken: false
       terminationGracePeriodSeconds: 10
       enableServiceLinks: false
       nodeSelector:
@@ -233,6 +254,23 @@ spec:
       priorityClassName: system-node-critical
       tolerations:
       - operator: Exists
+      initContainers:
+        - name: share-state
+          image: "actuary:dev"
+          imagePullPolicy: IfNotPresent
+          command: [/usr/local/bin/actuary-agent]
+          resources: {"limits":{"memory":"96Mi"},"requests":{"cpu":"5m","memory":"16Mi"}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+            # The socket and the state directory belong to root. With no capabilities, this is only their owner.
+            runAsUser: 0
+            runAsGroup: 65532
+          args: [share-state, /var/lib/actuary]
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/actuary}
       containers:
         - name: agent
           image: "actuary:dev"
@@ -257,6 +295,7 @@ spec:
             - {name: GOMAXPROCS, value: "1"}
             # The agent keeps to three quarters of it.
             - {name: ACTUARY_MEMORY_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}}
+            - {name: ACTUARY_CRI_SOCKET, value: /run/actuary/cri-reader.sock}
             - {name: ACTUARY_STATE_DIR, value: /var/lib/actuary}
           ports:
             - {name: metrics, containerPort: 9464}
@@ -279,19 +318,50 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
-            # The socket and the state directory belong to root. With no capabilities, it is only their owner.
-            runAsUser: 0
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
           volumeMounts:
+            - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             - {name: cgroup, mountPath: /host/sys/fs/cgroup, readOnly: true}
             - {name: metrics-token, mountPath: /etc/actuary-metrics, readOnly: true}
+            - {name: reader, mountPath: /run/actuary, readOnly: true}
+            - {name: state, mountPath: /var/lib/actuary}
+        - name: cri-reader
+          image: "actuary:dev"
+          imagePullPolicy: IfNotPresent
+          command: [/usr/local/bin/actuary-agent]
+          resources: {"limits":{"memory":"96Mi"},"requests":{"cpu":"5m","memory":"16Mi"}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+            # The socket and the state directory belong to root. With no capabilities, this is only their owner.
+            runAsUser: 0
+            runAsGroup: 65532
+          args:
+            - cri-reader
+          env:
+            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+            - {name: GOMAXPROCS, value: "1"}
+            - {name: GOGC, value: "25"}
+          volumeMounts:
+            - {name: reader, mountPath: /run/actuary}
             - {name: cri-0, mountPath: "/host/run/containerd", readOnly: true}
             - {name: cri-1, mountPath: "/host/run/crio", readOnly: true}
             - {name: cri-2, mountPath: "/host/run/k3s/containerd", readOnly: true}
             - {name: cri-3, mountPath: "/host/run/k0s", readOnly: true}
-            - {name: state, mountPath: /var/lib/actuary}
       volumes:
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+              - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
         - {name: cgroup, hostPath: {path: /sys/fs/cgroup, type: Directory}}
         - {name: metrics-token, emptyDir: {}}
+        - {name: reader, emptyDir: {}}
         # Directories, because a mounted socket goes stale when the runtime restarts.
         - {name: cri-0, hostPath: {path: "/run/containerd", type: DirectoryOrCreate}}
         - {name: cri-1, hostPath: {path: "/run/crio", type: DirectoryOrCreate}}

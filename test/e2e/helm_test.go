@@ -98,10 +98,16 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	released := filepath.Join(*built, "released")
 	s.must(cluster.LoadImage(s.ctx, filepath.Join(released, "actuary.tar")))
 	s.removePlainManifests()
+	// The release finds the directory as kubelet makes it.
+	s.sh("rm -rf " + stateDir)
 	s.helm("install", "actuary", filepath.Join(released, "chart"), "--set", "image.tag=released,hold.against={karpenter,cluster-autoscaler},hold.cpu=100m")
-	s.resize(s.startReplicaSet(), "50m/500m 32Mi/128Mi")
+	shrunk := s.startReplicaSet()
+	s.resize(shrunk, "50m/500m 32Mi/128Mi")
 	s.await("the holds", func(context.Context) error { return s.held() })
 	since := s.heldSince()
+	s.kubectl("wait", "--for=condition=actuary/Enforced", "pod/"+shrunk, "--timeout", patience.String())
+	enforced := enforcedCondition(s.pod(shrunk))
+	s.awaitText("root's files", "stat -c '%U %a' "+stateDir+"/history.jsonl "+stateDir+"/state.json", "root 600", "root 600")
 
 	upgraded := make(chan error, 1)
 	go func() {
@@ -119,7 +125,25 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	if now := s.heldSince(); !now.Equal(since) {
 		t.Errorf("the hold began at %s, and the new agent says %s", since, now)
 	}
+	if now := enforcedCondition(s.pod(shrunk)); now != enforced {
+		t.Errorf("the condition was %s, and is %s", enforced, now)
+	}
+	// The new agent writes both files again, with what the old one had saved.
+	s.resize(shrunk, "60m/500m 32Mi/128Mi")
+	s.awaitText("the new agent's history", "stat -c %u "+stateDir+"/history.jsonl; cat "+stateDir+"/history.jsonl", agentUser, `"300m"`, `"60m"`)
+	if files := s.sh("ls " + stateDir + "; cat " + stateDir + "/state.json"); strings.Contains(files, "damaged") || !strings.Contains(files, `"300m"`) {
+		t.Errorf("the state directory has:\n%s", files)
+	}
 	s.assertNoAlarm(actuals.Shrunk)
+}
+
+func enforcedCondition(pod *corev1.Pod) string {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == actuals.EnforcedCondition {
+			return asJSON(condition)
+		}
+	}
+	return ""
 }
 
 // heldSince returns when the hold on the Node began.

@@ -16,7 +16,6 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/test/internal/fixture"
-	"github.com/kube-actuary/actuary/test/internal/process"
 	"github.com/kube-actuary/actuary/test/internal/wait"
 )
 
@@ -103,12 +102,7 @@ func (s *scenario) writeFromUnit(unit, dir, value string) {
 func (s *scenario) nameWriters() {
 	s.Helper()
 	s.Cleanup(func() { s.must(cluster.install(s.ctx)) })
-	daemonSet, err := process.Pipe(s.ctx, nil, cluster.programs["helm"], "template", "actuary", filepath.Join(cluster.checkout, "deploy/chart"),
-		"--namespace", agentNamespace, "--set", "nameWriters=true,image.tag=dev", "--show-only", "templates/daemonset.yaml")
-	s.must(err)
-	_, err = process.Pipe(s.ctx, strings.NewReader(daemonSet), cluster.programs["kubectl"], "--kubeconfig", cluster.Kubeconfig(), "apply", "--validate=false", "--filename", "-")
-	s.must(err)
-	s.must(cluster.awaitAgent(s.ctx))
+	s.must(cluster.install(s.ctx, "nameWriters=true"))
 }
 
 // restartAgent replaces the agent's pod, and waits until the new one has made its first report.

@@ -113,10 +113,24 @@ func (s *suite) setUp(ctx context.Context) error {
 	return err
 }
 
-// install applies the plain manifests, and waits until the agent has published.
-func (s *suite) install(ctx context.Context) error {
+// install applies the chart's objects as they are for this cluster's version, and waits until the agent has published.
+func (s *suite) install(ctx context.Context, values ...string) error {
+	version, err := s.client.Discovery().ServerVersion()
+	if err != nil {
+		return err
+	}
+	args := []string{"template", "actuary", filepath.Join(s.checkout, "deploy", "chart"), "--namespace", agentNamespace, "--no-hooks", "--kube-version", version.GitVersion}
+	for _, value := range values {
+		args = append(args, "--set", value)
+	}
+	objects, err := process.Pipe(ctx, nil, s.programs["helm"], args...)
+	if err != nil {
+		return err
+	}
 	// Validation would fetch the OpenAPI document, which takes an emulated API server minutes to make.
-	if _, err := s.kubectl(ctx, "apply", "--validate=false", "--kustomize", filepath.Join(s.checkout, "deploy")); err != nil {
+	_, err = process.Pipe(ctx, strings.NewReader(objects), s.programs["kubectl"], "--kubeconfig", s.Kubeconfig(), "apply", "--validate=false",
+		"--filename", filepath.Join(s.checkout, "deploy", "manifests", "namespace.yaml"), "--filename", "-")
+	if err != nil {
 		return err
 	}
 	return s.awaitAgent(ctx)
@@ -166,7 +180,7 @@ func (s *suite) saveArtifacts(ctx context.Context, name string) {
 	dir := filepath.Join(*artifacts, os.Getenv("TESTNODE_PROFILE"), name)
 	err := tools.WriteFiles(dir, map[string]string{
 		"snapshot.tar.gz": snapshot,
-		"agent.log":       text(s.kubectl(ctx, "logs", "--namespace", agentNamespace, "--selector", agentSelector, "--tail=-1")),
+		"agent.log":       text(s.kubectl(ctx, "logs", "--namespace", agentNamespace, "--selector", agentSelector, "--all-containers", "--tail=-1")),
 		"objects.yaml":    text(s.kubectl(ctx, "get", "nodes,pods,events", "--all-namespaces", "--output=yaml")),
 		"journal.log":     text(s.Run(ctx, nil, "journalctl --lines 3000 --unit kubelet --unit containerd")),
 	})

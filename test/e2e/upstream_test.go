@@ -149,7 +149,7 @@ func (u *upstreamRun) followAgentLog(ctx context.Context) error {
 		return err
 	}
 	name := strings.TrimPrefix(strings.TrimSpace(agent), "pod/")
-	options := &corev1.PodLogOptions{Follow: true, TailLines: new(int64(0))}
+	options := &corev1.PodLogOptions{Container: "agent", Follow: true, TailLines: new(int64(0))}
 	stream, err := cluster.client.CoreV1().Pods(agentNamespace).GetLogs(name, options).Stream(ctx)
 	if err != nil {
 		return err

@@ -102,10 +102,11 @@ func TestALaggingWatchRaisesNoAlarm(t *testing.T) {
 
 func TestAnOrphanRaisesCorrected(t *testing.T) {
 	w := newWorld(t)
-	w.must(w.node.ForceDelete(t.Context(), w.run("web", usual)))
+	orphan := w.run("web", usual)
+	w.must(w.node.ForceDelete(t.Context(), orphan))
 	w.startAgent()
 	published := w.awaitState(actuals.Drift)
-	if published.Pods[0].Name != "web" || published.Totals.Corrected != published.Totals.Scheduler.Add(actuals.Amounts{CPU: 100, Memory: 128 * mi}) {
+	if published.Pods[0].UID != orphan.UID || published.Totals.Corrected != published.Totals.Scheduler.Add(actuals.Amounts{CPU: 100, Memory: 128 * mi}) {
 		t.Errorf("published %s", asJSON(published))
 	}
 	if writes := w.proxy.seen("PATCH"); len(writes) != 1 {

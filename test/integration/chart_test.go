@@ -27,7 +27,7 @@ func render(ctx context.Context, args ...string) (string, error) {
 
 func TestThePlainManifestsAreNotStale(t *testing.T) {
 	t.Parallel()
-	want, err := render(t.Context(), "--no-hooks")
+	want, err := render(t.Context(), "--no-hooks", "--kube-version", "1.33.0")
 	got, _ := os.ReadFile(filepath.Join(checkout, "deploy", "manifests", "actuary.yaml"))
 	if diff := cmp.Diff(want, string(got)); err != nil || diff != "" {
 		t.Errorf("run `make manifests` (error %v):\n%s", err, diff)
@@ -44,8 +44,8 @@ func TestChartModes(t *testing.T) {
 	for args, c := range map[string]struct{ has, lacks string }{
 		"--no-hooks": {has: `maxUnavailable: 10%`, lacks: `privileged|hostPID|hostNetwork|\[pods\], verbs: \[patch\]|--hold=|--reassert`},
 		"--set publish=false,events=false --kube-version 1.27.0":          {lacks: `patch|create\]|Admission|prune`},
-		"--set cri.enabled=false,stateDir=":                               {has: `ACTUARY_NO_CRI`, lacks: `/run/|runAsUser: 0`},
-		"--set cri.socket=/run/k0s/containerd.sock":                       {has: `"/host/run/k0s/containerd.sock"`, lacks: `/run/crio`},
+		"--set cri.enabled=false,stateDir=":                               {has: `ACTUARY_NO_CRI`, lacks: `/run/c|cri-reader|share-state|runAsUser: 0`},
+		"--set cri.socket=/run/k0s/containerd.sock":                       {has: `"--cri-socket=/host/run/k0s/containerd.sock"`, lacks: `/run/crio`},
 		"--set admissionPolicy.enabled=false --kube-version 1.29":         {has: `(?s)--conditions=false.*--holds=false`, lacks: `Admission`},
 		"--set hold.against={karpenter}":                                  {has: `(?s)\[pods\], verbs: \[patch\].*maxSurge: 10%, maxUnavailable: 0`},
 		"--no-hooks --set hold.against={karpenter},dryRun=true":           {has: `--dry-run`, lacks: `\[pods\], verbs: \[patch\]`},
@@ -55,12 +55,19 @@ func TestChartModes(t *testing.T) {
 
 		"--set nameWriters=true,openshift.enabled=true": {has: `(?s)hostPID: true.*--name-writers.*add:\s+- SYS_ADMIN\s+drop:\s+- ALL.*allowHostPID: true`},
 
+		"--show-only templates/rbac.yaml":               {has: `impersonate:associated-node`, lacks: `\[pods\], verbs: \[get, list, watch`},
+		"--kube-version 1.35.9":                         {lacks: `impersonate|CONFINE`},
+		"--kube-version 1.36.0-gke.1":                   {has: `(?s)impersonate.*CONFINE`},
+		"--kube-version 1.35.9 --set confineReads=true": {has: `(?s)impersonate.*CONFINE`},
+		"--set confineReads=false":                      {lacks: `impersonate|CONFINE`},
+		"--set reassert=true":                           {has: `(?s)- --reassert.*- cri-reader\s+- --reassert`},
+
 		"--set priorityClassName=": {lacks: `ResourceQuota|priorityClassName`},
 		"--set controller.enabled=true,controller.priorityClassName=system-cluster-critical":      {has: `"system-node-critical", "system-cluster-critical"`},
 		"--set appArmorProfile.type=Unconfined":                                                   {has: `appArmorProfile: {"type":"Unconfined"}`},
 		"--namespace kube-system":                                                                 {lacks: `ResourceQuota`},
 		"--set seLinuxOptions.type=spc_t":                                                         {has: `seLinuxOptions: {"type":"spc_t"}`, lacks: `SecurityContextConstraints`},
-		"--api-versions security.openshift.io/v1":                                                 {has: `(?s)required-scc: "actuary".*uid: 0.*"spc_t"`},
+		"--api-versions security.openshift.io/v1":                                                 {has: `(?s)required-scc: "actuary".*RunAsAny.*"spc_t"`},
 		"--api-versions security.openshift.io/v1 --set openshift.enabled=false":                   {lacks: `openshift`},
 		"--set openshift.enabled=true,cri.enabled=false,stateDir=":                                {has: `MustRunAsRange`, lacks: `spc_t|runAsUser: \d`},
 		"--set updateStrategy.type=OnDelete":                                                      {has: `type: OnDelete`, lacks: `maxUnavailable`},

@@ -90,7 +90,7 @@ func hasRaceDetector() bool {
 
 // install applies the chart with holds turned on, as that has the most rights for the policy to confine.
 func install(ctx context.Context) error {
-	text, err := render(ctx, "--no-hooks", "--set", "hold.against={karpenter,cluster-autoscaler}")
+	text, err := render(ctx, "--no-hooks", "--set", "hold.against={karpenter,cluster-autoscaler},confineReads=false")
 	return errors.Join(err, newNamespace(ctx, agentNamespace), manifests.Apply(ctx, plane.Admin, text))
 }
 

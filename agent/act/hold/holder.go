@@ -153,7 +153,7 @@ func (h *Holder) holdAt(now time.Time) *actuals.Hold {
 		Since: h.state.HoldSince, Until: now.Add(left).UTC().Round(time.Second), DryRun: h.config.DryRun, Released: h.grant.InForce(now),
 	}
 	for _, pod := range h.cause.pods[:min(len(h.cause.pods), maxNamed)] {
-		hold.Pods = append(hold.Pods, actuals.PodName{Namespace: pod.Namespace, Name: pod.Name})
+		hold.Pods = append(hold.Pods, actuals.PodName{UID: pod.UID})
 	}
 	hold.Omitted = len(h.cause.pods) - len(hold.Pods)
 	return hold

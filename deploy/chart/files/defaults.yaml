@@ -41,18 +41,22 @@ events: true
 # It is off without publish or without the admission policy, which confines the right to write a pod's status.
 podConditions: resized
 
+# Lets each agent read only its own node's pods. It is true, false, or auto to do so from Kubernetes 1.36 on.
+# Set it to false if the API server has the gate ConstrainedImpersonation off, or refuses you the agent's ClusterRole.
+confineReads: auto
+
 admissionPolicy:
   # Confines the agent's writes to its own node and keys. It needs Kubernetes 1.30.
   enabled: true
 
 cri:
-  # Off, no socket is mounted, and the API is compared with the kernel only.
+  # Off, there is no cri-reader and no socket is mounted, and the API is compared with the kernel only.
   enabled: true
   # The socket's path on the node. Set it if that is not in one of the directories below; its own is then mounted instead.
   socket: ""
   directories: [/run/containerd, /run/crio, /run/k3s/containerd, /run/k0s]
 
-# Where the node keeps pods' history and sizes at creation. With "" they are kept only in the agent's memory, and `explain` has no history.
+# Where the node keeps pods' history and sizes at creation. With "" they are kept only in the agent's memory.
 stateDir: /var/lib/actuary
 
 hold:
@@ -154,6 +158,10 @@ test:
 resources:
   requests: {cpu: 10m, memory: 48Mi}
   limits: {memory: 128Mi}
+# The same for cri-reader, and for the init container that opens stateDir to the agent.
+helperResources:
+  requests: {cpu: 5m, memory: 16Mi}
+  limits: {memory: 96Mi}
 priorityClassName: system-node-critical
 resourceQuota:
   # GKE admits a system priority class only in a namespace that has a ResourceQuota for it. This one limits nothing.

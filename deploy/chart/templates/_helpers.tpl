@@ -156,7 +156,14 @@ runAsGroup: 65534
 {{- if or $detected (eq $setting "true") }}true{{ end }}
 {{- end }}
 
-{{/* Not empty if the agent runs as root. The socket and the state directory belong to root. */}}
+{{/* Not empty if the agent reads pods in the name of its node. The gate ConstrainedImpersonation is on by default from 1.36. */}}
+{{- define "actuary.confinesReads" -}}
+{{- $setting := toString .Values.confineReads }}
+{{- $isPossible := semverCompare ">=1.36.0-0" .Capabilities.KubeVersion.Version }}
+{{- if or (eq $setting "true") (and (eq $setting "auto") $isPossible) }}true{{ end }}
+{{- end }}
+
+{{/* Not empty if a container of the agent's pod runs as root. The socket and the state directory belong to root. */}}
 {{- define "actuary.needsRoot" -}}
 {{- if or .Values.cri.enabled .Values.stateDir .Values.nameWriters }}true{{ end }}
 {{- end }}

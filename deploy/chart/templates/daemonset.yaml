@@ -5,10 +5,7 @@
 {{- if and .Values.reassert (not .Values.cri.enabled) }}
 {{- fail "reassert works through the runtime: it needs cri.enabled=true." }}
 {{- end }}
-{{- $socketDirs := list }}
-{{- if .Values.cri.enabled }}
-{{- $socketDirs = ternary .Values.cri.directories (list (dir .Values.cri.socket)) (empty .Values.cri.socket) }}
-{{- end }}
+{{- $socketDirs := include "actuary.socketDirs" . | fromJsonArray }}
 {{- with .Values.knownWriters }}
 apiVersion: v1
 kind: ConfigMap
@@ -41,18 +38,21 @@ spec:
     metadata:
       labels:
         {{- include "actuary.podLabels" (list . "agent") | nindent 8 }}
-      {{- if or .Values.knownWriters .Values.podAnnotations (include "actuary.onOpenShift" .) }}
       annotations:
-        actuary/known-writers: {{ toJson .Values.knownWriters | sha256sum | quote }}
+        kubectl.kubernetes.io/default-container: agent
+        {{- with .Values.knownWriters }}
+        actuary/known-writers: {{ toJson . | sha256sum | quote }}
+        {{- end }}
         {{- if include "actuary.onOpenShift" . }}
         openshift.io/required-scc: {{ include "actuary.fullname" . | quote }}
         {{- end }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- end }}
     spec:
       serviceAccountName: {{ include "actuary.fullname" . | quote }}
+      # Only the agent's container gets the token.
+      automountServiceAccountToken: false
       terminationGracePeriodSeconds: 10
       {{- if .Values.nameWriters }}
       hostPID: true
@@ -62,6 +62,10 @@ spec:
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
+      {{- end }}
+      {{- if .Values.stateDir }}
+      initContainers:
+        {{- include "actuary.shareStateContainer" . | nindent 8 }}
       {{- end }}
       containers:
         - name: agent
@@ -110,10 +114,13 @@ spec:
             - {name: GOMAXPROCS, value: "1"}
             # The agent keeps to three quarters of it.
             - {name: ACTUARY_MEMORY_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}}
-            {{- if not .Values.cri.enabled }}
+            {{- if .Values.cri.enabled }}
+            - {name: ACTUARY_CRI_SOCKET, value: /run/actuary/cri-reader.sock}
+            {{- else }}
             - {name: ACTUARY_NO_CRI, value: "true"}
-            {{- else if .Values.cri.socket }}
-            - {name: ACTUARY_CRI_SOCKET, value: {{ print "/host" .Values.cri.socket | quote }}}
+            {{- end }}
+            {{- if include "actuary.confinesReads" . }}
+            - {name: ACTUARY_CONFINE_READS, value: "true"}
             {{- end }}
             {{- if .Values.stateDir }}
             - {name: ACTUARY_STATE_DIR, value: /var/lib/actuary}
@@ -143,24 +150,24 @@ spec:
             {{- toYaml $confinement | nindent 12 }}
             # Only user 0 keeps an added capability.
             runAsUser: 0
+            runAsGroup: {{ include "actuary.agentID" . }}
             {{- else if include "actuary.needsRoot" . }}
             {{- include "actuary.confinement" . | nindent 12 }}
-            # The socket and the state directory belong to root. With no capabilities, it is only their owner.
-            runAsUser: 0
+            runAsNonRoot: true
+            runAsUser: {{ include "actuary.agentID" . }}
+            runAsGroup: {{ include "actuary.agentID" . }}
             {{- else }}
             {{- include "actuary.nonRoot" . | nindent 12 }}
             {{- end }}
-            {{- if and .Values.seLinuxOptions (not (include "actuary.onOpenShift" .)) }}
-            seLinuxOptions: {{ toJson .Values.seLinuxOptions }}
-            {{- end }}
-            {{- with .Values.appArmorProfile }}
-            appArmorProfile: {{ toJson . }}
+            {{- with include "actuary.nodeAccess" . | trim }}
+            {{- nindent 12 . }}
             {{- end }}
           volumeMounts:
+            - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             - {name: cgroup, mountPath: /host/sys/fs/cgroup, readOnly: true}
             - {name: metrics-token, mountPath: /etc/actuary-metrics, readOnly: true}
-            {{- range $i, $dir := $socketDirs }}
-            - {name: cri-{{ $i }}, mountPath: {{ print "/host" $dir | quote }}, readOnly: true}
+            {{- if .Values.cri.enabled }}
+            - {name: reader, mountPath: /run/actuary, readOnly: true}
             {{- end }}
             {{- if .Values.stateDir }}
             - {name: state, mountPath: /var/lib/actuary}
@@ -168,14 +175,24 @@ spec:
             {{- if .Values.knownWriters }}
             - {name: config, mountPath: /etc/actuary, readOnly: true}
             {{- end }}
+        {{- if .Values.cri.enabled }}
+        {{- include "actuary.readerContainer" . | nindent 8 }}
+        {{- end }}
       volumes:
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+              - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
         - {name: cgroup, hostPath: {path: /sys/fs/cgroup, type: Directory}}
         {{- if or .Values.podMonitor.enabled .Values.metrics.tokenSecret .Values.metrics.token }}
         - {name: metrics-token, secret: {secretName: {{ include "actuary.tokenSecret" . | quote }}}}
         {{- else }}
         - {name: metrics-token, emptyDir: {}}
         {{- end }}
-        {{- if $socketDirs }}
+        {{- if .Values.cri.enabled }}
+        - {name: reader, emptyDir: {}}
         # Directories, because a mounted socket goes stale when the runtime restarts.
         {{- end }}
         {{- range $i, $dir := $socketDirs }}

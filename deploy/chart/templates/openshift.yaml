@@ -23,7 +23,8 @@ supplementalGroups: {type: RunAsAny}
 {{- $seLinux := .Values.seLinuxOptions }}
 {{- if include "actuary.needsRoot" . }}
 {{- $seLinux = $seLinux | default (dict "type" "spc_t") }}
-runAsUser: {type: MustRunAs, uid: 0}
+# The agent has a user of its own, and its two helpers are root.
+runAsUser: {type: RunAsAny}
 {{- else }}
 runAsUser: {type: MustRunAsRange}
 {{- end }}

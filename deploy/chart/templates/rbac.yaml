@@ -9,7 +9,14 @@ kind: ClusterRole
 metadata:
   {{- include "actuary.clusterMetadata" . | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  {{- if include "actuary.confinesReads" . }}
+  # The agent may act as the node that its token is bound to, and only to read pods.
+  - {apiGroups: [authentication.k8s.io], resources: [nodes], verbs: ["impersonate:associated-node"]}
+  - {apiGroups: [""], resources: [pods], verbs: ["impersonate-on:associated-node:list", "impersonate-on:associated-node:watch"]}
+  {{- else }}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  {{- end }}
   {{- if .Values.publish }}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   {{- end }}
@@ -27,6 +34,15 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "actuary.fullname" . | quote }}}
 subjects:
   - {kind: ServiceAccount, name: {{ include "actuary.fullname" . | quote }}, namespace: {{ include "actuary.namespace" . | quote }}}
+---
+# Bind this to those who may ask the agents for reports, history and snapshots. These have the names and sizes of all pods.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "actuary.componentMetadata" (list . "diagnose") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [create, get]}
 {{- if include "actuary.holdsPod" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -191,8 +191,8 @@ var otherCauses = []causeCase{
 	}, "PodDeleted", diagnose.AwaitStop},
 	{"one that may be either", func(n *node) { n.orphan(); n.sandbox.Source = "" }, diagnose.Undetermined, diagnose.IdentifySandbox},
 	{"a pod that outlives its end", func(n *node) { n.finish(time.Hour) }, diagnose.Undetermined, diagnose.CheckKubelet},
-	{"an old run", func(n *node) { n.addEndedRun() }, "RunOutlivedItsExit", diagnose.KillLeakedRun},
-	{"a run that nothing knows", func(n *node) { n.addChild(strangeID) }, diagnose.Undetermined, diagnose.InspectCgroup},
+	{"an old run", (*node).addEndedRun, "RunOutlivedItsExit", diagnose.KillLeakedRun},
+	{"a run that nothing knows", (*node).addStranger, diagnose.Undetermined, diagnose.InspectCgroup},
 }
 
 func TestACauseIsStatedOnlyIfTheEvidenceShowsIt(t *testing.T) {

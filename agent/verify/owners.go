@@ -38,13 +38,13 @@ func (p *Check) checkOwners() {
 		case !runtimeID.MatchString(id):
 			// A nested kubelet makes its own tree here.
 			p.addUnowned(child)
-		case p.layers.Runtime != nil && len(p.layers.Runtime.Sandboxes) > 0:
+		case p.hasFoundSandbox():
 			p.raiseLeaked(child, "", UnknownRun, SlowRuntime)
 		default:
 			unowned = append(unowned, child)
 		}
 	}
-	// Without the runtime, one of them is the sandbox, and nothing says which.
+	// One of them may be the sandbox, and nothing says which.
 	if len(unowned) > 1 {
 		for _, child := range unowned {
 			p.addUnowned(child)
@@ -68,6 +68,11 @@ func (p *Check) endedRun(id string) (container string, hasEnded bool) {
 		}
 	}
 	return "", false
+}
+
+func (p *Check) hasFoundSandbox() bool {
+	sandbox, isListed := p.layers.Sandbox()
+	return isListed && p.cgroup.Containers[sandbox.ID] != nil
 }
 
 func (p *Check) isListed(id string) bool {

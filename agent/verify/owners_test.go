@@ -23,6 +23,13 @@ func (n *node) addChild(id string) {
 	n.podGroup.Containers[id] = &cgroup.Container{Group: usualMachine().group(n.podGroup.Path+"/"+id, files{100, -1, -1})}
 }
 
+// addStranger adds a cgroup that no layer knows, beside the sandbox's.
+func (n *node) addStranger() {
+	n.sandbox.ID = "sandbox"
+	n.addChild("sandbox")
+	n.addChild(strangeID)
+}
+
 func (n *node) addEndedRun() {
 	n.addChild(strangeID)
 	n.status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ContainerID: "test://" + strangeID}
@@ -72,7 +79,7 @@ func TestEveryCgroupWithProcessesHasAnOwnerOrAFinding(t *testing.T) {
 		}, actuals.Drift, []string{"info Unverifiable", "warning Leaked web/c0"}},
 		{"one that the runtime has as ended", func(n *node) { n.listRun(cri.Exited) }, actuals.Drift, []string{"warning Leaked web/c0"}},
 		{"one that runs beside the present one", func(n *node) { n.listRun(cri.Running) }, actuals.Drift, []string{"warning Leaked web/c0"}},
-		{"one that the runtime has forgotten", func(n *node) { n.addChild(strangeID) }, actuals.Drift, []string{"warning Leaked web"}},
+		{"one that the runtime has forgotten", (*node).addStranger, actuals.Drift, []string{"warning Leaked web"}},
 		{"a cgroup among the pods'", func(n *node) { n.Cgroups.Strays = []cgroup.Group{{Path: "/kubepods/x"}} }, actuals.Drift, []string{"warning Leaked"}},
 	})
 }

@@ -16,7 +16,8 @@ func checkComplete(reading *observation.Reading, head header) error {
 	if head.Pods != nil {
 		isVouchedFor = *head.Pods == count.listed
 	}
-	if count.missing == 0 || isVouchedFor || reading.Errors[actuals.LayerAPI] != nil {
+	_, lacksAPI := reading.Errors[actuals.LayerAPI]
+	if count.missing == 0 || isVouchedFor || lacksAPI {
 		return nil
 	}
 	var sign string

@@ -206,7 +206,7 @@ func TestBadSnapshotsAreRefusedByName(t *testing.T) {
 		return f.pack()
 	}
 	set := func(name, content string) []byte { return changed(func(f files) { f[name] = content }) }
-	replace := func(name, old, new string) []byte { return set(name, strings.ReplaceAll(recording()[name], old, new)) }
+	replace := func(name, old, with string) []byte { return set(name, strings.ReplaceAll(recording()[name], old, with)) }
 	keepPods := func(keep func(corev1.Pod) bool, header string) []byte {
 		return changed(func(f files) {
 			f["pods.json"] = asJSON(corev1.PodList{Items: append([]corev1.Pod{}, slices.DeleteFunc(f.pods(), func(pod corev1.Pod) bool { return !keep(pod) })...)})

@@ -39,9 +39,11 @@ build: ## Build bin/actuary and bin/actuary-agent
 	$(BUILD) -o bin/ ./cmd/actuary ./cmd/actuary-agent
 
 .PHONY: demo
-demo: build ## Verify the built-in recording of a broken node
+demo: build ## Show the built-in recording of a broken node, and explain one of its pods
 	@# The recording has faults, so the right exit status is 1.
-	bin/actuary verify --demo || test $$? = 1
+	bin/actuary top --demo
+	bin/actuary explain oom-loop --demo || test $$? = 1
+	@echo; echo 'Next: `bin/actuary verify --demo` lists all its faults by cause, and `bin/actuary explain POD --demo` shows another pod.'
 
 .PHONY: lint
 lint: ## Run golangci-lint and go vet, on the tests too, and actionlint
@@ -77,7 +79,7 @@ fuzz: ## Fuzz each parser for FUZZ_TIME
 .PHONY: manifests
 manifests: ## Copy the chart's defaults to where templates can read them, and render the plain manifests
 	cp deploy/chart/values.yaml deploy/chart/files/defaults.yaml
-	"$$($(TOOL) helm)" template actuary deploy/chart --namespace actuary --no-hooks --kube-version 1.33.0 >deploy/manifests/actuary.yaml
+	"$$($(TOOL) helm)" template actuary deploy/chart --namespace actuary --no-hooks --set test.enabled=false --kube-version 1.33.0 >deploy/manifests/actuary.yaml
 
 .PHONY: image image-archive push
 image: ## Build IMAGE from the Dockerfile, with docker, podman or buildah

@@ -56,4 +56,6 @@ type NodeInfo struct {
 	Runtime      string          `json:"runtime,omitempty"`
 	CgroupDriver string          `json:"cgroupDriver,omitempty"`
 	Allocatable  actuals.Amounts `json:"allocatable,omitzero"`
+	// PageSize is what the kernel rounds memory to.
+	PageSize actuals.Bytes `json:"pageSize,omitzero"`
 }

@@ -104,7 +104,7 @@ func FactsOf(reading *observation.Reading) Facts {
 func (f *Facts) NodeInfo() report.NodeInfo {
 	return report.NodeInfo{
 		Kubelet: f.KubeletVersion, Runtime: strings.TrimSpace(f.Runtime.Name + " " + f.Runtime.Version),
-		CgroupDriver: string(f.driver), Allocatable: f.allocatable,
+		CgroupDriver: string(f.driver), Allocatable: f.allocatable, PageSize: f.PageSize,
 	}
 }
 

@@ -46,7 +46,8 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Fatalf("exit status %d, want %s", status, args[0])
 	}
 	stdout := ts.ReadFile("stdout")
-	isTable := (args[2] == "verify" || args[2] == "explain") && !strings.Contains(strings.Join(args, " "), " -o ")
+	// A list of pods has one line for each, however long.
+	isTable := (args[2] == "verify" || args[2] == "explain") && !strings.HasPrefix(stdout, "POD ") && !strings.Contains(strings.Join(args, " "), " -o ")
 	for line := range strings.Lines(stdout) {
 		if isTable && utf8.RuneCountInString(line) > 101 {
 			ts.Fatalf("wider than 100 columns: %s", line)

@@ -43,3 +43,22 @@ func TestThePictureInTheREADMEShowsRealOutput(t *testing.T) {
 		t.Errorf("run `go test ./cmd/actuary -update`, as %s does not show:\n%s", file, output)
 	}
 }
+
+// The e2e suite runs the walk-through, which has the README's resize.
+func TestTheREADMEShowsRealOutput(t *testing.T) {
+	readme, readmeErr := os.ReadFile("../../README.md")
+	walkthrough, walkthroughErr := os.ReadFile("../../docs/walkthrough.md")
+	examples := regexp.MustCompile("(?s)```console\n\\$ (bin/|kubectl )actuary ([^\n]*)\n(.*?)```").FindAllStringSubmatch(string(readme), -1)
+	if len(examples) == 0 || walkthroughErr != nil {
+		t.Fatalf("found no example: %v, %v", readmeErr, walkthroughErr)
+	}
+	for _, example := range examples {
+		output := walkthrough
+		if example[1] == "bin/" {
+			output, _ = exec.CommandContext(t.Context(), "actuary", strings.Fields(example[2])...).Output()
+		}
+		if !strings.Contains(string(output), example[3]) {
+			t.Errorf("`actuary %s` does not print what README.md shows:\n%s", example[2], example[3])
+		}
+	}
+}

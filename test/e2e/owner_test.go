@@ -61,18 +61,17 @@ func TestOwner(t *testing.T) {
 	const fault = `memory.limit is allocated as 384Mi, but .* 256Mi.* Cause: .*runtime.* Next: \S`
 	owner.expect(1, "KernelMismatch .*"+fault+".* Failed: ", "actuary", "wait", "deploy/web", timeout)
 	s.assertMemoryLimit(names[0], 256)
-	owner.expect(1, "you may not exec .* Drift: default/"+names[0]+" .*"+fault, "actuary", "explain", "deploy/web")
+	owner.expect(1, "Role actuary-diagnose .* Drift: default/"+names[0]+" .*"+fault, "actuary", "explain", "deploy/web")
 	owner.expect(0, names[0]+" Drift KernelMismatch", "actuary", "pods")
 
 	// An administrator sees the kernel's own figures, and repairs the container from the laptop.
 	admin := s.userWith(cluster.Kubeconfig())
 	admin.expect(1, `RUNTIME KERNEL .* \[256Mi\]`, "actuary", "explain", "deploy/web")
-	admin.expect(1, "KernelMismatch memory.limit 384Mi 256Mi", "actuary", "verify", "--node", cluster.node.Name)
-	admin.expect(2, "kubectl exec -it -n actuary actuary-.* verify --watch", "actuary", "verify", "--pod", names[0], "--watch")
+	admin.expect(1, `KernelMismatch default/\S+ app critical memory.limit is 256Mi, not 384Mi`, "actuary", "verify", "--node", cluster.node.Name)
 	mend()
 	admin.expect(1, "Planned", "actuary", "reassert", names[0])
 	s.assertMemoryLimit(names[0], 256)
-	admin.expect(0, "Repaired", "actuary", "reassert", names[0], "--yes")
+	admin.expect(0, "Repaired", "actuary", "reassert", names[0], "--yes", timeout)
 	s.assertMemoryLimit(names[0], 384)
 	owner.expect(0, "condition met", "wait", "--for=condition=actuary/Enforced", "pod", "--selector=app=web", timeout)
 }
@@ -126,8 +125,14 @@ func (s *scenario) userWith(kubeconfig string) user {
 // viewer returns a user with the built-in role view in the default namespace.
 func (s *scenario) viewer() user {
 	s.Helper()
+	return s.accountWith("view")
+}
+
+// accountWith returns a user with one ClusterRole, in the default namespace.
+func (s *scenario) accountWith(role string) user {
+	s.Helper()
 	s.kubectl("create", "serviceaccount", "owner")
-	s.kubectl("create", "rolebinding", "owner", "--clusterrole=view", "--serviceaccount=default:owner")
+	s.kubectl("create", "rolebinding", "owner", "--clusterrole="+role, "--serviceaccount=default:owner")
 	s.Cleanup(func() { s.kubectl("delete", "serviceaccount/owner", "rolebinding/owner") })
 	config, err := clientcmd.BuildConfigFromFlags("", cluster.Kubeconfig())
 	s.must(err)

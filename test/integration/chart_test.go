@@ -27,7 +27,7 @@ func render(ctx context.Context, args ...string) (string, error) {
 
 func TestThePlainManifestsAreNotStale(t *testing.T) {
 	t.Parallel()
-	want, err := render(t.Context(), "--no-hooks", "--kube-version", "1.33.0")
+	want, err := render(t.Context(), "--no-hooks", "--set", "test.enabled=false", "--kube-version", "1.33.0")
 	got, _ := os.ReadFile(filepath.Join(checkout, "deploy", "manifests", "actuary.yaml"))
 	if diff := cmp.Diff(want, string(got)); err != nil || diff != "" {
 		t.Errorf("run `make manifests` (error %v):\n%s", err, diff)

@@ -56,12 +56,12 @@ func TestWhatCannotBeReadIsUnknown(t *testing.T) {
 	w.run("web", usual)
 	verify := []string{"verify", "--host-root", w.node.Root}
 	w.expect(0, "^OK: .* checked 2 of 2", verify...)
-	w.expect(0, "no such file or directory: give the socket .* OK: ", append(verify, "--cri-socket", "/no/such.sock")...)
-	w.expect(2, `no such node: "typo"; give this machine's node name with --node.* Unknown: `, append(verify, "--node", "typo")...)
+	w.expect(0, "^OK: .* no such file or directory: give the socket", append(verify, "--cri-socket", "/no/such.sock")...)
+	w.expect(2, `^Unknown: .* no such node: "typo"; give this machine's node name with --node`, append(verify, "--node", "typo")...)
 
 	other := filepath.Join(t.TempDir(), "kubeconfig")
 	w.must(os.WriteFile(other, []byte(controlplane.Kubeconfig(plane.Admin, plane.NodeToken)), 0o600))
-	w.expect(2, "pods is forbidden.* grant the ClusterRole.* Unknown: .* checked 2 of 2", append(verify, "--kubeconfig", other)...)
+	w.expect(2, "^Unknown: .* checked 2 of 2.* pods is forbidden.* grant the ClusterRole", append(verify, "--kubeconfig", other)...)
 	w.must(os.WriteFile(other, []byte(controlplane.Kubeconfig(plane.Admin, "expired")), 0o600))
 	w.expect(2, "rejects the credentials", append(verify, "--kubeconfig", other)...)
 }
@@ -121,7 +121,9 @@ func TestNodes(t *testing.T) {
 	w.expect(0, `/web Drift KernelMismatch .* critical: `, append(admin, "pods")...)
 	w.expect(1, "no agent runs on node.* Drift: ", append(admin, "explain", "--remote", "web")...)
 	w.expect(2, "no agent runs on node "+w.node.Name, append(admin, "verify", "--remote", "--pod", "web")...)
-	w.expect(2, "no agent runs on node "+w.node.Name, append(admin, "reassert", "--remote", "web")...)
+	w.expect(1, "Refused .* does not show all that is wrong", append(admin, "reassert", "--remote", "web")...)
+	w.expect(0, "^node/"+w.node.Name+"$", append(admin, "nodes", w.node.Name, "-o", "name")...)
+	w.expect(0, "^Drift$", append(admin, "nodes", "node/"+w.node.Name, "-o", "jsonpath={.items[0].state}")...)
 	w.expect(2, `pod default/web: .* not found`, "explain", "--remote", "--kubeconfig", plane.Kubeconfig, "web")
 }
 

@@ -87,7 +87,7 @@ func TestTheConditionFollowsAResizeAndAFault(t *testing.T) {
 }
 
 func TestAViewerLearnsThatTheRuntimeIgnoredAResize(t *testing.T) {
-	w := newWorld(t)
+	w := newWatchedWorld(t)
 	pods := w.runDeployment()
 	as := w.viewer()
 	w.startAgent(withConditions)

@@ -41,7 +41,7 @@ func TestTheHistoryOutlivesTheAgentAndThePod(t *testing.T) {
 
 	w.awaitLog(w.startAgent("--state-dir", stateDir), `"cause":"ChangedFromOutside"`)
 	explain := []string{"explain", "web", "--host-root", w.node.Root}
-	w.expect(1, "History .* memory.max 128Mi -> 32Mi, with no resize .* The value was right until .* Who did is not known", explain...)
+	w.expect(1, "The value was right .* Who did is not known.* History .* memory.max 128Mi -> 32Mi, with no resize", explain...)
 
 	w.must(w.node.ForceDelete(t.Context(), pod))
 	w.awaitFile(file, "PodDeleted")

@@ -43,24 +43,24 @@ func TestInstallOnAManagedCluster(t *testing.T) {
 	c := newManagedCluster(t)
 
 	c.helm("install", "actuary", c.chart, "--set", "resourceQuota.enabled=false,test.wait=0s")
-	c.awaitHelmTest(1, "no agent on 1 of 1 node: Error creating: insufficient quota to match these scopes")
+	c.awaitHelmTest(1, "no agent on 1 of 1 nodes: Error creating: insufficient quota to match these scopes")
 
 	c.helm("upgrade", "actuary", c.chart, "--set", "test.wait=0s,networkPolicy.enabled=true")
 	agent := c.awaitPod("agent")
-	c.awaitHelmTest(1, managedNode+": the agent's pod is not scheduled")
+	c.awaitHelmTest(1, "1 of 1 agents are not ready")
 
 	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: agent.Name}, Target: corev1.ObjectReference{Kind: "Node", Name: managedNode}}
 	c.must(c.pods.Bind(t.Context(), binding, metav1.CreateOptions{}))
 	c.setAgentStatus(agent, corev1.ConditionFalse, `{"waiting": {"reason": "ImagePullBackOff", "message": "no such image"}}`)
-	c.awaitHelmTest(1, managedNode+": the agent has not started: no such image")
+	c.awaitHelmTest(1, managedNode+": no annotation")
 
 	c.setAgentStatus(agent, corev1.ConditionFalse, `{"running": {}}`)
 	c.publish(actuals.Unknown, "the node has cgroup v1", time.Hour)
-	c.awaitHelmTest(1, managedNode+": the agent cannot see its node: the node has cgroup v1")
+	c.awaitHelmTest(1, managedNode+": the node has cgroup v1")
 
 	c.setAgentStatus(agent, corev1.ConditionTrue, `{"running": {}}`)
 	c.publish(actuals.OK, "", -time.Hour)
-	c.awaitHelmTest(1, managedNode+": the agent is ready, but what it published expired")
+	c.awaitHelmTest(1, managedNode+": expired")
 
 	// An agent that has found a fault is doing its job.
 	c.publish(actuals.Drift, "", time.Hour)

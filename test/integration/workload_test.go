@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,11 +10,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
 
@@ -95,6 +98,56 @@ func ownedBy(kind, name string, uid types.UID) func(*corev1.Pod) {
 	}
 }
 
+const customKind = `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: rollouts.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Rollout, plural: rollouts}
+  versions:
+    - {name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`
+
+// ownedThrough creates an object that the workload web controls, and returns an edit that gives it a pod.
+func (w *world) ownedThrough(apiVersion, kind, name, spec, webKind string, web types.UID) func(*corev1.Pod) {
+	w.Helper()
+	groups := map[string]string{"Rollout": "example.com/v1"}
+	owner := fmt.Sprintf("{apiVersion: %s, kind: %s, name: web, uid: %s, controller: true}", cmp.Or(groups[webKind], apiVersion), webKind, web)
+	text := fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: %s, namespace: %s, ownerReferences: [%s]}, spec: %s}", apiVersion, kind, name, w.node.Name, owner, spec)
+	objects, err := manifests.Parse(text)
+	w.must(err)
+	resource := objects[0].GroupVersionKind().GroupVersion().WithResource(strings.ToLower(kind) + "s")
+	created, err := dynamic.NewForConfigOrDie(plane.Admin).Resource(resource).Namespace(w.node.Name).Create(w.Context(), objects[0], metav1.CreateOptions{})
+	w.must(err)
+	return func(pod *corev1.Pod) {
+		ownedBy(kind, name, created.GetUID())(pod)
+		pod.OwnerReferences[0].APIVersion = apiVersion
+	}
+}
+
+// newWatchedWorld returns a world whose node the watchdog's status lists. That is one object for the cluster, so a test
+// that uses this cannot run in parallel.
+func newWatchedWorld(t testing.TB) *world {
+	t.Helper()
+	w := newSerialWorld(t)
+	w.setLiveness(actuals.Checked, time.Now())
+	t.Cleanup(w.deleteStatus)
+	return w
+}
+
+func (w *world) setLiveness(liveness actuals.Liveness, writtenAt time.Time) {
+	w.Helper()
+	data := actuals.NewStatus(map[string]actuals.Liveness{w.node.Name: liveness}, writtenAt).Data()
+	object := applycorev1.ConfigMap(actuals.StatusName, actuals.StatusNamespace).WithData(data)
+	_, err := plane.Client.CoreV1().ConfigMaps(actuals.StatusNamespace).Apply(w.Context(), object, metav1.ApplyOptions{FieldManager: "test", Force: true})
+	w.must(err)
+}
+
+func (w *world) deleteStatus() {
+	_ = plane.Client.CoreV1().ConfigMaps(actuals.StatusNamespace).Delete(context.WithoutCancel(w.Context()), actuals.StatusName, metav1.DeleteOptions{})
+}
+
 // runDeployment runs the pods web-0 and web-1 of the Deployment web.
 func (w *world) runDeployment() []*corev1.Pod {
 	w.Helper()
@@ -112,16 +165,27 @@ func TestEachKindOfWorkloadStandsForItsOwnPods(t *testing.T) {
 	}
 	w.run("rc", usual, ownedBy("ReplicationController", "web", w.createWorkload("v1", "ReplicationController", "{"+podTemplate+"}", observedFirst)))
 	w.run("job", usual, ownedBy("Job", "web", w.createWorkload("batch/v1", "Job", jobSpec, `{"active": 1}`)))
-	w.createWorkload("batch/v1", "CronJob", "{schedule: '@daily', jobTemplate: {spec: "+jobSpec+"}}", `{"active": [{"uid": "3"}]}`)
-	w.run("cj", usual, ownedBy("Job", "web-1", "3"))
+	cronJob := w.createWorkload("batch/v1", "CronJob", "{schedule: '@daily', jobTemplate: {spec: "+jobSpec+"}}", `{}`)
+	w.run("cj", usual, w.ownedThrough("batch/v1", "Job", "web-1", jobSpec, "CronJob", cronJob))
+	w.must(manifests.Apply(t.Context(), plane.Admin, customKind))
+	w.await("the custom kind", func(ctx context.Context) error {
+		return plane.Client.RESTClient().Get().AbsPath("/apis/example.com/v1/rollouts").Do(ctx).Error()
+	})
+	rollout := w.createWorkload("example.com/v1", "Rollout", "{"+selectedPods+"}", `{"observedGeneration": "1"}`)
+	w.run("rollout", usual, w.ownedThrough("apps/v1", "ReplicaSet", "web-2", "{"+selectedPods+"}", "Rollout", rollout))
+	manifest := filepath.Join(t.TempDir(), "web.yaml")
+	const service = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}}}"
+	w.must(os.WriteFile(manifest, []byte(service+"\n---\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {"+selectedPods+"}}\n"), 0o600))
 
 	as := w.viewer()
 	for target, want := range map[string]string{
 		"deploy/web": "web-0 web-1", "deployments.apps/web": "web-0 web-1", "sts/web": "sts", "daemonset/web": "ds", "rs/web": "rs",
 		"rc/web": "rc", "job/web": "job", "CronJob/web": "cj", "pod/canary": "canary", "canary": "canary", "-ljob-name=web-1": "cj",
+		"deploy web": "web-0 web-1", "canary sts": "canary sts", "deploy/web sts/web web-0": "sts web-0 web-1",
+		w.node.Name + "/canary": "canary", "-f " + manifest: "web-0 web-1", "--field-selector metadata.name=ds": "ds",
 	} {
 		var result struct{ Pods []struct{ Name string } }
-		w.must(json.Unmarshal([]byte(w.expect(0, "", as("pods", target, "--all", "-o", "json")...)), &result))
+		w.must(json.Unmarshal([]byte(w.expect(0, "", as(append([]string{"pods", "--all", "-o", "json"}, strings.Fields(target)...)...)...)), &result))
 		var names []string
 		for _, pod := range result.Pods {
 			names = append(names, pod.Name)
@@ -130,25 +194,49 @@ func TestEachKindOfWorkloadStandsForItsOwnPods(t *testing.T) {
 			t.Errorf("%s stands for %q, want %q", target, got, want)
 		}
 	}
-	w.expect(2, `deployment/nope in namespace .*: deployments.apps "nope" not found`, as("wait", "deploy/nope")...)
+	admin := []string{"pods", "--all", "-o", "name", "--kubeconfig", plane.Kubeconfig, "-n", w.node.Name}
+	w.expect(0, "^pod/rollout$", append(admin, "rollout/web")...)
+	w.expect(2, `User "someone" cannot list`, append(admin, "--as", "someone", "--request-timeout", "1m")...)
+	w.expect(2, "not both", as("pods", "web-0", "-l", "a=b")...)
+	w.expect(2, `doesn't have a resource type "deplyo"`, as("pods", "deplyo/web")...)
+	w.expect(0, "^deploy/web :4", append(as("__complete", "explain"), "deploy/w")...)
+	w.expect(0, "^web-0 web-1 :4", append(as("__complete", "wait"), "web")...)
+	w.expect(2, `in namespace .*: deployments.apps "nope" not found`, as("wait", "deploy/nope")...)
 	w.expect(2, "Cannot tell: found no pod", as("wait", "-l", "app=nope")...)
 	w.expect(2, "pods is forbidden", "pods", "-A", "--kubeconfig", w.kubeconfigOf(w.node.Name, "default"))
 }
 
 func TestAViewerIsNeverToldEnforcedOnStaleOrMissingData(t *testing.T) {
-	t.Parallel()
-	w := newSerialWorld(t)
+	w := newWatchedWorld(t)
 	pods := w.runDeployment()
 	as := w.viewer()
 	once := as("wait", "deploy/web", "--timeout=0")
 	enforced := func(generation int64) corev1.PodCondition {
 		return corev1.PodCondition{Type: actuals.EnforcedCondition, Status: corev1.ConditionTrue, ObservedGeneration: generation}
 	}
-	w.expect(2, "podConditions=all.* Cannot tell: the kernel enforces the spec of 0 of 2 pods", once...)
-	w.expect(0, "^2 pods: 2 never resized and not reported on.$", as("pods")...)
+	w.expect(0, "^Enforced: the kernel enforces the spec of 2 of 2 pods.$", as("wait", "deploy/web")...)
+	w.expect(0, "^watchdog watchdog$", as("pods", "--all", "-o", "jsonpath={.pods[*].source}")...)
 	w.setCondition(pods[0], enforced(1))
 	w.setCondition(pods[1], enforced(1))
-	w.expect(0, "^Enforced: the kernel enforces the spec of 2 of 2 pods.$", once...)
+	w.expect(0, "^Enforced: ", once...)
+
+	// No command says OK to any user while no agent is known to be watching.
+	w.patchNode(`{"metadata": {"labels": {"kubernetes.io/os": "linux"}}}`)
+	w.publish(`{"version": 1, "state": "OK", "validUntil": "2999-01-01T00:00:00Z"}`)
+	for liveness, writtenAt := range map[actuals.Liveness]time.Time{actuals.NotChecked: time.Now(), actuals.Checked: time.Now().Add(-actuals.StatusLasts)} {
+		w.setLiveness(liveness, writtenAt)
+		for _, user := range []func(...string) []string{as, w.admin} {
+			w.expect(2, "web-1 Unknown AgentSilent", user("wait", "deploy/web", "--timeout=0")...)
+			w.expect(2, "2 pods: 2 Unknown", user("pods", "--exit-code")...)
+			w.expect(2, `Unknown: \S+/web-0 on \S+ AgentSilent`, user("explain", "--remote", "web-0")...)
+		}
+		w.expect(2, "1 node: 1 Unknown", w.admin("nodes", w.node.Name, "--exit-code")...)
+	}
+	w.deleteStatus()
+	w.expect(2, "web-1 Unknown AgentUnknown", once...)
+	w.expect(0, "Enforced", w.admin("wait", "deploy/web", "--timeout=0")...)
+	w.setLiveness(actuals.Checked, time.Now())
+	w.expect(2, `no agent runs .* Unknown: \S+/web-0`, w.admin("explain", "--remote", "web-0")...)
 
 	asked, err := w.node.Ask(t.Context(), w.current(pods[1]), "200m/500m 64Mi/256Mi")
 	w.must(err)
@@ -156,12 +244,9 @@ func TestAViewerIsNeverToldEnforcedOnStaleOrMissingData(t *testing.T) {
 	_, err = w.node.Actuate(t.Context(), asked)
 	w.must(err)
 	w.expect(2, "no agent has checked generation 2 .* Cannot tell", once...)
-	w.expect(2, `you may not exec .* Unknown: \S+/web-1 .* memory.limit 256Mi - 256Mi NotChecked`, as("explain", "--remote", "deploy/web")...)
+	w.expect(2, `Role actuary-diagnose .* Unknown: \S+/web-1 .* NotChecked .* memory.limit 256Mi - 256Mi`, as("explain", "--remote", "deploy/web")...)
 	w.setCondition(pods[1], enforced(2))
 	w.expect(0, "Enforced", once...)
-
-	// A user who may read the Node also sees that its agent has gone.
-	w.expect(2, "AgentSilent .* no annotation", "wait", "deploy/web", "--timeout=0", "--kubeconfig", plane.Kubeconfig, "-n", w.node.Name)
 
 	var asJSONList, asYAMLList struct {
 		Pods []struct{ Name, State string }

@@ -122,7 +122,7 @@ func (w *world) command(args ...string) *exec.Cmd { return w.commandOf(program, 
 func (w *world) commandOf(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(context.WithoutCancel(w.Context()), program, args...)
 	cmd.Env = []string{
-		"GORACE=atexit_sleep_ms=0 halt_on_error=1", "KUBECONFIG=" + w.kubeconfig,
+		"GORACE=atexit_sleep_ms=0 halt_on_error=1", "KUBECONFIG=" + w.kubeconfig, "KUBECACHEDIR=" + filepath.Join(filepath.Dir(w.kubeconfig), "cache"),
 		"NODE_NAME=" + w.node.Name, "POD_NAME=" + w.self.Name, "POD_NAMESPACE=" + agentNamespace,
 	}
 	cmd.Env = append(cmd.Env, w.env...)

@@ -30,7 +30,7 @@ With --placeholder-image, it binds a placeholder pod to each node where the kern
 		Example: `  actuary controller --namespace actuary --dry-run`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			api, err := a.credentials.User()
+			api, err := a.restConfig()
 			if err != nil {
 				return err
 			}

@@ -1,131 +1,149 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/kube-actuary/actuary/agent/query"
+	"github.com/kube-actuary/actuary/agent/query/cluster"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/cmd/internal/cluster"
 	"github.com/kube-actuary/actuary/cmd/internal/render"
-	"github.com/kube-actuary/actuary/cmd/internal/workload"
 )
 
 type explainFlags struct {
 	source    sourceFlags
-	remote    remoteFlags
 	selection selectionFlags
-	output    format
+	output    outputFlags
 	all       bool
 }
 
 func (a *app) explainCommand() *cobra.Command {
 	var f explainFlags
 	cmd := &cobra.Command{
-		Use:   "explain (TYPE/NAME | [NAMESPACE/]POD | -l SELECTOR)",
-		Short: "Show pods layer by layer: did a resize really happen, and if not, why?",
-		Long: `Show a pod's sizes at each layer side by side, with the cause of any difference and the next step.
-Of several pods it shows one for each reason. The exit status is that of verify, for these pods.
+		Use:   "explain " + targetsUse,
+		Short: "Say whether the kernel has a pod's size, and if not, why and what to do",
+		Long: `Show what is wrong with a pod, its cause and the next step, and then its sizes at each layer side by side.
+Of several pods it shows one for each reason. -o wide adds the cgroups. The exit status is that of verify, for these pods.
 
-As "kubectl actuary", or with --remote, it needs only the right to read the pods. If you may also exec into the
-agents, which amounts to root on their nodes, it adds the runtime's record, the cgroups and the history.
+As "kubectl actuary", or with --remote, it needs only the right to read the pods. With the Role actuary-diagnose it
+also asks the agents, and adds the runtime's record, the kernel's values, usage and the history.
 A pod that was deleted in the last 24 hours still has its history; from elsewhere, give its node with --node.
 
 ` + kindsHelp,
-		Example: `  actuary explain oom-loop --demo
+		Example: `  actuary explain --demo
   kubectl actuary explain deploy/web -n shop
   kubectl actuary explain web-0 -n shop -o json
   sudo actuary explain shop/web-0`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.explain(cmd.Context(), &f) },
 	}
-	f.source.register(cmd)
-	f.remote.register(cmd, a.isRemote())
-	f.selection.register(cmd)
+	f.source.register(a, cmd)
+	f.selection.register(a, cmd)
 	f.output.register(cmd)
-	cmd.Flags().Lookup("namespace").Usage = "the pods' namespace (default: any on a node, the context's from elsewhere)"
 	cmd.Flags().BoolVar(&f.all, "all", false, "show every pod, and ask the agents on all their nodes")
 	return cmd
 }
 
 func (a *app) explain(ctx context.Context, f *explainFlags) error {
-	if err := f.selection.requireTarget(); err != nil {
-		return err
+	if f.selection.isEmpty() && f.source.isLive() {
+		return errNoTarget
 	}
 	explain := a.explainOnNode
-	if f.source.isLive() && f.remote.applies(&f.source.nodeFlags) {
+	if f.source.asksCluster() {
 		explain = a.explainInCluster
 	}
 	result, err := explain(ctx, f)
 	if err != nil {
 		return err
 	}
-	a.exitWith(result.State)
-	if f.output != tableFormat {
-		return encodeResult(a.stdout, f.output, result)
+	if !f.output.isForPeople() {
+		return cmp.Or(printData(a.stdout, &f.output, result, podNames(result.Pods)), exitFor(result.State))
 	}
-	page := a.page()
-	page.ExplainPods(result, render.Detail(f.all))
-	return page.Err()
+	page := a.page(&f.output)
+	if f.selection.isEmpty() && !f.all {
+		page.ExplainWorst(result)
+	} else {
+		page.ExplainPods(result, render.Detail(f.all))
+	}
+	return cmp.Or(page.Err(), exitFor(result.State))
 }
 
-func (a *app) explainInCluster(ctx context.Context, f *explainFlags) (workload.Result, error) {
-	connection, selection, err := a.connect(&f.selection, f.remote.agentNamespace)
+func podNames(pods []query.Pod) []string {
+	return namesOf(pods, func(pod query.Pod) string { return "pod/" + pod.Name })
+}
+
+func (a *app) explainInCluster(ctx context.Context, f *explainFlags) (query.Result, error) {
+	selected, err := a.selected(ctx, &f.selection)
 	if err != nil {
-		return workload.Result{}, err
+		return query.Result{}, err
 	}
-	explanation, err := workload.Explain(ctx, connection, selection, f.all)
-	noSuchWorkload := selection.Kind != cluster.Pod && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err))
-	if pod, isPossible := f.selection.namespacedPod(); noSuchWorkload && isPossible {
-		if other, otherErr := workload.Explain(ctx, connection, pod, f.all); otherErr == nil {
-			explanation = other
-			err = nil
-		}
+	explanation, err := query.Explain(ctx, selected, f.all)
+	if targets := selected.Targets; len(targets) == 1 && targets[0].IsPod() && apierrors.IsNotFound(err) {
+		return explainDeleted(ctx, selected.Cluster, targets[0], f.source.node.Name, err)
 	}
-	noSuchPod := selection.Kind == cluster.Pod && apierrors.IsNotFound(err)
-	if noSuchPod {
-		return explainDeleted(ctx, connection, selection, f.source.node.Name, err)
-	}
-	switch {
-	case explanation.CheckErr == nil:
-		// Every agent that was asked has answered.
-	case apierrors.IsForbidden(explanation.CheckErr):
-		a.warn("the runtime's record and the cgroups are left out, as you may not exec into the agent")
-	default:
-		a.warn(explanation.CheckErr.Error())
-	}
+	a.warnNotAsked(explanation.AskErr)
 	return explanation.Result, err
 }
 
-func (a *app) explainOnNode(ctx context.Context, f *explainFlags) (workload.Result, error) {
-	selection, err := f.selection.parse()
+// warnNotAsked says why some agents were not asked, if err is not nil.
+func (a *app) warnNotAsked(err error) {
+	switch {
+	case errors.Is(err, cluster.ErrMayNotConsult):
+		a.warn("this shows only what the API has, as " + err.Error())
+	case err != nil:
+		a.warn(err.Error())
+	}
+}
+
+// explainDeleted asks an agent about a pod that the API does not have. Without a node, it goes by the pod's Events.
+func explainDeleted(ctx context.Context, connection *cluster.Cluster, pod cluster.Target, node string, notFound error) (query.Result, error) {
+	if node == "" {
+		// A user who may not read Events can still name the node.
+		node, _ = connection.LastNodeOf(ctx, pod.Namespace, pod.Name)
+	}
+	if node == "" {
+		return query.Result{}, fmt.Errorf("%w. If it was deleted in the last 24 hours, give its node with --node to see its history", notFound)
+	}
+	checked, err := connection.Report(ctx, node)
 	if err != nil {
-		return workload.Result{}, err
+		return query.Result{}, fmt.Errorf("%w, and its history cannot be read: %w", notFound, err)
 	}
-	node, err := a.check(ctx, &f.source)
-	if err != nil {
-		return workload.Result{}, err
-	}
-	result := presentOrDeleted(node, selection)
-	if pod, isPossible := f.selection.namespacedPod(); len(result.Pods) == 0 && isPossible {
-		result = presentOrDeleted(node, pod)
-	}
+	result := presentOrDeleted(checked, query.Filter{Namespace: pod.Namespace, Args: []string{pod.Name}})
 	if len(result.Pods) == 0 {
-		asked := podFilter{namespace: f.selection.namespace, pod: f.selection.target, selector: f.selection.selector}
-		return result, fmt.Errorf("%w%s", asked.checkMatched(node.Filter(func(*report.Pod) bool { return false })), historyProblem(node))
-	}
-	if selection.Kind == cluster.Pod && len(result.Pods) > 1 {
-		return result, errAmbiguous(selection.Name, result.Pods)
+		return result, fmt.Errorf("%w, and node %s has no history of it", notFound, node)
 	}
 	return result, nil
 }
 
-func errAmbiguous(name string, pods []workload.Pod) error {
-	var matches []string
-	for i := range pods {
-		matches = append(matches, fmt.Sprintf("%s/%s (UID %s)", pods[i].Namespace, pods[i].Name, pods[i].UID))
+// presentOrDeleted returns the pods of a node that a filter picks, or if there are none, the deleted pod of that name.
+func presentOrDeleted(node *report.Report, filter query.Filter) query.Result {
+	if result := query.FromReport(node, filter); len(result.Pods) > 0 {
+		return result
 	}
-	return fmt.Errorf("%d pods are named %s: give the namespace or the UID of one of %s", len(matches), name, strings.Join(matches, ", "))
+	return query.FromHistory(node, filter)
+}
+
+func (a *app) explainOnNode(ctx context.Context, f *explainFlags) (query.Result, error) {
+	filter, err := a.filter(&f.selection)
+	if err != nil {
+		return query.Result{}, err
+	}
+	node, err := a.check(ctx, &f.source)
+	if err != nil {
+		return query.Result{}, err
+	}
+	result := presentOrDeleted(node, filter)
+	if len(result.Pods) == 0 {
+		return result, cmp.Or(errNoMatch(node, filter), fmt.Errorf("node %s has no pods", node.Node))
+	}
+	if isOneName := len(filter.Args) == 1 && !strings.Contains(filter.Args[0], "/"); isOneName && len(result.Pods) > 1 {
+		matches := namesOf(result.Pods, func(pod query.Pod) string { return fmt.Sprintf("%s/%s (UID %s)", pod.Namespace, pod.Name, pod.UID) })
+		return result, fmt.Errorf("%d pods are named %s: give the namespace or the UID of one of %s", len(matches), filter.Args[0], strings.Join(matches, ", "))
+	}
+	return result, nil
 }

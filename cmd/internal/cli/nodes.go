@@ -1,29 +1,31 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/cmd/internal/fleet"
+	"github.com/kube-actuary/actuary/agent/query/cluster"
+	"github.com/kube-actuary/actuary/agent/query/fleet"
 )
 
 type nodesFlags struct {
-	output                   format
-	selector, agentNamespace string
-	states                   []string
-	exitCode                 bool
+	selection       cluster.NodeSelection
+	output          outputFlags
+	states          []string
+	exitCode, watch bool
 }
 
 func (a *app) nodesCommand() *cobra.Command {
 	var f nodesFlags
 	cmd := &cobra.Command{
-		Use:   "nodes",
+		Use:   "nodes [NAME...]",
 		Short: "List what the agents have published about each node",
 		Long: `List the nodes worst first, then the holds against autoscalers, and then the cluster's totals.
 
@@ -31,20 +33,24 @@ Each node has its state, the age of its figures, how many of its running contain
 finding. Its requests are summed three ways: as the scheduler counts them, as corrected for what the kernel
 holds, and as its pods would ask if they were replaced.
 
-A node whose annotation is missing or has expired is Unknown. A node on which no agent is meant to run, such
+A node with no agent that is known to be watching it is Unknown. A node on which no agent is meant to run, such
 as a Windows node, is listed last as Excluded, and does not count for --exit-code.`,
 		Example: `  kubectl actuary nodes
   kubectl actuary nodes --state Drift,Unknown
   kubectl actuary nodes -l karpenter.sh/nodepool=default --exit-code -o json`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.nodes(cmd.Context(), &f) },
+		ValidArgsFunction: a.completeType("nodes"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			f.selection.Names = namesOf(args, func(arg string) string { return strings.TrimPrefix(arg, "node/") })
+			return a.nodes(cmd.Context(), &f)
+		},
 	}
-	f.output.register(cmd)
-	cmd.Flags().StringVarP(&f.selector, "selector", "l", "", "only the nodes that match this label selector")
-	cmd.Flags().StringSliceVar(&f.states, "state", nil, "list only the nodes in these states: Drift, Unknown, Resizing, OK")
-	cmd.Flags().StringP("namespace", "n", "", "ignored, as by kubectl get nodes")
+	f.output.registerList(cmd)
+	flags := cmd.Flags()
+	flags.StringVarP(&f.selection.Labels, "selector", "l", "", "only the nodes that match this label selector")
+	flags.StringVar(&f.selection.Fields, "field-selector", "", "only the nodes that match this field selector")
+	flags.StringSliceVar(&f.states, "state", nil, "list only the nodes in these states: Drift, Unknown, Resizing, OK")
+	flags.BoolVarP(&f.watch, "watch", "w", false, "go on to print each node whose state changes")
 	registerExitCode(cmd, &f.exitCode)
-	registerAgentNamespace(cmd, &f.agentNamespace)
 	return cmd
 }
 
@@ -65,26 +71,59 @@ func (a *app) nodes(ctx context.Context, f *nodesFlags) error {
 	if err != nil {
 		return err
 	}
-	connection, err := a.cluster(f.agentNamespace)
+	if len(f.selection.Names) > 0 && f.selection.Labels+f.selection.Fields != "" {
+		return errors.New("name nodes or give a selector, not both")
+	}
+	connection, err := a.cluster()
 	if err != nil {
 		return err
 	}
-	all, err := fleet.Read(ctx, connection, f.selector, time.Now())
+	all, err := fleet.Read(ctx, connection, f.selection)
 	if err != nil {
 		return err
 	}
 	totals := all.Totals()
-	if f.exitCode {
-		a.exitWith(totals.States.Worst())
-	}
-	if f.output != tableFormat {
-		return encodeList(a.stdout, f.output, all.Only(states).Nodes())
-	}
-	if len(all.Entries) == 0 {
+	if len(all.Nodes) == 0 {
 		a.warn("no nodes found")
-		return nil
 	}
-	page := a.page()
-	page.Nodes(all.Only(states), totals)
+	if err := a.printNodes(ctx, connection, &f.output, all.Only(states), totals); err != nil {
+		return err
+	}
+	if f.watch {
+		return a.followNodes(ctx, connection, f, all)
+	}
+	if f.exitCode {
+		return exitFor(totals.States.Worst())
+	}
+	return nil
+}
+
+func (a *app) printNodes(ctx context.Context, connection *cluster.Cluster, output *outputFlags, listed fleet.Fleet, totals fleet.Totals) error {
+	// Without a namespace, only the names of some pods are lost.
+	namespace, _ := a.namespace()
+	if output.format != nameFormat {
+		fleet.NamePods(ctx, connection, listed.Nodes, namespace)
+	}
+	if !output.isForPeople() {
+		return printList(a.stdout, output, listed.Nodes, namesOf(listed.Nodes, func(node fleet.Node) string { return "node/" + node.Name }))
+	}
+	page := a.page(output)
+	if len(totals.States)+totals.Excluded > 0 {
+		page.Nodes(listed, totals)
+	}
 	return page.Err()
+}
+
+func (a *app) followNodes(ctx context.Context, connection *cluster.Cluster, f *nodesFlags, first fleet.Fleet) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	f.output.noHeaders = true
+	var printErr error
+	err := fleet.Follow(ctx, connection, f.selection, first, func(node fleet.Node) {
+		one := fleet.Fleet{At: connection.Now(), Nodes: []fleet.Node{node}}
+		if printErr = a.printNodes(ctx, connection, &f.output, one, one.Totals()); printErr != nil {
+			cancel()
+		}
+	})
+	return cmp.Or(printErr, err)
 }

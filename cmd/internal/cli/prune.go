@@ -11,9 +11,8 @@ import (
 )
 
 type pruneFlags struct {
-	wait           time.Duration
-	dryRun         bool
-	agentNamespace string
+	wait   time.Duration
+	dryRun bool
 }
 
 func (a *app) pruneCommand() *cobra.Command {
@@ -31,12 +30,11 @@ It refuses while an agent or the controller exists, as they would put these back
 	}
 	cmd.Flags().DurationVar(&f.wait, "wait", 0, "how long to wait for agents to go")
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "only say what would be removed")
-	registerAgentNamespace(cmd, &f.agentNamespace)
 	return cmd
 }
 
 func (a *app) prune(ctx context.Context, f *pruneFlags) error {
-	connection, err := a.cluster(f.agentNamespace)
+	connection, err := a.cluster()
 	if err != nil {
 		return err
 	}

@@ -1,106 +1,157 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
-	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kube-actuary/actuary/agent"
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/query"
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/resize"
 	"github.com/kube-actuary/actuary/cmd/internal/render"
+	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
 
 type reassertFlags struct {
 	nodeFlags
-	remote remoteFlags
-	filter podFilter
-	output format
-	yes    bool
+	selection selectionFlags
+	output    outputFlags
+	timeout   time.Duration
+	yes       bool
 }
 
 func (a *app) reassertCommand() *cobra.Command {
 	var f reassertFlags
 	cmd := &cobra.Command{
-		Use:   "reassert [[NAMESPACE/]POD]",
-		Short: "Have the runtime apply a container's resources again, to repair a KernelMismatch",
-		Long: `Ask the runtime to apply its own record again to each container with a KernelMismatch, and check that it
-worked. Without --yes this is a dry run. The exit status is 1 while a KernelMismatch remains.
+		Use:   "reassert " + targetsUse,
+		Short: "Repair the cgroups of pods, with no restart",
+		Long: `Have the allocated values written to the cgroups of pods again, and check that it worked.
+Without --yes this is a dry run. The exit status is 1 while a fault remains.
 
-As "kubectl actuary", or with --remote, it runs in the agent on the pod's node, or on the node that --node
-names. That needs the right to exec into the agent's pod, which amounts to root on the node.`,
-		Example: `  sudo actuary reassert
-  sudo actuary reassert shop/web-0 --yes
-  kubectl actuary reassert web-0 -n shop --yes`,
-		Args: cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				if f.filter.pod = args[0]; args[0] == "" {
-					return errNoPod
-				}
+As "kubectl actuary", or with --remote, it makes a small resize and takes it back, with your own right to patch
+pods/resize. That mends a KernelMismatch, a RuntimeMismatch and a PodCgroupMismatch. It refuses where it would restart
+or kill a container, fight a known writer, or not help.
+
+With root on a node, it has the runtime apply its own record again, which mends a KernelMismatch.
+
+` + kindsHelp,
+		Example: `  kubectl actuary reassert deploy/web -n shop
+  kubectl actuary reassert web-0 -n shop --yes
+  sudo actuary reassert shop/web-0 --yes`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if f.asksCluster() {
+				return a.reassertByResize(cmd.Context(), &f)
 			}
-			return a.reassert(cmd.Context(), &f)
+			return a.reassertByRuntime(cmd.Context(), &f)
 		},
-		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	f.register(cmd)
-	f.remote.register(cmd, a.isRemote())
+	f.register(a, cmd)
+	f.selection.register(a, cmd)
 	f.output.register(cmd)
-	cmd.Flags().StringVarP(&f.filter.namespace, "namespace", "n", "", "only the pods in this namespace")
 	cmd.Flags().BoolVar(&f.yes, "yes", false, "make the repairs")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", defaultWaitTimeout, "how long to wait for each small resize")
 	return cmd
 }
 
-func (a *app) reassert(ctx context.Context, f *reassertFlags) error {
-	keep, err := f.filter.compile()
+func (a *app) reassertByRuntime(ctx context.Context, f *reassertFlags) error {
+	filter, err := a.filter(&f.selection)
 	if err != nil {
 		return err
 	}
-	if f.remote.applies(&f.nodeFlags) {
-		return a.reassertRemotely(ctx, f)
-	}
-	repairs, last, err := agent.Reassert(ctx, f.resolve(a.credentials.OnNode), keep, !f.yes)
+	repairs, last, err := agent.Reassert(ctx, a.thisNode(&f.nodeFlags), filter.Keeps, !f.yes)
 	if err != nil {
 		return err
 	}
-	if err := f.filter.checkMatched(last); err != nil {
+	if err := errNoMatch(last, filter); err != nil && len(last.Pods) == 0 {
 		return err
 	}
 	a.warnUnreadable(last)
 	a.warnIfNoNode(last)
+	var status error
 	switch {
 	case slices.ContainsFunc(repairs, func(repair report.Repair) bool { return repair.Outcome != report.Repaired }):
-		a.exitWith(actuals.Drift)
+		status = exitDrift
 	case last.State == actuals.Unknown:
-		a.exitWith(actuals.Unknown)
+		status = exitUnknown
 	}
-	if f.output != tableFormat {
-		return encode(a.stdout, f.output, append([]report.Repair{}, repairs...))
+	if !f.output.isForPeople() {
+		return cmp.Or(printList(a.stdout, &f.output, repairs, namesOf(repairs, func(repair report.Repair) string { return "pod/" + repair.Pod })), status)
 	}
-	page := a.page()
+	page := a.page(&f.output)
 	page.Repairs(repairs, last)
-	return page.Err()
+	return cmp.Or(page.Err(), status)
 }
 
-// reassertRemotely runs the same command in the agent's pod, and passes on what it prints.
-func (a *app) reassertRemotely(ctx context.Context, f *reassertFlags) error {
-	connection, node, err := a.findNode(ctx, &f.remote, f.node.Name, &f.filter)
+func (a *app) reassertByResize(ctx context.Context, f *reassertFlags) error {
+	if f.selection.isEmpty() && f.node.Name == "" {
+		return errNoTarget
+	}
+	node := f.node.Name
+	if len(f.selection.args) > 0 {
+		// A pod's name says where it is.
+		node = ""
+	}
+	selected, err := a.selectedOn(ctx, f.selection, node)
 	if err != nil {
 		return err
 	}
-	args := []string{"reassert", "--output=" + string(f.output), "--namespace=" + f.filter.namespace, "--yes=" + strconv.FormatBool(f.yes)}
-	if f.filter.pod != "" {
-		args = append(args, "--", f.filter.pod)
-	}
-	output, err := connection.RunOn(ctx, node, args...)
+	found, err := query.Explain(ctx, selected, true)
 	if err != nil {
 		return err
 	}
-	a.status = output.Status
-	page := a.page()
-	page.Text(output.Stdout)
-	render.NewPage(a.stderr, render.Terminal{}).Text(output.Stderr)
-	return page.Err()
+	progress := render.NewProgress(a.stderr, terminalOf(a.stderr))
+	resizer := &resize.Resizer{Cluster: selected.Cluster, Timeout: f.timeout, Progress: progress.Say}
+	repairs, err := resizer.PlanRepairs(ctx, found.Pods)
+	if err != nil {
+		return err
+	}
+	page := a.page(&f.output)
+	if !f.output.isForPeople() {
+		page = render.NewPage(a.stderr, terminalOf(a.stderr))
+	}
+	hasFailed := false
+	for _, repair := range repairs {
+		if f.yes && repair.Outcome == report.Planned && hasFailed {
+			repair.Message = "it was not tried, as the repair of another pod has failed"
+		} else if f.yes && repair.Outcome == report.Planned {
+			resizer.Reassert(ctx, repair)
+			progress.Clear()
+			hasFailed = repair.Outcome == report.Failed
+		}
+		page.Repair(repair.Repair)
+	}
+	status := concludeRepairs(page, found.Pods, repairs)
+	if f.output.isForPeople() {
+		return cmp.Or(page.Err(), status)
+	}
+	return cmp.Or(printList(a.stdout, &f.output, repairs, namesOf(repairs, func(repair *resize.Repair) string { return "pod/" + repair.Pod })), status)
+}
+
+// concludeRepairs says what was not repaired for want of a wrong value, and returns how the command ends.
+func concludeRepairs(page *render.Page, pods []query.Pod, repairs []*resize.Repair) error {
+	others := query.ResultOf(slices.DeleteFunc(slices.Clone(pods), func(pod query.Pod) bool {
+		hasRepair := slices.ContainsFunc(repairs, func(repair *resize.Repair) bool { return repair.UID == pod.UID })
+		return hasRepair || pod.State == actuals.OK || pod.Reason == query.NotRunning
+	}))
+	switch {
+	case len(others.Pods) > 0:
+		page.Say(fmt.Sprintf("Not OK, and with no wrong value that is known and that a resize could mend: %s.", units.Count(len(others.Pods), "pod")))
+		page.Pods(others, render.Listed)
+	case len(repairs) == 0:
+		page.Say("Found nothing to repair in " + units.Count(len(pods), "pod") + ".")
+	}
+	switch {
+	case slices.ContainsFunc(repairs, func(repair *resize.Repair) bool { return repair.Outcome != report.Repaired }):
+		return exitDrift
+	case len(others.Pods) > 0:
+		return exitFor(others.State)
+	default:
+		return nil
+	}
 }

@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -10,19 +11,35 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/cmd/internal/credentials"
 	"github.com/kube-actuary/actuary/cmd/internal/daemon"
+	"github.com/kube-actuary/actuary/cmd/internal/program"
 	"github.com/kube-actuary/actuary/cmd/internal/render"
 )
 
-// The exit statuses.
+// exitStatus is how a command ends that has said all there is to say, and has not found all well.
+type exitStatus int
+
 const (
-	exitOK      = 0
-	exitDrift   = 1
-	exitUnknown = 2
+	exitDrift   exitStatus = 1
+	exitUnknown exitStatus = 2
 )
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
+// exitFor returns how a command ends that has found a state.
+func exitFor(state actuals.State) error {
+	switch state {
+	case actuals.OK, actuals.Resizing:
+		return nil
+	case actuals.Drift:
+		return exitDrift
+	default:
+		return exitUnknown
+	}
+}
 
 // Streams is where the program reads and writes.
 type Streams struct {
@@ -35,38 +52,52 @@ type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	// isPlugin says that the program runs as `kubectl actuary`, and so not on a node.
-	isPlugin    bool
-	credentials credentials.Flags
-	status      int
+	isPlugin bool
+	// kubectl has the flags that choose a cluster, a user and a namespace.
+	kubectl        *genericclioptions.ConfigFlags
+	agentNamespace string
 }
 
 // Run runs the program and returns its exit status. args starts with the program's name, as os.Args does.
 func Run(ctx context.Context, streams Streams, args []string) int {
+	name := filepath.Base(args[0])
+	args = args[1:]
+	// kubectl runs a program of this name to complete a plugin's arguments.
+	completes := strings.HasPrefix(name, "kubectl_complete-")
+	if completes {
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
+	}
 	a := &app{
 		stdin:    streams.In,
 		stdout:   streams.Out,
 		stderr:   streams.ErrOut,
-		isPlugin: strings.HasPrefix(filepath.Base(args[0]), "kubectl-"),
+		isPlugin: completes || strings.HasPrefix(name, "kubectl-"),
+		kubectl:  genericclioptions.NewConfigFlags(true),
 	}
 	root := a.root()
-	root.SetArgs(args[1:])
-	if err := root.ExecuteContext(ctx); err != nil {
-		a.warn(err.Error())
-		return exitUnknown
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
 	}
-	return a.status
+	if status, isStatus := errors.AsType[exitStatus](err); isStatus {
+		return int(status)
+	}
+	a.warn(err.Error())
+	return int(exitUnknown)
 }
 
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "actuary",
 		Short: "Check that the kernel enforces the CPU and memory that Kubernetes says a pod has",
-		Example: `  actuary verify --demo                 # check a recording of a real, broken node
-  actuary explain oom-loop --demo       # one of its pods, layer by layer
-  kubectl actuary wait deploy/web       # wait until the kernel has a resize
-  kubectl actuary explain deploy/web    # if it does not, see why
-  kubectl actuary nodes                 # the whole cluster
-  sudo actuary verify                   # check this node`,
+		Example: `  actuary explain oom-loop --demo                           # a recorded pod with a fault, layer by layer
+  kubectl actuary top -n shop                               # what each container has, and how it fares
+  kubectl actuary resize deploy/web --limits memory=512Mi   # predict a resize, make it, and prove it
+  kubectl actuary explain deploy/web                        # why the kernel does not have the spec
+  kubectl actuary nodes                                     # the whole cluster
+  sudo actuary verify                                       # check this node`,
+		Version:       program.Build(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -79,12 +110,13 @@ func (a *app) root() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	flags := root.PersistentFlags()
-	flags.StringVar(&a.credentials.Kubeconfig, "kubeconfig", "", "the kubeconfig to use (default: as kubectl; on a node, also kubelet's)")
-	flags.StringVar(&a.credentials.Context, "context", "", "the kubeconfig context to use")
-	root.AddCommand(a.verifyCommand(), a.explainCommand(), a.snapshotCommand(), a.nodesCommand(), a.podsCommand(), a.waitCommand(),
+	root.SetVersionTemplate("actuary {{.Version}}\n")
+	a.registerConnection(root)
+	root.AddCommand(
+		a.topCommand(), a.resizeCommand(), a.waitCommand(), a.podsCommand(), a.explainCommand(), a.reassertCommand(),
+		a.nodesCommand(), a.verifyCommand(), a.snapshotCommand(), a.healthCommand(), a.pruneCommand(), a.versionCommand(),
 		daemon.Command("agent"), a.watchdogCommand(), a.controllerCommand(), a.placeholderCommand(),
-		a.reassertCommand(), a.pruneCommand(), a.healthCommand(), a.versionCommand())
+	)
 	return root
 }
 
@@ -92,14 +124,3 @@ func (a *app) root() *cobra.Command {
 func (a *app) isRemote() bool { return a.isPlugin || runtime.GOOS != "linux" }
 
 func (a *app) warn(message string) { _, _ = fmt.Fprintln(a.stderr, "actuary:", render.Safe(message)) }
-
-func (a *app) exitWith(state actuals.State) {
-	switch state {
-	case actuals.OK, actuals.Resizing:
-		a.status = exitOK
-	case actuals.Drift:
-		a.status = exitDrift
-	default:
-		a.status = exitUnknown
-	}
-}

@@ -1,103 +1,130 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kube-actuary/actuary/cmd/internal/cluster"
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/query"
+	"github.com/kube-actuary/actuary/agent/query/cluster"
+	"github.com/kube-actuary/actuary/agent/report"
 )
 
-const kindsHelp = `TYPE is pod, deployment, statefulset, daemonset, replicaset, job, cronjob or replicationcontroller, or
-kubectl's short name for one. A name without a type is a pod's.`
+const (
+	targetsUse = "(TYPE/NAME... | TYPE NAME... | POD... | -l SELECTOR | -f FILE)"
+	kindsHelp  = `TYPE is pod, node, or any kind of workload, custom ones included, as kubectl spells it. A name without a
+type is a pod's, and may be NAMESPACE/POD.`
+)
 
-// selectionFlags picks pods in a cluster, as kubectl's flags do.
+var errNoTarget = errors.New("name a pod or workload, such as web-0 or deploy/web, or give a label selector with -l")
+
+// selectionFlags picks pods, as kubectl's arguments and flags do.
 type selectionFlags struct {
-	namespace, selector string
-	allNamespaces       bool
-	// target is the argument: TYPE/NAME, NAMESPACE/POD, POD, or nothing.
-	target string
+	args, files    []string
+	labels, fields string
+	allNamespaces  bool
 }
 
-func (f *selectionFlags) register(cmd *cobra.Command) {
+func (f *selectionFlags) register(a *app, cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVarP(&f.namespace, "namespace", "n", "", "the pods' namespace (default: the context's)")
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "look in all namespaces")
-	flags.StringVarP(&f.selector, "selector", "l", "", "only the pods that match this label selector")
-	cmd.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
-	cmd.ValidArgsFunction = cobra.NoFileCompletions
-	cmd.Args = func(_ *cobra.Command, args []string) error { return f.setTarget(args) }
+	flags.StringVarP(&f.labels, "selector", "l", "", "only the pods that match this label selector")
+	flags.StringVar(&f.fields, "field-selector", "", "only the pods that match this field selector, such as spec.nodeName=node-1")
+	flags.StringSliceVarP(&f.files, "filename", "f", nil, "the pods and workloads in these manifests; - is standard input")
+	cmd.ValidArgsFunction = a.completeTarget
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		f.args = args
+		return f.validate(*a.kubectl.Namespace)
+	}
 }
 
-func (f *selectionFlags) setTarget(args []string) error {
-	switch {
-	case len(args) == 0:
-		return nil
+func (f *selectionFlags) validate(namespace string) error {
 	// An unset variable in a script must not turn into a question about all pods.
-	case len(args) == 1 && args[0] != "":
-		f.target = args[0]
-		return nil
+	if slices.Contains(f.args, "") {
+		return errNoTarget
+	}
+	for _, arg := range f.args {
+		if parts := strings.Split(arg, "/"); len(parts) > 2 || slices.Contains(parts, "") {
+			return fmt.Errorf("%q is not TYPE/NAME or [NAMESPACE/]POD", arg)
+		}
+	}
+	if _, err := labels.Parse(f.labels); err != nil {
+		return fmt.Errorf("--selector: %w", err)
+	}
+	if _, err := fields.ParseSelector(f.fields); err != nil {
+		return fmt.Errorf("--field-selector: %w", err)
+	}
+	switch {
+	case f.allNamespaces && namespace != "":
+		return errors.New("give --namespace or --all-namespaces, not both")
+	case f.allNamespaces && len(f.args) > 0 && !strings.HasPrefix(f.args[0], "node"):
+		return fmt.Errorf("%s is in one namespace: give that with -n, or select pods in all namespaces with -l", f.args[0])
 	default:
-		return errNoTarget
+		return nil
 	}
 }
 
-var errNoTarget = errors.New("name one pod or workload, such as web-0 or deploy/web, or give a label selector with -l")
-
-func (f *selectionFlags) requireTarget() error {
-	if f.target == "" && f.selector == "" {
-		return errNoTarget
-	}
-	return nil
+func (f *selectionFlags) isEmpty() bool {
+	return len(f.args)+len(f.files) == 0 && f.labels+f.fields == ""
 }
 
-// parse returns the selection as it was typed. Its namespace is empty if none was.
-func (f *selectionFlags) parse() (cluster.Selection, error) {
-	selection := cluster.Selection{Namespace: f.namespace, Labels: f.selector}
-	if _, err := labels.Parse(f.selector); err != nil {
-		return selection, fmt.Errorf("--selector: %w", err)
-	}
-	if f.target == "" {
-		return selection, nil
-	}
-	prefix, name, _ := strings.Cut(f.target, "/")
-	kind, isKind := cluster.ParseKind(prefix)
-	var err error
-	if isKind && name != "" && !strings.Contains(name, "/") {
-		selection.Kind = kind
-		selection.Name = name
-	} else {
-		selection.Kind = cluster.Pod
-		selection.Namespace, selection.Name, err = (&podFilter{namespace: f.namespace, pod: f.target}).split()
-	}
-	if err == nil && selection.Kind == cluster.Pod && f.selector != "" {
-		err = errors.New("name a pod or give a label selector, not both")
-	}
-	return selection, err
-}
-
-// namespacedPod returns the other reading of a target such as job/web: the pod web in a namespace that is called job.
-func (f *selectionFlags) namespacedPod() (cluster.Selection, bool) {
-	namespace, name, isQualified := strings.Cut(f.target, "/")
-	isPossible := isQualified && f.selector == "" && (f.namespace == "" || f.namespace == namespace)
-	return cluster.Selection{Kind: cluster.Pod, Namespace: namespace, Name: name}, isPossible
-}
-
-// connect returns the cluster, and the selection with its default namespace.
-func (a *app) connect(f *selectionFlags, agentNamespace string) (*cluster.Cluster, cluster.Selection, error) {
-	selection, err := f.parse()
+// selected looks the selection up in the cluster.
+func (a *app) selected(ctx context.Context, f *selectionFlags) (*cluster.Selected, error) {
+	connection, err := a.cluster()
 	if err != nil {
-		return nil, selection, err
+		return nil, err
 	}
-	if f.allNamespaces && selection.Name != "" {
-		return nil, selection, fmt.Errorf("%s is in one namespace: give that with -n, or select pods in all namespaces with -l", f.target)
+	selection := cluster.Selection{Args: f.args, Files: f.files, Labels: f.labels, Fields: f.fields, IsNamespaceGiven: *a.kubectl.Namespace != ""}
+	if !f.allNamespaces {
+		if selection.Namespace, err = a.namespace(); err != nil {
+			return nil, err
+		}
 	}
-	connection, err := a.cluster(agentNamespace)
-	if err == nil && !f.allNamespaces {
-		selection.Namespace, err = a.namespaceOr(selection.Namespace)
+	return connection.Select(ctx, selection)
+}
+
+// selectedOn is selected for a command with --node, which stands for that node's pods or narrows the others to them.
+func (a *app) selectedOn(ctx context.Context, f selectionFlags, node string) (*cluster.Selected, error) {
+	switch {
+	case node == "":
+	case len(f.args)+len(f.files) == 0:
+		f.args = []string{"node/" + node}
+	default:
+		f.fields = strings.Trim(f.fields+",spec.nodeName="+node, ",")
 	}
-	return connection, selection, err
+	return a.selected(ctx, &f)
+}
+
+// filter returns the selection for a node's report, where there is no API server to ask.
+func (a *app) filter(f *selectionFlags) (query.Filter, error) {
+	if len(f.files) > 0 || f.fields != "" {
+		return query.Filter{}, errors.New("--filename and --field-selector need the cluster: pass --remote, or name the pods")
+	}
+	selector, err := labels.Parse(f.labels)
+	return query.Filter{Namespace: *a.kubectl.Namespace, Labels: selector, Args: f.args}, err
+}
+
+// errNoMatch keeps a misspelt name from passing as OK. It returns nil if the filter picks all, as a node may have no pods.
+func errNoMatch(node *report.Report, filter query.Filter) error {
+	asked := strings.Fields(fmt.Sprintln(filter.Namespace, strings.Join(filter.Args, " "), filter.Labels))
+	if len(asked) == 0 {
+		return nil
+	}
+	message := fmt.Sprintf("no pod on node %s matches %s", node.Node, strings.Join(asked, ", "))
+	for _, finding := range node.Findings {
+		if finding.Layer == actuals.LayerAPI {
+			message += "; " + finding.Message
+		}
+	}
+	if node.HistoryError != "" {
+		message += "; the history of deleted pods cannot be read: " + node.HistoryError
+	}
+	return errors.New(message)
 }

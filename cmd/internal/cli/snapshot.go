@@ -11,63 +11,63 @@ import (
 
 	"github.com/kube-actuary/actuary/agent"
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/snapshot"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
 
+type snapshotFlags struct {
+	nodeFlags
+	file      string
+	anonymize bool
+}
+
 func (a *app) snapshotCommand() *cobra.Command {
-	var node nodeFlags
-	var remote remoteFlags
-	var file string
+	var f snapshotFlags
 	cmd := &cobra.Command{
 		Use:   "snapshot -f FILE",
-		Short: "Record this node, for verify --snapshot or a bug report",
-		Long: `Record the node's pods, the runtime's records and the cgroups as a .tar.gz.
+		Short: "Record a node, for verify --snapshot or a bug report",
+		Long: `Record a node's pods, the runtime's records and the cgroups as a .tar.gz that only you can read.
 
-It holds names, labels and sizes, but no environment, command, image, mount or foreign annotation.
-The exit status is 2 if the pods or the cgroups could not be read.`,
-		Example: `  sudo actuary snapshot -f node.tar.gz
-  kubectl exec -n actuary AGENT_POD -- actuary snapshot -f - > node.tar.gz`,
+It holds no environment, command, image, mount or foreign annotation. It does hold the names, labels and owners of
+all the node's pods, unless you pass --anonymize. The exit status is 2 if the pods or the cgroups could not be read.
+
+As "kubectl actuary", or with --remote, it asks the agent on the node that --node names, which needs the Role actuary-diagnose.`,
+		Example: `  kubectl actuary snapshot --node node-1 --anonymize -f node.tar.gz
+  sudo actuary snapshot -f node.tar.gz`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if remote.applies(&node) {
-				return a.errSnapshotInAgent(cmd.Context(), &remote, node.node.Name)
-			}
-			return a.snapshot(cmd.Context(), node.resolve(a.credentials.OnNode), file)
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.snapshot(cmd.Context(), &f) },
 	}
-	node.register(cmd)
-	remote.register(cmd, a.isRemote())
-	cmd.Flags().StringVarP(&file, "file", "f", "", "where to write it; - is standard output")
+	f.register(a, cmd)
+	cmd.Flags().StringVarP(&f.file, "file", "f", "", "where to write it; - is standard output")
+	cmd.Flags().BoolVar(&f.anonymize, "anonymize", false, "replace names, labels and owners, in a way that gives the same findings")
 	return cmd
 }
 
-func (a *app) errSnapshotInAgent(ctx context.Context, remote *remoteFlags, node string) error {
-	if node == "" {
-		return errors.New("a snapshot is made on the node: name one with --node, to be shown the command")
-	}
-	connection, err := a.cluster(remote.agentNamespace)
-	if err != nil {
-		return err
-	}
-	return errRunInAgent(ctx, connection, node, "", "snapshot -f - > node.tar.gz")
-}
-
-func (a *app) snapshot(ctx context.Context, node agent.Node, file string) error {
-	if file == "" {
+func (a *app) snapshot(ctx context.Context, f *snapshotFlags) error {
+	switch {
+	case f.file == "":
 		return errors.New("say where to write the snapshot: -f FILE, or -f - for standard output")
+	case f.file == "-" && a.isTerminal():
+		return errors.New("a snapshot is binary: redirect standard output")
+	case f.asksCluster() && f.node.Name == "":
+		return errors.New("a snapshot is of one node: name it with --node, or pass --remote=false to record this machine")
 	}
-	if file == "-" && a.isTerminal() {
-		return errors.New("a snapshot is binary: redirect standard output, and use kubectl exec without -t")
-	}
-	var archive bytes.Buffer
-	recorded, err := agent.Record(ctx, node, &archive)
+	archive, recorded, err := a.record(ctx, &f.nodeFlags)
 	if err != nil {
 		return err
 	}
-	if file == "-" {
-		_, err = archive.WriteTo(a.stdout)
+	if f.anonymize {
+		var anonymous bytes.Buffer
+		if err := snapshot.Anonymize(bytes.NewReader(archive), &anonymous); err != nil {
+			return err
+		}
+		archive = anonymous.Bytes()
+	}
+	if f.file == "-" {
+		_, err = a.stdout.Write(archive)
 	} else {
-		err = writeNew(file, archive.Bytes())
+		err = writeNew(f.file, archive)
 	}
 	if err != nil {
 		return err
@@ -78,14 +78,33 @@ func (a *app) snapshot(ctx context.Context, node agent.Node, file string) error 
 	}
 	a.warn(fmt.Sprintf("recorded %s of node %s", units.Count(len(recorded.Pods), "pod"), recorded.Node))
 	if recorded.State == actuals.Unknown {
-		a.exitWith(actuals.Unknown)
+		return exitUnknown
 	}
 	return nil
 }
 
+// record returns a snapshot, and the report on it.
+func (a *app) record(ctx context.Context, f *nodeFlags) ([]byte, *report.Report, error) {
+	if !f.asksCluster() {
+		var archive bytes.Buffer
+		recorded, err := agent.Record(ctx, a.thisNode(f), &archive)
+		return archive.Bytes(), recorded, err
+	}
+	connection, err := a.cluster()
+	if err != nil {
+		return nil, nil, err
+	}
+	archive, err := connection.Snapshot(ctx, f.node.Name)
+	if err != nil {
+		return nil, nil, err
+	}
+	recorded, err := agent.CheckRecording(agent.Recording{Path: "from the agent", Archive: bytes.NewReader(archive)})
+	return archive, recorded, err
+}
+
 // writeNew does not replace a file: an earlier snapshot may be the only record of a fault that has gone.
 func writeNew(path string, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, os.ErrExist) {
 		return fmt.Errorf("%s exists: remove it, or choose another name", path)
 	}

@@ -31,4 +31,9 @@ func terminalOf(stream io.Writer) render.Terminal {
 	return terminal
 }
 
-func (a *app) page() *render.Page { return render.NewPage(a.stdout, terminalOf(a.stdout)) }
+func (a *app) page(output *outputFlags) *render.Page {
+	page := render.NewPage(a.stdout, terminalOf(a.stdout))
+	page.Wide = output.format == wideFormat
+	page.NoHeaders = output.noHeaders
+	return page
+}

@@ -21,7 +21,7 @@ On the other nodes it turns each True condition actuary/Enforced to Unknown, and
 		Example: `  actuary watchdog --namespace actuary`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			api, err := a.credentials.User()
+			api, err := a.restConfig()
 			if err != nil {
 				return err
 			}

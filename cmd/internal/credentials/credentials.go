@@ -9,38 +9,24 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// Flags is the flags that choose credentials. They work as kubectl's do.
-type Flags struct {
-	Kubeconfig, Context, Namespace string
-}
+// ErrNone means that there is no way to an API server.
+var ErrNone = errors.New("found no kubeconfig and no service account: pass --kubeconfig, or set KUBECONFIG")
 
-func (f Flags) loader() clientcmd.ClientConfig {
+// Own returns the credentials in a kubeconfig, or with none those that kubectl would use, or else the pod's service account.
+func Own(kubeconfig, context string) (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.Kubeconfig
+	rules.ExplicitPath = kubeconfig
 	rules.MigrationRules = nil
-	overrides := &clientcmd.ConfigOverrides{CurrentContext: f.Context, Context: clientcmdapi.Context{Namespace: f.Namespace}}
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
-}
-
-// User returns the credentials that kubectl would use: the user's kubeconfig, or else the pod's service account.
-func (f Flags) User() (*rest.Config, error) {
-	config, err := f.loader().ClientConfig()
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("found no kubeconfig and no service account: pass --kubeconfig, or set KUBECONFIG")
+		return nil, ErrNone
 	}
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
 	return config, nil
-}
-
-// DefaultNamespace returns the namespace that kubectl would use.
-func (f Flags) DefaultNamespace() (string, error) {
-	namespace, _, err := f.loader().Namespace()
-	return namespace, err
 }
 
 // kubeletKubeconfigs has where kubeadm and kind, the cloud providers, k3s, RKE2, k0s and microk8s keep kubelet's credentials.
@@ -55,12 +41,8 @@ func kubeletKubeconfigs() []string {
 	}
 }
 
-// OnNode is User, but without a kubeconfig of the user's it takes kubelet's, which may read this node and its
-// pods. That comes before the service account, which under `kubectl debug node` may read nothing.
-func (f Flags) OnNode(hostRoot string) (*rest.Config, error) {
-	if own, err := f.loader().RawConfig(); err != nil || f.Kubeconfig != "" || f.Context != "" || len(own.Clusters) > 0 {
-		return f.User()
-	}
+// Kubelets returns kubelet's credentials, which may read this node and its pods, or ErrNone.
+func Kubelets(hostRoot string) (*rest.Config, error) {
 	for _, path := range kubeletKubeconfigs() {
 		file, err := securejoin.SecureJoin(hostRoot, path)
 		if _, missing := os.Stat(file); err != nil || missing != nil {
@@ -75,7 +57,7 @@ func (f Flags) OnNode(hostRoot string) (*rest.Config, error) {
 		}
 		return config, nil
 	}
-	return f.User()
+	return nil, ErrNone
 }
 
 // loadUnder loads a kubeconfig whose paths, and the links that they lead through, are those of the host.

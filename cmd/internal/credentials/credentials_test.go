@@ -8,7 +8,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-func TestOnNodeFindsKubeletsKubeconfig(t *testing.T) {
+func TestKubeletsKubeconfigIsFound(t *testing.T) {
 	for distribution, path := range map[string]string{
 		"kubeadm":  "etc/kubernetes/kubelet.conf",
 		"EKS":      "var/lib/kubelet/kubeconfig",
@@ -20,7 +20,6 @@ func TestOnNodeFindsKubeletsKubeconfig(t *testing.T) {
 		t.Run(distribution, func(t *testing.T) {
 			const server = "https://127.0.0.1:1"
 			hostRoot := t.TempDir()
-			t.Setenv("KUBECONFIG", filepath.Join(hostRoot, "missing"))
 			kubeconfig := clientcmdapi.Config{
 				Clusters:       map[string]*clientcmdapi.Cluster{"local": {Server: server}},
 				Contexts:       map[string]*clientcmdapi.Context{"kubelet": {Cluster: "local"}},
@@ -29,7 +28,7 @@ func TestOnNodeFindsKubeletsKubeconfig(t *testing.T) {
 			if err := clientcmd.WriteToFile(kubeconfig, filepath.Join(hostRoot, path)); err != nil {
 				t.Fatal(err)
 			}
-			config, err := Flags{}.OnNode(hostRoot)
+			config, err := Kubelets(hostRoot)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -20,7 +20,7 @@ import (
 
 // Command returns the command that runs the agent, under a name.
 func Command(name string) *cobra.Command {
-	var own credentials.Flags
+	var kubeconfig, kubeContext string
 	var against []string
 	options := agent.DefaultOptions()
 	cmd := &cobra.Command{
@@ -39,7 +39,7 @@ func Command(name string) *cobra.Command {
 				options.Hold.Against = append(options.Hold.Against, actuals.Autoscaler(name))
 			}
 			// The daemon writes, so it never borrows kubelet's credentials.
-			options.Node = nodeflags.Resolve(options.Node, func(string) (*rest.Config, error) { return own.User() })
+			options.Node = nodeflags.Resolve(options.Node, func(string) (*rest.Config, error) { return credentials.Own(kubeconfig, kubeContext) })
 			return agent.Run(cmd.Context(), options)
 		},
 	}
@@ -48,8 +48,8 @@ func Command(name string) *cobra.Command {
 	registerOptions(flags, &options)
 	registerHold(flags, &options.Hold)
 	flags.StringSliceVar(&against, "hold", nil, "the autoscalers to keep from removing a node that only looks idle: karpenter, cluster-autoscaler")
-	flags.StringVar(&own.Kubeconfig, "kubeconfig", "", "the kubeconfig to use (default: as kubectl, else the pod's service account)")
-	flags.StringVar(&own.Context, "context", "", "the kubeconfig context to use")
+	flags.StringVar(&kubeconfig, "kubeconfig", "", "the kubeconfig to use (default: as kubectl, else the pod's service account)")
+	flags.StringVar(&kubeContext, "context", "", "the kubeconfig context to use")
 	return cmd
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/cmd/internal/fleet"
-	"github.com/kube-actuary/actuary/cmd/internal/workload"
+	"github.com/kube-actuary/actuary/agent/query"
+	"github.com/kube-actuary/actuary/agent/query/fleet"
 )
 
 func TestACloudsNodesFitEightyColumns(t *testing.T) {
@@ -24,9 +24,9 @@ func TestACloudsNodesFitEightyColumns(t *testing.T) {
 			Since: now.Add(-time.Hour), Until: now.Add(23 * time.Hour),
 		},
 	}
-	nodes := fleet.Fleet{At: now, Entries: []fleet.Entry{
-		{Node: fleet.Node{Name: "ip-10-0-123-45.eu-central-1.compute.internal", State: actuals.Drift, Actuals: published}},
-		{Node: fleet.Node{Name: "windows-1", State: actuals.Unknown, Excluded: true, Problem: "no agent is meant to run there"}},
+	nodes := fleet.Fleet{At: now, Nodes: []fleet.Node{
+		{Name: "ip-10-0-123-45.eu-central-1.compute.internal", State: actuals.Drift, Actuals: published},
+		{Name: "windows-1", State: actuals.Unknown, Excluded: true, Problem: "no agent is meant to run there"},
 	}}
 	var out strings.Builder
 	NewPage(&out, Terminal{Columns: 80}).Nodes(nodes, nodes.Totals())
@@ -58,8 +58,8 @@ CPU/memory requests: 191.5/1500.5Gi for the scheduler, 191.5/1500.5Gi corrected,
 }
 
 func TestProgressIsOneLineAndOnlyOnATerminal(t *testing.T) {
-	result := workload.Result{Message: "Waiting: 1 of 2", Pods: []workload.Pod{
-		{Name: strings.Repeat("w", 100), Verdict: workload.Verdict{State: actuals.Resizing, Reason: actuals.ResizeDeferred}},
+	result := query.Result{Message: "Waiting: 1 of 2", Pods: []query.Pod{
+		{Name: strings.Repeat("w", 100), Verdict: query.Verdict{State: actuals.Resizing, Reason: actuals.ResizeDeferred}},
 	}}
 	var piped, shown strings.Builder
 	NewProgress(&piped, Terminal{Columns: 80}).Show(result)

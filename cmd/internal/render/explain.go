@@ -8,35 +8,32 @@ import (
 	"strings"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/query"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
 
-// Explain writes one pod layer by layer, and then why. own is the node's report filtered to that pod.
+// Explain writes what is wrong with one pod and why, and then the evidence. own is the node's report filtered to that pod.
 func (p *Page) Explain(node, own *report.Report) {
 	pod := &own.Pods[0]
+	findings := query.KillingFirst(own.Findings)
 	title := subject(pod.Namespace, pod.Name, pod.UID)
 	p.paragraph("", cell{fmt.Sprintf("%s: %s on %s", own.State, title, own.Node), cmp.Or(stateStyle(own.State), bold)})
 	p.line()
-	marked := p.grid("Pod", "", gridOf(podLayers(pod), pod.Settings), own.Findings)
-	for i := range pod.Containers {
-		container := &pod.Containers[i]
-		if p.grid(containerTitle(container), container.Name, gridOf(container.Layers, container.Settings), own.Findings) {
-			marked = true
-		}
-	}
-	if marked {
-		p.line(cell{text: "[ ] marks the first layer that disagrees."})
-	}
+	p.section("Findings", findingLines(pod, findings))
+	p.causes(findings)
 	p.line()
-	p.section("Findings", findingLines(pod, own.Findings))
-	p.section("Arithmetic", arithmeticLines(own.Findings))
-	p.section("Cgroups", cgroupLines(pod))
-	p.section("Weights", weightLines(node, pod))
-	p.section("Harm", harmLines(pod))
+	p.grid(pod, findings)
+	p.line()
+	p.section("Arithmetic", p.arithmeticLines(findings))
+	if p.Wide {
+		p.section("Cgroups", cgroupLines(pod))
+		p.section("Weights", weightLines(node, pod))
+	}
+	p.section("Usage", p.usageLines(pod))
 	p.section("Notes", pod.Notes)
 	p.history(node, pod)
-	p.causes(own.Findings)
+	p.section("Not seen", []string{"processes that were moved out of the pod's cgroup: see docs/how-it-works.md#blind-spots"})
 }
 
 // causes writes each different cause once, with its next step.
@@ -82,9 +79,7 @@ func containerTitle(container *report.Container) string {
 func findingLines(pod *report.Pod, findings []report.Finding) []string {
 	var lines []string
 	for _, finding := range findings {
-		// The section on weights shows what is only info about the cgroups above the pod.
-		isAboutWeights := finding.UID == "" && finding.Field == report.CPURequest
-		if finding.Reason != actuals.Rounded && !isAboutWeights {
+		if finding.Reason != actuals.Rounded && !isLaggingWeight(finding) {
 			about := strings.TrimSpace(string(finding.Reason) + " " + finding.Container)
 			lines = append(lines, fmt.Sprintf("%s %s: %s", finding.Severity, about, message(finding)))
 		}
@@ -98,13 +93,11 @@ func findingLines(pod *report.Pod, findings []report.Finding) []string {
 // allClear says what was found to be right, and claims no more than was checked.
 func allClear(pod *report.Pod) string {
 	var checked, notRunning int
-	var hasUncheckedRequest bool
 	for i := range pod.Containers {
 		container := &pod.Containers[i]
 		switch {
 		case container.Checked:
 			checked++
-			hasUncheckedRequest = hasUncheckedRequest || slices.Contains(container.Unverified, report.MemoryRequest)
 		case container.Kind == report.App || container.Kind == report.Sidecar:
 			notRunning++
 		}
@@ -115,9 +108,6 @@ func allClear(pod *report.Pod) string {
 	text := "none: the kernel has the allocated value of each setting under KERNEL."
 	if notRunning > 0 {
 		text += " A container that is not running has no cgroup to check."
-	}
-	if hasUncheckedRequest {
-		text += " On this node a memory request is only for the scheduler, as is usual."
 	}
 	return text
 }
@@ -141,11 +131,12 @@ func weightLines(node *report.Report, pod *report.Pod) []string {
 	return []string{strings.Join(weights, "; ")}
 }
 
-func arithmeticLines(findings []report.Finding) []string {
+func (p *Page) arithmeticLines(findings []report.Finding) []string {
 	var lines []string
 	for _, finding := range findings {
 		steps := finding.Arithmetic
-		if finding.Reason == actuals.Rounded {
+		// The pod's rounding mostly repeats that of its containers.
+		if finding.Reason == actuals.Rounded && (p.Wide || finding.Container != "") {
 			steps = finding.Message
 		}
 		if steps != "" && finding.UID != "" {
@@ -189,16 +180,21 @@ func files(group *report.Cgroup) string {
 	return strings.Join(shown, ", ")
 }
 
-func harmLines(pod *report.Pod) []string {
-	lines := harm("pod", pod.Cgroup, pod.Actual)
+// usageLines has the pod's own where no container has any, or where it remembers the OOM kills of earlier runs.
+func (p *Page) usageLines(pod *report.Pod) []string {
+	var lines []string
 	for i := range pod.Containers {
 		container := &pod.Containers[i]
-		lines = append(lines, harm(container.Name, container.Cgroup, container.Actual)...)
+		lines = append(lines, usage(container.Name, container.Cgroup, container.Actual)...)
+	}
+	hasKills := pod.Cgroup != nil && pod.Cgroup.Evidence != nil && pod.Cgroup.Evidence.OOMKills > 0
+	if p.Wide || len(lines) == 0 || hasKills {
+		return append(usage("pod", pod.Cgroup, pod.Actual), lines...)
 	}
 	return lines
 }
 
-func harm(name string, group *report.Cgroup, effective actuals.Resources) []string {
+func usage(name string, group *report.Cgroup, effective actuals.Resources) []string {
 	if group == nil || group.Evidence == nil {
 		return nil
 	}

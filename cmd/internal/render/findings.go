@@ -1,14 +1,15 @@
 package render
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/query"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
@@ -22,48 +23,87 @@ const (
 	Listed Detail = true
 )
 
-// Findings writes a table of findings, worst pod first, and the verdict.
+// mostWorded is how many findings of one cause each get their whole message. Beyond that only the first does.
+const mostWorded = 3
+
+// Findings writes the verdict, and then the findings by cause, worst first and each cause with its next step.
 func (p *Page) Findings(r *report.Report, detail Detail) {
-	var shown []report.Finding
-	for _, finding := range r.Findings {
-		if detail == Listed || !finding.IsExpected() {
-			shown = append(shown, finding)
-		}
+	p.verdict(r)
+	shown := query.KillingFirst(r.Findings)
+	if detail == Summed {
+		shown = slices.DeleteFunc(shown, func(finding report.Finding) bool { return finding.IsExpected() || isLaggingWeight(finding) })
 	}
-	if len(shown) > 0 {
-		p.table(shown)
+	for _, group := range byCause(shown) {
 		p.line()
+		p.group(group, detail)
 	}
 	if detail == Summed {
 		p.expected(r)
 	}
-	p.verdict(r)
 }
 
-// table gives each pod's name a line of its own, so that it is never cut and can be passed to `explain`.
-func (p *Page) table(findings []report.Finding) {
-	columns := p.columnsFor([]int{26, 10, 20, 16, 14}, []int{16, 9, 19, 15, 11})
-	p.row(columns, cells("POD / CONTAINER", "SEVERITY", "REASON", "FIELD", "EXPECTED", "ACTUAL"))
-	rank := map[types.UID]int{}
-	for i, finding := range findings {
-		rank[finding.UID] = cmp.Or(rank[finding.UID], i+1)
-	}
-	slices.SortStableFunc(findings, func(a, b report.Finding) int { return cmp.Compare(rank[a.UID], rank[b.UID]) })
-	for i, finding := range findings {
-		if i == 0 || finding.UID != findings[i-1].UID {
-			p.paragraph("", cell{subject(finding.Namespace, finding.Pod, finding.UID), bold})
+// isLaggingWeight recognises a weight above the pods that is only info. kubelet brings those up to date once a minute.
+func isLaggingWeight(finding report.Finding) bool {
+	return finding.UID == "" && finding.Field == report.CPURequest && !finding.Severity.Exceeds(actuals.Info)
+}
+
+// byCause groups findings, and keeps their order.
+func byCause(findings []report.Finding) [][]report.Finding {
+	var groups [][]report.Finding
+	for _, finding := range findings {
+		i := slices.IndexFunc(groups, func(group []report.Finding) bool {
+			return group[0].Reason == finding.Reason && group[0].Cause == finding.Cause
+		})
+		if i < 0 {
+			i = len(groups)
+			groups = append(groups, nil)
 		}
-		expected, actual := units.Compared(finding)
-		row := cells("  "+holder(finding), string(finding.Severity), string(finding.Reason), string(finding.Field), expected, actual)
-		row[1].style = severityStyle(finding.Severity)
-		p.row(columns, row)
-		// The columns say all that there is to say about a plain mismatch.
-		wasOOMKilled := finding.Evidence != nil && finding.Evidence.OOMKills > 0
-		isPlainMismatch := finding.Arithmetic != "" && finding.UID != "" && finding.KnownWriter == "" && !wasOOMKilled
-		if !isPlainMismatch {
-			p.paragraph("      ", cell{text: message(finding)})
-		}
+		groups[i] = append(groups[i], finding)
 	}
+	return groups
+}
+
+func (p *Page) group(findings []report.Finding, detail Detail) {
+	first := findings[0]
+	p.line(cell{string(first.Reason), bold})
+	var rows [][]cell
+	for i, finding := range findings {
+		isWorded := i == 0 || len(findings) <= mostWorded || detail == Listed
+		place := strings.TrimSpace(subject(finding.Namespace, finding.Pod, finding.UID) + " " + finding.Container)
+		rows = append(rows, []cell{{text: "  " + place}, {string(finding.Severity), severityStyle(finding.Severity)}, {text: summary(finding, isWorded)}})
+	}
+	p.table(p.textWidth(), rows)
+	explanation := first.Explanation
+	isOwn := func(other report.Finding) bool {
+		return other.Explanation != first.Explanation || other.Advice != first.Advice
+	}
+	if explanation != "" && slices.ContainsFunc(findings, isOwn) {
+		explanation = fmt.Sprintf("For %s: %s", subject(first.Namespace, first.Pod, first.UID), explanation)
+	}
+	p.paragraph("  Cause  ", cell{text: explanation})
+	p.paragraph("  Next   ", cell{text: first.Advice})
+}
+
+// summary gives a plain mismatch by its two values, as those say all that there is to say.
+func summary(finding report.Finding, isWorded bool) string {
+	wasOOMKilled := finding.Evidence != nil && finding.Evidence.OOMKills > 0
+	isPlainMismatch := finding.Arithmetic != "" && finding.UID != "" && finding.KnownWriter == "" && !finding.Flapping && !wasOOMKilled
+	expected, actual := units.Compared(finding)
+	switch {
+	case isWorded && !isPlainMismatch:
+		return message(finding)
+	case finding.Field == "":
+		return ""
+	default:
+		return fmt.Sprintf("%s is %s, not %s", finding.Field, actual, expected)
+	}
+}
+
+// Hint writes a command that leads on, after an empty line.
+func (p *Page) Hint(introduction, command string) {
+	p.line()
+	p.paragraph("", cell{text: introduction})
+	p.paragraph("  ", cell{text: command})
 }
 
 // message adds to a finding's own what would change with each pass.
@@ -80,20 +120,13 @@ func message(finding report.Finding) string {
 
 func subject(namespace, pod string, uid types.UID) string {
 	switch {
-	case uid == "":
+	case uid == "" && pod == "":
 		return "(node)"
 	case pod == "":
 		return string(uid)
 	default:
 		return namespace + "/" + pod
 	}
-}
-
-func holder(finding report.Finding) string {
-	if finding.UID == "" {
-		return string(finding.Layer)
-	}
-	return cmp.Or(finding.Container, "(pod)")
 }
 
 // expected sums up the differences that raise no alarm.
@@ -106,6 +139,9 @@ func (p *Page) expected(r *report.Report) {
 			drift.CPU += difference(finding.Values.Expected.CPU, finding.Values.Actual.CPU)
 			drift.Memory += difference(finding.Values.Expected.Memory, finding.Values.Actual.Memory)
 		}
+	}
+	if counts[actuals.Rounded]+counts[actuals.QuotaDisabled] > 0 {
+		p.line()
 	}
 	if n := counts[actuals.Rounded]; n > 0 {
 		p.paragraph("", cell{text: fmt.Sprintf("Rounding: %s; container limits are %+dm and %+d bytes in sum. --all lists them.",

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/query"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
@@ -107,23 +108,64 @@ func (r gridRow) disagreement(container string, findings []report.Finding) colum
 	}
 }
 
-// grid writes the layers of a pod or container side by side, and reports whether it marked a disagreement.
-func (p *Page) grid(title, container string, rows []gridRow, findings []report.Finding) (marked bool) {
-	columns := p.columnsFor([]int{18, 13, 13, 13, 13, 13}, []int{17, 10, 10, 10, 12, 12})
-	p.paragraph("", cell{title, bold})
-	p.row(columns, cells("", "SPEC", "ALLOCATED", "STATUS", "RUNTIME", "KERNEL", "EFFECTIVE"))
-	for _, r := range rows {
+// gridRows returns the layers of a pod or container side by side under a heading, and whether it marked a disagreement.
+func gridRows(title, container string, grid []gridRow, findings []report.Finding) (rows [][]cell, isMarked bool) {
+	rows = [][]cell{{{title, bold}}}
+	for _, r := range grid {
 		row := cells("  " + string(r.field))
 		disagreeing := r.disagreement(container, findings)
 		for at, value := range r.values {
 			if column(at) == disagreeing {
-				marked = true
+				isMarked = true
 				row = append(row, cell{"[" + units.Setting(value) + "]", red})
 			} else {
 				row = append(row, cell{text: units.Setting(value)})
 			}
 		}
-		p.row(columns, row)
+		rows = append(rows, row)
 	}
-	return marked
+	return rows, isMarked
+}
+
+func gridHeader() []cell {
+	return cells("", "SPEC", "ALLOCATED", "STATUS", "RUNTIME", "KERNEL", "EFFECTIVE")
+}
+
+// grid writes a pod's containers. The pod's own cgroup only repeats their sum, so it is shown where it says more.
+func (p *Page) grid(pod *report.Pod, findings []report.Finding) {
+	rows := [][]cell{gridHeader()}
+	own, isMarked := gridRows("Pod", "", gridOf(podLayers(pod), pod.Settings), findings)
+	isAboutThePod := func(finding report.Finding) bool {
+		return finding.UID != "" && finding.Container == "" && finding.Field != "" && !finding.IsExpected()
+	}
+	showsPod := p.Wide || len(pod.Containers) == 0 || slices.ContainsFunc(findings, isAboutThePod)
+	var containers [][]cell
+	var isContainerMarked bool
+	for i := range pod.Containers {
+		container := &pod.Containers[i]
+		its, isItsMarked := gridRows(containerTitle(container), container.Name, gridOf(container.Layers, container.Settings), findings)
+		containers = append(containers, its...)
+		isContainerMarked = isContainerMarked || isItsMarked
+	}
+	if showsPod || (isMarked && !isContainerMarked) {
+		rows = append(rows, own...)
+	}
+	p.table(p.textWidth(), append(rows, containers...))
+	if isMarked || isContainerMarked {
+		p.line(cell{text: "[ ] marks the first layer that disagrees."})
+	}
+}
+
+// gridFromAPI writes the layers that the Pod object has.
+func (p *Page) gridFromAPI(containers []query.Container) {
+	const shown = 1 + statusColumn + 1
+	rows := [][]cell{gridHeader()[:shown]}
+	for _, container := range containers {
+		layers := report.Layers{Spec: container.Spec, Allocated: container.Allocated, Status: container.Status}
+		its, _ := gridRows("Container "+container.Name, container.Name, gridOf(layers, nil), nil)
+		for _, row := range its {
+			rows = append(rows, row[:min(len(row), int(shown))])
+		}
+	}
+	p.table(p.textWidth(), rows)
 }

@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// mostHistoryLines is how many are shown for one pod.
+	// mostHistoryLines is how many are shown for one pod, and mostRoutineLines how many if all are of plain resizes.
 	mostHistoryLines = 40
+	mostRoutineLines = 4
 	// oneResizeTakes is the time within which the same change at several layers is shown as one line.
 	oneResizeTakes = time.Minute
 	historyIndent  = "            "
@@ -57,7 +58,12 @@ type historyLine struct {
 
 func (p *Page) timeline(label, introduction string, past *report.PodHistory) {
 	lines := historyLines(past.Changes)
-	hidden := max(len(lines)-mostHistoryLines, 0)
+	most := mostHistoryLines
+	isEventful := func(line historyLine) bool { return line.Kind != report.ValueChanged || line.NoResize }
+	if !p.Wide && !slices.ContainsFunc(lines, isEventful) {
+		most = mostRoutineLines
+	}
+	hidden := max(len(lines)-most, 0)
 	var day string
 	for _, line := range lines[hidden:] {
 		at := line.At.UTC()

@@ -7,9 +7,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kube-actuary/actuary/agent/query"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/cmd/internal/cluster"
-	"github.com/kube-actuary/actuary/cmd/internal/workload"
 )
 
 func TestADeletedPodIsExplainedFromTheHistory(t *testing.T) {
@@ -34,15 +33,16 @@ func TestADeletedPodIsExplainedFromTheHistory(t *testing.T) {
 	const want = `Deleted: shop/web-0 was on node-1
 
 Before      another pod of this name, with the UID old; 2026-12-24, UTC
-            10:00:00 app: OOM-killed by the container's cgroup, at a limit below the 64Mi that was
-                     last read; the cgroup was gone before the new one could be read
+            10:00:00 app: OOM-killed below its limit; the cgroup was gone before the lower one could
+                     be read (allocated: 64Mi)
             10:05:00 the pod had been deleted while no agent ran
 History     2026-12-24, UTC
             23:59:00 app: memory.limit 64Mi -> 128Mi (spec, kernel)
             2026-12-25, UTC
             08:35:16 app: memory.max 128Mi -> 24Mi, with no resize, written by sh in tune.service
             08:35:17 app: critical KernelMismatch: memory.limit is 24Mi, not 128Mi
-            08:35:26 app: OOM-killed at 24Mi, the limit of the container's cgroup (allocated: 128Mi)
+            08:35:26 app: OOM-killed by the container's cgroup, whose limit was last read as 24Mi
+                     (allocated: 128Mi)
             08:35:28 app: restarted
             08:35:28 app: KernelMismatch memory.limit ended after 12s
             09:00:00 the pod was deleted
@@ -53,7 +53,7 @@ History     2026-12-24, UTC
 		t.Fatal(err)
 	}
 	var out strings.Builder
-	NewPage(&out, Terminal{}).ExplainPods(workload.FromHistory(&checked, cluster.Selection{Kind: cluster.Pod, Name: "web-0"}), Summed)
+	NewPage(&out, Terminal{}).ExplainPods(query.FromHistory(&checked, query.Filter{Args: []string{"web-0"}}), Summed)
 	if diff := cmp.Diff(want, out.String()); diff != "" {
 		t.Error(diff)
 	}

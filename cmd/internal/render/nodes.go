@@ -1,7 +1,9 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -9,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/cmd/internal/fleet"
+	"github.com/kube-actuary/actuary/agent/query/fleet"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
 
@@ -17,23 +19,67 @@ import (
 func (p *Page) Nodes(listed fleet.Fleet, totals fleet.Totals) {
 	// The header takes two lines, so that the columns stay narrow.
 	header := []string{"NAME", "STATE", "AGE", "CONTAINERS", "SCHEDULER", "CORRECTED", "REPLACEMENT", ""}
-	rows := [][]cell{cells("", "", "", "CHECKED", "CPU/MEMORY", "CPU/MEMORY", "CPU/MEMORY", "WORST FINDING")}
-	var holds [][]cell
-	for _, node := range listed.Entries {
-		rows = append(rows, nodeRow(node.Node, listed.At))
+	second := cells("", "", "", "CHECKED", "CPU/MEMORY", "CPU/MEMORY", "CPU/MEMORY", "WORST FINDING")
+	if p.Wide {
+		header = slices.Insert(header, len(header)-1, "LIMITS ALLOCATED", "LIMITS ENFORCED")
+		second = slices.Insert(second, len(second)-1, cells("CPU/MEMORY", "CPU/MEMORY")...)
+	}
+	var rows, holds [][]cell
+	for _, node := range listed.Nodes {
+		row := nodeRow(node, listed.At)
+		if p.Wide {
+			row = slices.Insert(row, len(row)-1, limitCells(node)...)
+		}
+		rows = append(rows, row)
 		if node.Problem == "" && node.Actuals.Hold != nil {
 			holds = append(holds, holdRow(node.Name, node.Actuals.Hold))
 		}
 	}
-	if len(listed.Entries) > 0 {
-		p.fitTable(header, rows)
+	if p.NoHeaders {
+		p.list(header, rows)
+		return
+	}
+	if len(rows) > 0 {
+		p.list(header, slices.Insert(rows, 0, second))
 		p.line()
 	}
 	if len(holds) > 0 {
-		p.fitTable([]string{"HELD NODE", "REASON", "SINCE", "UNTIL", "DETAIL"}, holds)
+		p.list([]string{"HELD NODE", "REASON", "SINCE", "UNTIL", "DETAIL"}, holds)
 		p.line()
 	}
 	p.paragraph("", cell{text: totalsText(totals)})
+}
+
+func limitCells(node fleet.Node) []cell {
+	if node.Problem != "" {
+		return cells("-", "-")
+	}
+	return cells(roughly(node.Actuals.Limits.Allocated), roughly(node.Actuals.Limits.Enforced))
+}
+
+// Health writes whether the agents work, and why not.
+func (p *Page) Health(health fleet.Health, namespace string) {
+	// On a large cluster most agents fail for the same reason.
+	const mostNodes = 10
+	if health.Problem == "" {
+		p.line(cell{text: fmt.Sprintf("OK: the agent works on %s.", units.Count(health.Nodes, "node"))})
+	} else {
+		p.line(cell{text: "Failed: " + health.Problem + "."})
+	}
+	nodes := slices.Concat(health.Unchecked, health.WithoutRuntime)
+	for _, node := range nodes[:min(len(nodes), mostNodes)] {
+		cause := node.Problem
+		if cause == "" {
+			cause = cmp.Or(node.Actuals.Message, "the agent cannot read the runtime")
+		}
+		p.line(cell{text: node.Name + ": " + cause})
+	}
+	if len(nodes) > mostNodes {
+		p.line(cell{text: "and " + units.Count(len(nodes)-mostNodes, "more node")})
+	}
+	if health.Problem != "" {
+		p.line(cell{text: "The agents' pods and Events say more: kubectl describe pods -n " + namespace + " -l app.kubernetes.io/component=agent"})
+	}
 }
 
 func nodeRow(node fleet.Node, now time.Time) []cell {
@@ -94,7 +140,7 @@ func worst(published *actuals.Actuals) string {
 		return ""
 	}
 	pod := published.Pods[0]
-	text := fmt.Sprintf("%s %s %s/%s", pod.Severity, pod.Reasons[0], pod.Namespace, pod.Name)
+	text := fmt.Sprintf("%s %s %s", pod.Severity, pod.Reasons[0], subject(pod.Namespace, pod.Name, pod.UID))
 	if more := len(published.Pods) - 1 + published.Omitted; more > 0 {
 		text += fmt.Sprintf(" (+%s)", units.Count(more, "pod"))
 	}
@@ -108,7 +154,7 @@ func holdRow(node string, hold *actuals.Hold) []cell {
 		against = append(against, string(autoscaler))
 	}
 	for _, pod := range hold.Pods {
-		pods = append(pods, pod.Namespace+"/"+pod.Name)
+		pods = append(pods, subject(pod.Namespace, pod.Name, pod.UID))
 	}
 	if hold.Omitted > 0 {
 		pods = append(pods, fmt.Sprintf("%d more", hold.Omitted))

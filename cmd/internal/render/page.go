@@ -52,6 +52,9 @@ func stateStyle(state actuals.State) style {
 
 // Page is where text goes. All text passes through Safe on the way.
 type Page struct {
+	// Wide adds detail, and NoHeaders leaves a list only its rows.
+	Wide, NoHeaders bool
+
 	out      io.Writer
 	terminal Terminal
 	err      error
@@ -111,32 +114,6 @@ func (p *Page) line(pieces ...cell) {
 	if p.err == nil {
 		_, p.err = fmt.Fprintln(p.out, strings.TrimRight(line.String(), " "))
 	}
-}
-
-// columnsFor returns the widths of a table's columns: wide if the page has its full width, and otherwise narrow.
-func (p *Page) columnsFor(wide, narrow []int) []int {
-	if p.textWidth() < width {
-		return narrow
-	}
-	return wide
-}
-
-// row writes cells in columns of the given widths. The last cell takes what is left, or else the end of the next line.
-func (p *Page) row(widths []int, row []cell) {
-	pieces := make([]cell, 0, 2*len(row))
-	for i, columns := range widths {
-		c := row[i]
-		c.text = shorten(c.text, columns-1)
-		pieces = append(pieces, c, spaces(columns-utf8.RuneCountInString(c.text)))
-	}
-	last := row[len(widths)]
-	last.text = shorten(last.text, p.textWidth())
-	before := p.textWidth() - utf8.RuneCountInString(last.text)
-	if before < sum(widths) {
-		p.line(pieces...)
-		pieces = []cell{spaces(before)}
-	}
-	p.line(append(pieces, last)...)
 }
 
 func spaces(count int) cell { return cell{text: strings.Repeat(" ", count)} }

@@ -8,58 +8,92 @@ import (
 	"time"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/cmd/internal/fleet"
+	"github.com/kube-actuary/actuary/agent/query"
+	"github.com/kube-actuary/actuary/agent/query/fleet"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
-	"github.com/kube-actuary/actuary/cmd/internal/workload"
 )
 
 // Pods writes a row for each pod that differs, or for every pod, and a line that counts them all.
-func (p *Page) Pods(result workload.Result, detail Detail) {
+func (p *Page) Pods(result query.Result, detail Detail) {
 	if len(result.Pods) == 0 {
 		return
 	}
-	p.podTable(result.Pods, func(pod workload.Pod) bool { return detail == Listed || pod.Differs() })
-	p.paragraph("", cell{text: podCounts(result.Pods)})
+	p.podTable(result.Pods, func(pod query.Pod) bool { return detail == Listed || pod.Differs() })
+	if !p.NoHeaders {
+		p.paragraph("", cell{text: podCounts(result.Pods)})
+	}
 }
 
 // podTable writes the pods that show accepts, and an empty line after them.
-func (p *Page) podTable(pods []workload.Pod, show func(workload.Pod) bool) {
+func (p *Page) podTable(pods []query.Pod, show func(query.Pod) bool) {
+	header := []string{"POD", "STATE", "REASON", "FOR", "NODE", "FINDING"}
+	if p.Wide {
+		header = slices.Insert(header, len(header)-1, "CPU", "MEMORY")
+	}
 	var rows [][]cell
 	for _, pod := range pods {
-		if !show(pod) {
-			continue
+		if show(pod) {
+			rows = append(rows, p.podRow(pod))
 		}
-		// A report can be a recording's.
-		now := time.Now()
-		if pod.Report != nil {
-			now = pod.Report.ObservedAt
-		}
-		finding, _, _ := strings.Cut(pod.Message, "\n")
-		if pod.State == actuals.OK || pod.Reason == workload.NotReported {
-			finding = ""
-		}
-		if pod.Severity.Exceeds(actuals.Info) {
-			finding = fmt.Sprintf("%s: %s", pod.Severity, finding)
-		}
-		row := cells(podName(pod), string(pod.State), cmp.Or(string(pod.Reason), "-"), age(pod.Since, now), cmp.Or(pod.Node, "-"), finding)
-		row[1].style = stateStyle(pod.State)
-		rows = append(rows, row)
 	}
 	if len(rows) > 0 {
-		p.fitTable([]string{"POD", "STATE", "REASON", "FOR", "NODE", "FINDING"}, rows)
+		p.list(header, rows)
+	}
+	if len(rows) > 0 && !p.NoHeaders {
 		p.line()
 	}
 }
 
-func podName(pod workload.Pod) string {
+func (p *Page) podRow(pod query.Pod) []cell {
+	// A report can be a recording's.
+	now := time.Now()
+	if pod.Report != nil {
+		now = pod.Report.ObservedAt
+	}
+	finding := strings.Join(pod.FindingLines(), "; ")
+	if pod.State == actuals.OK || pod.Reason == query.NotReported {
+		finding = ""
+	}
+	if pod.Severity.Exceeds(actuals.Info) {
+		finding = fmt.Sprintf("%s: %s", pod.Severity, finding)
+	}
+	row := cells(podName(pod), string(pod.State), cmp.Or(string(pod.Reason), "-"), age(pod.Since, now), cmp.Or(pod.Node, "-"))
+	row[1].style = stateStyle(pod.State)
+	if p.Wide {
+		var cpu, memory []string
+		for _, container := range pod.Containers {
+			cpu = append(cpu, cpuOf(container.Spec))
+			memory = append(memory, memoryOf(container.Spec))
+		}
+		row = append(row, cells(cmp.Or(strings.Join(cpu, ","), "-"), cmp.Or(strings.Join(memory, ","), "-"))...)
+	}
+	return append(row, cell{text: finding})
+}
+
+// cpuOf returns a request and a limit, as in 100m/500m.
+func cpuOf(size actuals.Resources) string {
+	return orNone(size.Requests.CPU, units.CPU) + "/" + orNone(size.Limits.CPU, units.CPU)
+}
+
+func memoryOf(size actuals.Resources) string {
+	return orNone(size.Requests.Memory, units.Memory) + "/" + orNone(size.Limits.Memory, units.Memory)
+}
+
+func orNone[T actuals.Unit](value actuals.Value[T], format func(T) string) string {
+	if amount, isSet := value.Get(); isSet {
+		return format(amount)
+	}
+	return "-"
+}
+
+func podName(pod query.Pod) string {
 	if pod.Name == "" {
 		return string(pod.UID)
 	}
 	return pod.Namespace + "/" + pod.Name
 }
 
-func podCounts(pods []workload.Pod) string {
+func podCounts(pods []query.Pod) string {
 	states := fleet.Counts{}
 	quiet := map[actuals.Reason]int{}
 	for i := range pods {
@@ -70,18 +104,18 @@ func podCounts(pods []workload.Pod) string {
 		}
 	}
 	parts, _ := countedStates(states)
-	if n := quiet[workload.NotRunning]; n > 0 {
+	if n := quiet[query.NotRunning]; n > 0 {
 		parts = append(parts, fmt.Sprintf("%d not running", n))
 	}
-	if n := quiet[workload.NotReported]; n > 0 {
+	if n := quiet[query.NotReported]; n > 0 {
 		parts = append(parts, fmt.Sprintf("%d never resized and not reported on", n))
 	}
 	return fmt.Sprintf("%s: %s.", units.Count(len(pods), "pod"), strings.Join(parts, ", "))
 }
 
 // Waited writes how a wait ended: the pods that lack their size, and the cause and next step for one of each kind.
-func (p *Page) Waited(result workload.Result) {
-	isLeft := func(pod workload.Pod) bool { return pod.State != actuals.OK }
+func (p *Page) Waited(result query.Result) {
+	isLeft := func(pod query.Pod) bool { return pod.State != actuals.OK }
 	p.podTable(result.Pods, isLeft)
 	var explained []actuals.Reason
 	for _, pod := range result.Pods {
@@ -102,7 +136,7 @@ func (p *Page) messageLines(indent, message string) {
 }
 
 // ExplainPods writes one pod for each reason layer by layer, or every pod. Several pods come after a table of them.
-func (p *Page) ExplainPods(result workload.Result, detail Detail) {
+func (p *Page) ExplainPods(result query.Result, detail Detail) {
 	shown := result.Pods
 	if detail == Summed {
 		shown = result.Examples()
@@ -116,7 +150,7 @@ func (p *Page) ExplainPods(result workload.Result, detail Detail) {
 			p.line()
 		}
 		switch {
-		case pod.Reason == workload.Deleted:
+		case pod.Reason == query.Deleted:
 			p.explainDeleted(pod.NodeReport, pod.Report)
 		case pod.Report != nil:
 			p.Explain(pod.NodeReport, pod.Report)
@@ -130,33 +164,23 @@ func (p *Page) ExplainPods(result workload.Result, detail Detail) {
 	}
 }
 
-// explainFromAPI writes the layers that the Pod object has, and what the agent wrote on it.
-func (p *Page) explainFromAPI(pod workload.Pod) {
+// ExplainWorst writes the worst of a node's pods layer by layer, and counts the others.
+func (p *Page) ExplainWorst(result query.Result) {
+	worst := result.Pods[0]
+	p.Explain(worst.NodeReport, worst.Report)
+	p.line()
+	p.Say("That is the worst of " + podCounts(result.Pods) + " Name another, or pass --all.")
+}
+
+// explainFromAPI writes what the agent wrote on a pod, and the layers that the Pod object has.
+func (p *Page) explainFromAPI(pod query.Pod) {
 	title := fmt.Sprintf("%s: %s on %s", pod.State, podName(pod), cmp.Or(pod.Node, "no node"))
 	p.paragraph("", cell{title, cmp.Or(stateStyle(pod.State), bold)})
-	p.line()
-	for _, container := range pod.Containers {
-		p.paragraph("", cell{"Container " + container.Name, bold})
-		rows := [][]cell{cells("  " + string(report.CPURequest)), cells("  " + string(report.CPULimit)),
-			cells("  " + string(report.MemoryRequest)), cells("  " + string(report.MemoryLimit))}
-		for _, layer := range []actuals.Resources{container.Spec, container.Allocated, container.Status} {
-			rows[0] = append(rows[0], cell{text: units.Value(layer.Requests.CPU, units.CPU)})
-			rows[1] = append(rows[1], cell{text: units.Value(layer.Limits.CPU, units.CPU)})
-			rows[2] = append(rows[2], cell{text: units.Value(layer.Requests.Memory, units.Memory)})
-			rows[3] = append(rows[3], cell{text: units.Value(layer.Limits.Memory, units.Memory)})
-		}
-		p.fitTable([]string{"", "SPEC", "ALLOCATED", "STATUS"}, rows)
-	}
 	p.line()
 	if pod.Reason != "" {
 		p.line(cell{string(pod.Reason), bold})
 	}
 	p.messageLines("  ", pod.Message)
-}
-
-// Text writes lines that another program has laid out.
-func (p *Page) Text(text string) {
-	for line := range strings.Lines(text) {
-		p.line(cell{text: strings.TrimSuffix(line, "\n")})
-	}
+	p.line()
+	p.gridFromAPI(pod.Containers)
 }

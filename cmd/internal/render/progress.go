@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/cmd/internal/workload"
+	"github.com/kube-actuary/actuary/agent/query"
 )
 
 // eraseLine moves the cursor to the start of its line, and erases that.
@@ -24,11 +24,16 @@ func NewProgress(out io.Writer, terminal Terminal) Progress {
 }
 
 // Show says how far a wait has come, and which pod is furthest behind.
-func (p Progress) Show(result workload.Result) {
+func (p Progress) Show(result query.Result) {
 	text := result.Message
 	if len(result.Pods) > 0 && result.Pods[0].State != actuals.OK {
 		text += fmt.Sprintf("; %s %s", result.Pods[0].Reason, result.Pods[0].Name)
 	}
+	p.Say(text)
+}
+
+// Say shows some text.
+func (p Progress) Say(text string) {
 	// A line that reaches the last column wraps, and could not be erased.
 	p.replace(shorten(Safe(text), max(cmp.Or(p.terminal.Columns, narrowest)-1, 1)))
 }

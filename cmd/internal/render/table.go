@@ -14,16 +14,31 @@ const (
 	noteIndent    = "    "
 )
 
-// fitTable writes rows under a header, in columns as wide as their contents. The first column holds a name, and the
-// last holds a note, which is free text. Every row has as many cells as the header, and that has at least two.
+// list writes a table of things of one kind. A file or a pipe gets one line for each row, as from kubectl.
+func (p *Page) list(header []string, rows [][]cell) {
+	if !p.NoHeaders {
+		rows = slices.Concat([][]cell{cells(header...)}, rows)
+	}
+	p.table(p.terminal.Columns, rows)
+}
+
+// table writes rows in columns as wide as their contents, within some columns or with 0 in any. The first column holds a
+// name, and the last holds a note, which is free text. A row of one cell is a heading. All others have the same number.
 //
-// A file or a pipe gets one line for each row, as from kubectl. On a terminal that is too narrow for that, notes are
-// wrapped, or go below their rows. If that is not enough, each name gets a line of its own. So no name or note is cut.
-func (p *Page) fitTable(header []string, rows [][]cell) {
-	rows = slices.Concat([][]cell{cells(header...)}, rows)
-	layout := layOut(columnWidths(rows), p.terminal.Columns)
+// Where there is too little room, notes are wrapped, or go below their rows. If that is not enough, each name gets a
+// line of its own. So no name or note is cut.
+func (p *Page) table(columns int, rows [][]cell) {
+	widths := columnWidths(rows)
+	if len(widths) == 0 {
+		return
+	}
+	layout := layOut(widths, columns)
 	for _, row := range rows {
-		p.tableRow(layout, row)
+		if len(row) == 1 {
+			p.paragraph("", row[0])
+		} else {
+			p.tableRow(layout, row)
+		}
 	}
 }
 
@@ -34,12 +49,13 @@ type tableLayout struct {
 	// noteRoom is how many columns are left for the note beside its row. It is 0 if the note goes below.
 	noteRoom  int
 	nameAbove bool
+	columns   int
 }
 
 // layOut fits columns of the given widths to a terminal. A terminal of 0 columns has no limit.
 func layOut(widths []int, terminal int) tableLayout {
 	note := widths[len(widths)-1]
-	layout := tableLayout{widths: widths[:len(widths)-1]}
+	layout := tableLayout{widths: widths[:len(widths)-1], columns: terminal}
 	left := terminal - sum(layout.widths)
 	switch {
 	case terminal == 0:
@@ -59,7 +75,7 @@ func (p *Page) tableRow(layout tableLayout, row []cell) {
 	var pieces []cell
 	for i, c := range row[:len(row)-1] {
 		if i == 0 && layout.nameAbove {
-			p.wrapped("", c)
+			p.wrapped(layout, "", c)
 			c = cell{}
 		}
 		c.text = shorten(c.text, layout.widths[i]-gap)
@@ -67,7 +83,7 @@ func (p *Page) tableRow(layout tableLayout, row []cell) {
 	}
 	if layout.noteRoom == 0 || note.text == "" {
 		p.line(pieces...)
-		p.wrapped(noteIndent, note)
+		p.wrapped(layout, noteIndent, note)
 		return
 	}
 	for _, text := range wrap(note, layout.noteRoom) {
@@ -76,17 +92,23 @@ func (p *Page) tableRow(layout tableLayout, row []cell) {
 	}
 }
 
-// wrapped writes indented text over the whole width of the terminal.
-func (p *Page) wrapped(indent string, text cell) {
-	for _, text := range wrap(text, p.terminal.Columns-len(indent)) {
+// wrapped writes indented text over the whole width of a table.
+func (p *Page) wrapped(layout tableLayout, indent string, text cell) {
+	for _, text := range wrap(text, layout.columns-len(indent)) {
 		p.line(cell{text: indent}, text)
 	}
 }
 
 // columnWidths returns the width of each column's widest cell, with the gap after it.
 func columnWidths(rows [][]cell) []int {
-	widths := make([]int, len(rows[0]))
+	var widths []int
 	for _, row := range rows {
+		if len(row) == 1 {
+			continue
+		}
+		if widths == nil {
+			widths = make([]int, len(row))
+		}
 		for i, c := range row {
 			widths[i] = max(widths[i], utf8.RuneCountInString(c.text)+gap)
 		}

@@ -10,7 +10,7 @@ import (
 
 func tableAt(columns int, header []string, rows ...[]cell) string {
 	var out strings.Builder
-	NewPage(&out, Terminal{Columns: columns}).fitTable(header, rows)
+	NewPage(&out, Terminal{Columns: columns}).list(header, rows)
 	return out.String()
 }
 

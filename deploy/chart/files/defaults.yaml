@@ -149,7 +149,12 @@ prune:
     - {key: CriticalAddonsOnly, operator: Exists}
     - {key: node-role.kubernetes.io/control-plane, operator: Exists}
 
+resizeRole:
+  # Adds the right to resize pods, which `kubectl actuary resize` and `reassert` need, to the built-in roles edit and admin.
+  enabled: false
+
 test:
+  enabled: true
   # How long `helm test` waits for every agent to work. Keep it below Helm's --timeout, which is 5m. Its pod has prune.tolerations.
   wait: 2m
 

@@ -1,27 +1,23 @@
-{{- if include "actuary.enabled" . }}
+{{- if and (include "actuary.enabled" .) .Values.test.enabled }}
 {{- $name := print (include "actuary.fullname" .) "-test" }}
 {{- $namespace := include "actuary.namespace" . }}
-{{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
-# The account exists only while `helm test` runs.
+# The account only reads. It is no hook, as `helm test --logs` prints the log of the pod once for each hook of its name.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "actuary.componentMetadata" (list . "test") | nindent 2 }}
-  annotations: {{ toJson $hook }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   {{- include "actuary.componentClusterMetadata" (list . "test") | nindent 2 }}
-  annotations: {{ toJson $hook }}
 rules:
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   {{- include "actuary.componentClusterMetadata" (list . "test") | nindent 2 }}
-  annotations: {{ toJson $hook }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $namespace }}}
@@ -30,17 +26,14 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   {{- include "actuary.componentMetadata" (list . "test") | nindent 2 }}
-  annotations: {{ toJson $hook }}
 rules:
   - {apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ include "actuary.fullname" . | quote }}], verbs: [get]}
-  - {apiGroups: [""], resources: [pods, events], verbs: [list]}
-  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   {{- include "actuary.componentMetadata" (list . "test") | nindent 2 }}
-  annotations: {{ toJson $hook }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $namespace }}}

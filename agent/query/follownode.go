@@ -1,0 +1,48 @@
+package query
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/kube-actuary/actuary/agent/report"
+)
+
+// FollowNode asks a node's agent again and again until ctx ends, and gives each report to deliver. Its Changes has what
+// the history has gained since the report before.
+func FollowNode(ctx context.Context, agents Agents, node string, deliver func(*report.Report)) error {
+	const interval = 2 * time.Second
+	var known map[report.Change]bool
+	for {
+		result, err := agents.Report(ctx, node)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		present := map[report.Change]bool{}
+		for _, past := range result.History {
+			for _, change := range past.Changes {
+				change.Namespace = past.Namespace
+				change.Pod = past.Name
+				change.UID = past.UID
+				// Equal times are then also the same key.
+				change.At = change.At.UTC()
+				change.Since = change.Since.UTC()
+				present[change] = true
+				if known != nil && !known[change] {
+					result.Changes = append(result.Changes, change)
+				}
+			}
+		}
+		slices.SortStableFunc(result.Changes, func(a, b report.Change) int { return a.At.Compare(b.At) })
+		known = present
+		result.History = nil
+		deliver(result)
+		select {
+		case <-ctx.Done():
+		case <-time.After(interval):
+		}
+	}
+}

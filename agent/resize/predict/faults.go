@@ -1,0 +1,94 @@
+package predict
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
+	"github.com/kube-actuary/actuary/cgroup"
+)
+
+// faults returns the known bugs that the resize runs into. docs/reasons.md describes each as a cause.
+func (r *resize) faults() []Note {
+	var faults []Note
+	for _, c := range r.containers {
+		if c.changes() {
+			faults = append(faults, r.resizedWhileDown(c), r.staleMemoryHigh(c), burstAboveQuota(c))
+		}
+	}
+	faults = append(faults, r.stalePodProtection(), r.hugePagesReset())
+	return slices.DeleteFunc(faults, func(note Note) bool { return note.Code == "" })
+}
+
+// https://github.com/kubernetes/kubernetes/issues/138760
+func (r *resize) resizedWhileDown(c container) Note {
+	if c.IsRunning() || !c.RunsThroughout() || c.LastExit() == nil || !c.RestartsAfter(c.LastExit().ExitCode) {
+		return Note{}
+	}
+	const what = "container %s is down, and %s starts it at the new size under a pod cgroup that keeps the old one"
+	version := r.kubeletVersion()
+	switch {
+	case version == "":
+		r.cannotSee(NodeUnseen, "whether this happens: "+fmt.Sprintf(what, c.Name, "a kubelet without the fix for kubernetes#138760"))
+	case kubelet.HasCrashLoopBug(version):
+		return Note{ResizedWhileDown, fmt.Sprintf(what, c.Name, "kubelet "+version)}
+	}
+	return Note{}
+}
+
+// staleMemoryHigh follows from kubelet's sending no memory.high where the request equals the limit.
+// https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/kubelet/kuberuntime/kuberuntime_container_linux.go
+func (r *resize) staleMemoryHigh(c container) Note {
+	if c.cgroup == nil || c.restarts || c.will.Requests.Memory != c.will.Limits.Memory {
+		return Note{}
+	}
+	high, isSet := number(c.cgroup.MemoryHigh)
+	if !isSet || !actuals.Of(actuals.Bytes(high)).Less(c.will.Limits.Memory) {
+		return Note{}
+	}
+	return Note{StaleMemoryHigh, fmt.Sprintf("container %s stays throttled at its old memory.high of %s, as kubelet sends no new one "+
+		"where the request equals the limit; keep the request below the limit", c.Name, mebibytes(actuals.Bytes(high)))}
+}
+
+func burstAboveQuota(c container) Note {
+	limit, isLimited := c.will.Limits.CPU.Get()
+	if c.cgroup == nil || c.restarts || !isLimited {
+		return Note{}
+	}
+	burst, _ := number(c.cgroup.CPUBurst)
+	_, period := bandwidth(c.cgroup.CPUMax)
+	if cgroup.Microseconds(burst) <= kubelet.Quotas(limit, period, "")[0] {
+		return Note{}
+	}
+	return Note{BurstAboveQuota, fmt.Sprintf("container %s has a cpu.max.burst of %d, and the kernel refuses a quota below that", c.Name, burst)}
+}
+
+// stalePodProtection follows from kubelet's writing a pod's memory files only when its limit moves.
+func (r *resize) stalePodProtection() Note {
+	if r.entry == nil || r.entry.Cgroup == nil {
+		return Note{}
+	}
+	low, _ := number(r.entry.Cgroup.MemoryLow)
+	least, _ := number(r.entry.Cgroup.MemoryMin)
+	changesOnlyRequest := r.was.Pod.Requests.Memory != r.will.Pod.Requests.Memory && r.podLimits(r.was).Memory == r.podLimits(r.will).Memory
+	if low+least == 0 || !changesOnlyRequest {
+		return Note{}
+	}
+	return Note{StalePodProtection, "the pod's cgroup keeps protecting the old memory request, as kubelet writes it only when the limit moves; change the limit too"}
+}
+
+// https://github.com/kubernetes/kubernetes/issues/141991
+func (r *resize) hugePagesReset() Note {
+	for _, c := range r.containers {
+		for name, amount := range c.Spec.Limits {
+			if strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) && !amount.IsZero() {
+				return Note{HugePagesReset, "kubelet sets the pod's limit of huge pages to 0 in a resize, so the pod can take no more of them"}
+			}
+		}
+	}
+	return Note{}
+}

@@ -1,0 +1,127 @@
+package render
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/query"
+	"github.com/kube-actuary/actuary/cmd/internal/units"
+)
+
+const (
+	barLength = 10
+	// A share of a limit from these on is shown in yellow and in red.
+	strained = 0.75
+	nearly   = 0.9
+)
+
+// Top writes a row for each container.
+func (p *Page) Top(top query.Top) {
+	header := []string{"POD", "CONTAINER", "CPU", "THROTTLED", "MEMORY", "IN USE", "OOM", "NOTE"}
+	if p.Wide {
+		header = slices.Insert(header, len(header)-1, "RESTARTS", "NODE")
+	}
+	var rows [][]cell
+	for _, usage := range top.Containers {
+		row := []cell{
+			{text: usage.Namespace + "/" + usage.Pod}, {text: usage.Container},
+			{text: cpuOf(usage.Enforced)}, throttling(usage), {text: memoryOf(usage.Enforced)}, memoryBar(usage), kills(usage),
+		}
+		if p.Wide {
+			row = append(row, cells(fmt.Sprint(usage.Restarts), usage.Node)...)
+		}
+		rows = append(rows, append(row, cell{topNote(usage), stateStyle(usage.State)}))
+	}
+	if len(rows) > 0 {
+		p.list(header, rows)
+	}
+}
+
+// Clear empties a terminal for the next picture of something that is followed. In a file an empty line does.
+func (p *Page) Clear() {
+	if !p.terminal.Interactive {
+		p.line()
+	} else if p.err == nil {
+		_, p.err = fmt.Fprint(p.out, "\x1b[H\x1b[2J")
+	}
+}
+
+func shareStyle(share float64) style {
+	switch {
+	case share >= nearly:
+		return red
+	case share >= strained:
+		return yellow
+	default:
+		return plain
+	}
+}
+
+func throttling(usage query.Usage) cell {
+	share, isKnown := usage.ThrottledShare()
+	if !isKnown {
+		return cell{text: "-"}
+	}
+	return cell{fmt.Sprintf("%.0f%%", 100*share), shareStyle(share)}
+}
+
+// memoryBar returns, as in "[###.......] 38Mi", what is used of the limit.
+func memoryBar(usage query.Usage) cell {
+	used, isKnown := usage.Memory()
+	if !isKnown {
+		return cell{text: "-"}
+	}
+	share, hasLimit := usage.MemoryShare()
+	if !hasLimit {
+		return cell{text: units.Usage(used)}
+	}
+	filled := min(int(math.Round(share*barLength)), barLength)
+	return cell{fmt.Sprintf("[%s%s] %s", strings.Repeat("#", filled), strings.Repeat(".", barLength-filled), units.Usage(used)), shareStyle(share)}
+}
+
+func kills(usage query.Usage) cell {
+	switch {
+	case usage.OOMKills > 0:
+		return cell{fmt.Sprint(usage.OOMKills), red}
+	case usage.FromKernel:
+		return cell{text: "0"}
+	default:
+		return cell{text: "-"}
+	}
+}
+
+func topNote(usage query.Usage) string {
+	var notes []string
+	if usage.State != actuals.OK {
+		notes = append(notes, string(usage.Reason))
+	}
+	if usage.Template != nil {
+		var differing []string
+		for _, value := range differences(usage.Spec, *usage.Template) {
+			// Admission may have added what the template leaves open.
+			if value.to != "-" {
+				differing = append(differing, value.field+" "+value.to)
+			}
+		}
+		if len(differing) > 0 {
+			notes = append(notes, "the template has "+strings.Join(differing, ", "))
+		}
+	}
+	return strings.Join(notes, "; ")
+}
+
+// differing is a request or limit that two sizes do not share.
+type differing struct{ field, from, to string }
+
+func differences(from, to actuals.Resources) []differing {
+	all := []differing{
+		{"cpu.request", orNone(from.Requests.CPU, units.CPU), orNone(to.Requests.CPU, units.CPU)},
+		{"cpu.limit", orNone(from.Limits.CPU, units.CPU), orNone(to.Limits.CPU, units.CPU)},
+		{"memory.request", orNone(from.Requests.Memory, actuals.Bytes.String), orNone(to.Requests.Memory, actuals.Bytes.String)},
+		{"memory.limit", orNone(from.Limits.Memory, actuals.Bytes.String), orNone(to.Limits.Memory, actuals.Bytes.String)},
+	}
+	return slices.DeleteFunc(all, func(value differing) bool { return value.from == value.to })
+}

@@ -70,6 +70,10 @@ test-alerts: ## Unit-test the alert rules with Debian's promtool
 differential: ## Compare with kubelet's own code of each release, on PODS random pods from SEED
 	GOGC=400 go -C test test ./differential -v -count=1 -timeout=3h -run '/$(RUN)' -generate=$(PODS) -seed=$(SEED)
 
+.PHONY: fleet-model
+fleet-model: ## Run release by fit on seeded fleets, beside kube-scheduler's own filters, from SEED
+	GOGC=400 go -C test/fleetmodel test -v -count=1 -timeout=1h -seed=$(SEED)
+
 .PHONY: fuzz
 fuzz: ## Fuzz each parser for FUZZ_TIME
 	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' agent cgroup cmd cri | while IFS=': ' read -r file _ name; do \

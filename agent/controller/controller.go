@@ -132,6 +132,7 @@ type watches struct {
 	nodes        *clusterwide.Informer[*plan.Node]
 	pods         *clusterwide.Informer[*plan.Pod]
 	placeholders *clusterwide.Informer[*plan.Placeholder]
+	budgets      *clusterwide.Informer[*plan.Budget]
 }
 
 func newWatches(client kubernetes.Interface, namespace string) watches {
@@ -142,6 +143,7 @@ func newWatches(client kubernetes.Interface, namespace string) watches {
 		nodes:        clusterwide.NewInformer("nodes", core.Nodes(), metav1.ListOptions{}, plan.NodeOf),
 		pods:         clusterwide.NewInformer("pods", core.Pods(metav1.NamespaceAll), unfinished, plan.PodOf),
 		placeholders: clusterwide.NewInformer("placeholders", core.Pods(namespace), labelled, plan.PlaceholderOf),
+		budgets:      clusterwide.NewInformer("poddisruptionbudgets", client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceAll), metav1.ListOptions{}, plan.BudgetOf),
 	}
 }
 
@@ -149,6 +151,7 @@ func (w watches) start(ctx context.Context) {
 	go w.nodes.Run(ctx)
 	go w.pods.Run(ctx)
 	go w.placeholders.Run(ctx)
+	go w.budgets.Run(ctx)
 }
 
 // cluster returns the picture, or why it may be out of date.
@@ -156,5 +159,6 @@ func (w watches) cluster() (plan.Cluster, error) {
 	nodes, nodesErr := w.nodes.All()
 	pods, podsErr := w.pods.All()
 	placeholders, placeholdersErr := w.placeholders.All()
-	return plan.Cluster{Nodes: nodes, Pods: pods, Placeholders: placeholders}, errors.Join(nodesErr, podsErr, placeholdersErr)
+	budgets, budgetsErr := w.budgets.All()
+	return plan.Cluster{Nodes: nodes, Pods: pods, Placeholders: placeholders, Budgets: budgets}, errors.Join(nodesErr, podsErr, placeholdersErr, budgetsErr)
 }

@@ -135,7 +135,7 @@ func (e *executor) write(ctx context.Context, action plan.Action) error {
 	placeholder := action.Placeholder
 	var err error
 	switch action.Kind {
-	case plan.GrantRelease, plan.WithdrawRelease, plan.ExpireRelease:
+	case plan.GrantRelease, plan.WithdrawRelease, plan.ExpireRelease, plan.MarkAdded:
 		err = e.annotateNode(ctx, action.Node, clusterwide.Annotations{actuals.ReleaseKey: new(action.Grant.String())})
 	case plan.ClearRelease:
 		err = e.annotateNode(ctx, action.Node, clusterwide.Annotations{actuals.ReleaseKey: nil})

@@ -59,12 +59,12 @@ func (m *metrics) acted(kind plan.Kind, how result) {
 }
 
 func (m *metrics) decided(decision plan.Plan) {
-	counts := map[plan.Why]int{plan.Waiting: 0, plan.NoRoom: 0, plan.Stale: 0, plan.Incomplete: 0, plan.Unjudged: 0}
+	counts := map[plan.Why]int{}
 	for _, kept := range decision.Kept {
 		counts[kept.Why]++
 	}
-	for why, count := range counts {
-		m.held.WithLabelValues(string(why)).Set(float64(count))
+	for _, why := range plan.Whys() {
+		m.held.WithLabelValues(string(why)).Set(float64(counts[why]))
 	}
 	m.cpu.WithLabelValues("uncounted").Set(float64(decision.Uncounted.CPU) / 1000)
 	m.cpu.WithLabelValues("reserved").Set(float64(decision.Reserved.CPU) / 1000)

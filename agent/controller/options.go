@@ -46,6 +46,10 @@ func (o Options) validate() error {
 		return fmt.Errorf("--lease must be at least 1s, not %s", o.LeaseLasts)
 	case o.GrantLasts < max(2*o.Interval, time.Second):
 		return fmt.Errorf("--grant must be at least two intervals and at least 1s, not %s", o.GrantLasts)
+	case o.MaxGrants < 1:
+		return fmt.Errorf("--max-grants must be at least 1, not %d", o.MaxGrants)
+	case !(o.UtilizationThreshold > 0 && o.UtilizationThreshold <= 1):
+		return fmt.Errorf("--utilization-threshold must be above 0 and at most 1, not %g", o.UtilizationThreshold)
 	case o.PlaceholderLasts < 4*o.Interval:
 		return fmt.Errorf("--placeholder-lease must be at least four intervals, %s, to be renewed in time", 4*o.Interval)
 	default:

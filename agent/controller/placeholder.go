@@ -46,7 +46,7 @@ func placeholderPod(options Options, node *plan.Node, placeholder plan.Placehold
 			// A Node's name can be too long to be part of a pod's.
 			Name:        fmt.Sprintf("actuary-placeholder-%s-%d", node.UID, placeholder.Slot),
 			Labels:      map[string]string{actuals.PlaceholderLabel: strconv.Itoa(placeholder.Slot)},
-			Annotations: map[string]string{plan.UntilKey: untilText(placeholder), "cluster-autoscaler.kubernetes.io/safe-to-evict": "true"},
+			Annotations: map[string]string{plan.UntilKey: untilText(placeholder), plan.SafeToEvictKey: "true"},
 			// With this owner, Karpenter takes it for part of the node, and Kubernetes deletes it with the node.
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID, Controller: new(true)}},
 		},

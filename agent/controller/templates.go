@@ -5,10 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -77,7 +81,7 @@ func templateOf(ctx context.Context, client kubernetes.Interface, owner plan.Own
 		if err != nil {
 			return nil, err
 		}
-		return &set.Spec.Template, nil
+		return withClaims(set), nil
 	case "batch/v1 Job":
 		job, err := client.BatchV1().Jobs(owner.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
 		if err != nil {
@@ -85,8 +89,32 @@ func templateOf(ctx context.Context, client kubernetes.Interface, owner plan.Own
 		}
 		return &job.Spec.Template, nil
 	default:
-		return nil, errors.New("the controller knows no template of that kind")
+		return nil, plan.ErrNoTemplate
 	}
+}
+
+// withClaims adds the volumes that the StatefulSet controller would, as the containers mount them. The claims need not exist.
+func withClaims(set *appsv1.StatefulSet) *corev1.PodTemplateSpec {
+	spec := &set.Spec.Template.Spec
+	for _, claim := range set.Spec.VolumeClaimTemplates {
+		spec.Volumes = slices.DeleteFunc(spec.Volumes, func(volume corev1.Volume) bool { return volume.Name == claim.Name })
+		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + set.Name + "-0"}
+		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
+	}
+	return &set.Spec.Template
+}
+
+// withDefaultRequests gives each container the requests that the API server takes from its limits.
+func withDefaultRequests(pod *corev1.Pod) *corev1.Pod {
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			requests := corev1.ResourceList{}
+			maps.Copy(requests, containers[i].Resources.Limits)
+			maps.Copy(requests, containers[i].Resources.Requests)
+			containers[i].Resources.Requests = requests
+		}
+	}
+	return pod
 }
 
 func nextPod(ctx context.Context, client kubernetes.Interface, owner plan.Owner) (*corev1.Pod, error) {
@@ -102,6 +130,11 @@ func nextPod(ctx context.Context, client kubernetes.Interface, owner plan.Owner)
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: owner.APIVersion, Kind: owner.Kind, Name: owner.Name, UID: owner.UID, Controller: new(true)}},
 	}}
 	next, err := client.CoreV1().Pods(owner.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	// The dry run counts beside the pod that it would replace. The refusal has no code of its own.
+	// https://github.com/kubernetes/apiserver/blob/v0.37.2/pkg/admission/plugin/resourcequota/controller.go (CheckRequest)
+	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
+		return withDefaultRequests(pod), plan.ErrNotAdmitted
+	}
 	if err != nil {
 		return nil, fmt.Errorf("a dry run of its template failed: %w", err)
 	}

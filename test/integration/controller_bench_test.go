@@ -16,6 +16,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -99,9 +100,13 @@ func serveLargeCluster(response http.ResponseWriter, request *http.Request) {
 		return metav1.ListMeta{ResourceVersion: "1", Continue: strconv.Itoa(from + limit)}
 	}
 	var answer runtime.Object
+	version := corev1.SchemeGroupVersion
 	switch {
 	case strings.HasSuffix(request.URL.Path, "/events"):
 		answer = &corev1.Event{}
+	case strings.HasSuffix(request.URL.Path, "/poddisruptionbudgets"):
+		answer = largeBudgets()
+		version = policyv1.SchemeGroupVersion
 	case query.Has("labelSelector"):
 		answer = &corev1.PodList{ListMeta: position(0)}
 	case strings.HasSuffix(request.URL.Path, "/nodes"):
@@ -117,8 +122,20 @@ func serveLargeCluster(response http.ResponseWriter, request *http.Request) {
 		}
 		answer = list
 	}
-	encoder := scheme.Codecs.EncoderForVersion(protobuf.NewSerializer(scheme.Scheme, scheme.Scheme), corev1.SchemeGroupVersion)
+	encoder := scheme.Codecs.EncoderForVersion(protobuf.NewSerializer(scheme.Scheme, scheme.Scheme), version)
 	_ = encoder.Encode(answer, response)
+}
+
+// largeBudgets has five for each namespace that allow no eviction. They select no pod, so each must be tried on all.
+func largeBudgets() *policyv1.PodDisruptionBudgetList {
+	list := &policyv1.PodDisruptionBudgetList{ListMeta: metav1.ListMeta{ResourceVersion: "1"}}
+	for i := range 1000 {
+		list.Items = append(list.Items, policyv1.PodDisruptionBudget{
+			ObjectMeta: metav1.ObjectMeta{Namespace: fmt.Sprint("team-", i%200), Name: fmt.Sprint(i)},
+			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": fmt.Sprint(i)}}},
+		})
+	}
+	return list
 }
 
 func largeUID(i int) types.UID { return types.UID(fmt.Sprintf("%08x-c4a6-4489-9194-e15f47b00a2d", i)) }

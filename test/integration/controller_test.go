@@ -260,3 +260,65 @@ func TestADryRunOfTheTemplateGivesTheSizeOfAReplacement(t *testing.T) {
 		t.Errorf("the dry run left %s, and %v", asJSON(pods), err)
 	}
 }
+
+// The StatefulSet's template has grown under OnDelete, and mounts a claim. In the second case its namespace is at its quota.
+func TestAStatefulSetsTemplateGivesTheSizeOfAReplacement(t *testing.T) {
+	for _, isAtQuota := range []bool{false, true} {
+		t.Run(fmt.Sprint("isAtQuota=", isAtQuota), func(t *testing.T) {
+			w := controlledWorld(t)
+			other := controlledWorld(t)
+			other.run("resident", "2/2 64Mi/128Mi", controlled)
+			other.publishByHand(actuals.Actuals{}, time.Hour, nil)
+			w.run("web-0", usual, controlled, func(pod *corev1.Pod) { pod.OwnerReferences[0].Kind = "StatefulSet" })
+			w.publishByHand(actuals.Actuals{Hold: &actuals.Hold{}}, time.Hour, nil)
+			w.must(manifests.Apply(t.Context(), plane.Admin, fmt.Sprintf(`
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: web, namespace: %s}
+spec:
+  updateStrategy: {type: OnDelete}
+  selector: {matchLabels: {app: web}}
+  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers: [{name: app, image: app, resources: {limits: {cpu: "7"}}, volumeMounts: [{name: data, mountPath: /data}]}]`, w.node.Name)))
+			if isAtQuota {
+				w.fillQuota()
+			}
+			w.awaitTemplatesAllowed(true)
+			w.startController("--ask-templates")
+			w.awaitNodeEvent("HoldKept", "would come back with 7 of CPU")
+		})
+	}
+}
+
+// fillQuota leaves the namespace no room for a pod that has a limit of 7 CPUs. It writes the status as kube-controller-manager would.
+func (w *world) fillQuota() {
+	w.Helper()
+	quotas := plane.Client.CoreV1().ResourceQuotas(w.node.Name)
+	hard := fixture.Size("6/").Requirements().Requests
+	quota, err := quotas.Create(w.Context(), &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "full"}, Spec: corev1.ResourceQuotaSpec{Hard: hard}}, metav1.CreateOptions{})
+	w.must(err)
+	quota.Status = corev1.ResourceQuotaStatus{Hard: hard, Used: usual.Requirements().Requests}
+	_, err = quotas.UpdateStatus(w.Context(), quota, metav1.UpdateOptions{})
+	w.must(err)
+}
+
+func TestANodeWithABlockingBudgetGetsNoGrant(t *testing.T) {
+	w := controlledWorld(t)
+	other := controlledWorld(t)
+	other.run("resident", usual, controlled)
+	other.publishByHand(actuals.Actuals{}, time.Hour, nil)
+	w.run("web", usual, controlled)
+	w.publishByHand(actuals.Actuals{Hold: &actuals.Hold{}}, time.Hour, nil)
+	w.must(manifests.Apply(t.Context(), plane.Admin, fmt.Sprintf(`
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: web, namespace: %s}
+spec: {maxUnavailable: 0, selector: {matchLabels: {app: web}}}`, w.node.Name)))
+	w.startController()
+	w.awaitNodeEvent("HoldKept", "Blocked: ")
+	w.must(plane.Client.PolicyV1().PodDisruptionBudgets(w.node.Name).Delete(t.Context(), "web", metav1.DeleteOptions{}))
+	w.awaitNodeEvent("ReleaseGranted", "")
+}

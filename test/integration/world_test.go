@@ -81,6 +81,7 @@ func newSerialWorld(t testing.TB) *world {
 	self := fixture.Pod(name, "10m/100m 32Mi/64Mi")
 	self.Namespace = agentNamespace
 	self.Spec.ServiceAccountName = "actuary"
+	self.Labels["app.kubernetes.io/name"] = "actuary"
 	w.self, err = w.node.Run(t.Context(), self)
 	w.must(err)
 	w.must(os.WriteFile(w.kubeconfig, []byte(controlplane.Kubeconfig(w.proxy.config(), w.token())), 0o600))

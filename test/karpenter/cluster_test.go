@@ -144,7 +144,7 @@ func install(ctx context.Context, plane *controlplane.ControlPlane, helm string,
 	}
 	// The fake kubelet needs a CPU limit on every container.
 	text, err := process.Pipe(ctx, nil, helm, "template", filepath.Join(checkout, "deploy/chart"), "--namespace", agentNamespace, "--no-hooks",
-		"--kube-version", tools.KubernetesVersion, "--set", "hold.against={karpenter},confineReads=false,resources.limits.cpu=1,helperResources.limits.cpu=1,controller.enabled=true,controller.replicas=0")
+		"--kube-version", tools.KubernetesVersion, "--set", "hold.against={karpenter},confineReads=false,resources.limits.cpu=1,helperResources.limits.cpu=1,controller.enabled=true,controller.replicas=0,watchdog.enabled=false")
 	for _, dir := range []string{"kwok/charts/crds", "kwok/apis/crds"} {
 		files, _ := filepath.Glob(filepath.Join(source, dir, "*.yaml"))
 		for _, file := range files {

@@ -33,6 +33,7 @@ type world struct {
 	now     time.Time
 	nodes   []*testNode
 	pods    []*corev1.Pod
+	budgets []*Budget
 	last    Plan
 }
 
@@ -101,7 +102,7 @@ func (n *testNode) object() *corev1.Node {
 }
 
 func (w *world) cluster() Cluster {
-	var cluster Cluster
+	cluster := Cluster{Budgets: w.budgets}
 	for _, n := range w.nodes {
 		cluster.Nodes = append(cluster.Nodes, NodeOf(n.object()))
 	}
@@ -136,7 +137,7 @@ func (w *world) apply(action Action) {
 	placeholder := action.Placeholder
 	isIt := func(pod *corev1.Pod) bool { return pod.Name == placeholder.Name }
 	switch action.Kind {
-	case GrantRelease, WithdrawRelease, ExpireRelease:
+	case GrantRelease, WithdrawRelease, ExpireRelease, MarkAdded:
 		n.Annotations[actuals.ReleaseKey] = action.Grant.String()
 	case ClearRelease:
 		delete(n.Annotations, actuals.ReleaseKey)

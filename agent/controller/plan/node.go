@@ -26,6 +26,7 @@ type Node struct {
 	UID     types.UID
 	Version string
 
+	created     time.Time
 	labels      map[string]string
 	taints      []corev1.Taint
 	allocatable resources
@@ -33,6 +34,8 @@ type Node struct {
 	cordoned    bool
 	// leaving says that the node is being drained by an autoscaler, or deleted.
 	leaving bool
+	// keptBy is an annotation by which someone else keeps the autoscaler from the node, or is empty.
+	keptBy string
 
 	// figures is nil if the annotation is missing or cannot be read. Its pods are in entries, worst first.
 	figures  *actuals.Actuals
@@ -57,7 +60,7 @@ func holdsUncounted(reason actuals.Reason) bool {
 // NodeOf returns what is kept of a Node.
 func NodeOf(node *corev1.Node) *Node {
 	n := &Node{
-		Name: node.Name, UID: node.UID, Version: node.ResourceVersion,
+		Name: node.Name, UID: node.UID, Version: node.ResourceVersion, created: node.CreationTimestamp.Time,
 		labels: node.Labels, taints: node.Spec.Taints, allocatable: resourcesOf(node.Status.Allocatable), cordoned: node.Spec.Unschedulable,
 	}
 	n.ready = slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
@@ -68,6 +71,12 @@ func NodeOf(node *corev1.Node) *Node {
 	})
 	n.leaving = draining || node.DeletionTimestamp != nil
 	n.grant, n.hasGrant = grant.On(node)
+	switch {
+	case n.isKarpenters() && node.Annotations[actuals.KarpenterHoldKey] == "true":
+		n.keptBy = actuals.KarpenterHoldKey
+	case !n.isKarpenters() && node.Annotations[actuals.AutoscalerHoldKey] == "true" && node.Annotations[actuals.HoldKey] == "":
+		n.keptBy = actuals.AutoscalerHoldKey
+	}
 	n.readFigures(node)
 	return n
 }
@@ -103,6 +112,8 @@ func (n *Node) isHeld() bool { return n.figures != nil && n.figures.Hold != nil 
 func (n *Node) hasCurrentFigures(now time.Time) bool {
 	return n.figures != nil && n.figures.Current(now)
 }
+
+func (n *Node) isKarpenters() bool { return n.labels[karpenterPoolLabel] != "" }
 
 // takesPods reports whether the scheduler puts pods on the node, taints aside.
 func (n *Node) takesPods() bool { return n.ready && !n.cordoned && !n.leaving }

@@ -3,6 +3,7 @@ package plan
 
 import (
 	"time"
+	"unique"
 
 	"github.com/kube-actuary/actuary/agent/act/hold/grant"
 	"github.com/kube-actuary/actuary/agent/actuals"
@@ -10,9 +11,12 @@ import (
 
 // Config says what to plan.
 type Config struct {
-	// Release grants releases, each of which lasts for GrantLasts.
+	// Release grants releases, each of which lasts for GrantLasts. At most MaxGrants are under way at once.
 	Release    bool
 	GrantLasts time.Duration
+	MaxGrants  int
+	// UtilizationThreshold is Cluster Autoscaler's --scale-down-utilization-threshold.
+	UtilizationThreshold float64
 	// PlaceholderImage is an image of this program. If it is empty, nothing is reserved.
 	PlaceholderImage string
 	// PlaceholderLasts is how long a placeholder lasts unless it is renewed.
@@ -22,7 +26,7 @@ type Config struct {
 // DefaultConfig releases holds, and reserves nothing.
 func DefaultConfig() Config {
 	// Cluster Autoscaler removes a node only after it has been unneeded for 10 minutes.
-	return Config{Release: true, GrantLasts: 15 * time.Minute, PlaceholderLasts: 20 * time.Minute}
+	return Config{Release: true, GrantLasts: 15 * time.Minute, MaxGrants: 20, UtilizationThreshold: 0.5, PlaceholderLasts: 20 * time.Minute}
 }
 
 // Cluster is what the controller knows at one time.
@@ -32,6 +36,7 @@ type Cluster struct {
 	Pods []*Pod
 	// Placeholders has finished ones too.
 	Placeholders []*Placeholder
+	Budgets      []*Budget
 }
 
 // Kind is a kind of action. It is also the reason of the action's Event.
@@ -43,6 +48,7 @@ const (
 	WithdrawRelease   Kind = "ReleaseWithdrawn"
 	ExpireRelease     Kind = "ReleaseExpired"
 	ClearRelease      Kind = "ReleaseCleared"
+	MarkAdded         Kind = "ReleaseAddedNode"
 	CreatePlaceholder Kind = "PlaceholderCreated"
 	RenewPlaceholder  Kind = "PlaceholderRenewed"
 	DeletePlaceholder Kind = "PlaceholderDeleted"
@@ -54,7 +60,7 @@ type Action struct {
 	Node *Node
 	// Message says why. It is empty for routine that needs no Event.
 	Message string
-	// Grant is the annotation to write, in GrantRelease, WithdrawRelease and ExpireRelease.
+	// Grant is the annotation to write, in GrantRelease, WithdrawRelease, ExpireRelease and MarkAdded.
 	Grant grant.Grant
 	// Placeholder is the one to create, renew or delete, as it should be afterwards.
 	Placeholder Placeholder
@@ -76,11 +82,13 @@ type Planner struct {
 	templates Templates
 	// kept has the last verdict on each held node, by name.
 	kept map[string]verdict
+	// releases has the workloads that were lately on a released node.
+	releases map[unique.Handle[Owner]]release
 }
 
 // New returns a Planner. templates may be nil.
 func New(config Config, templates Templates) *Planner {
-	return &Planner{config: config, templates: templates}
+	return &Planner{config: config, templates: templates, releases: map[unique.Handle[Owner]]release{}}
 }
 
 // Decide returns what to do now.

@@ -38,15 +38,19 @@ type Pod struct {
 	placement packed
 	// antiAffinity has the pod's required anti-affinity, which keeps other pods away too. It is the zero value if there is none.
 	antiAffinity packed
-	// unjudged names a constraint of the pod that the controller cannot judge, or is empty.
-	unjudged string
+	// isConstrained says that more than its size and placement limit where the pod can go.
+	isConstrained bool
+	// These two keep an autoscaler from evicting the pod. The time is in seconds since 1970.
+	isUnsafeToEvict  bool
+	undisruptedUntil int64
 }
 
 // PodOf returns what is kept of a Pod.
 func PodOf(pod *corev1.Pod) *Pod {
 	p := &Pod{
 		name: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, uid: pod.UID, generation: pod.Generation,
-		node: pod.Spec.NodeName, requests: requestsOf(pod), unjudged: unjudgedConstraint(pod),
+		node: pod.Spec.NodeName, requests: requestsOf(pod), isConstrained: isConstrained(pod),
+		isUnsafeToEvict: pod.Annotations[SafeToEvictKey] == "false", undisruptedUntil: undisruptedUntil(pod),
 	}
 	_, p.vpa = pod.Annotations[vpaMark]
 	owner := Owner{Namespace: pod.Namespace}
@@ -81,30 +85,15 @@ func hasRequiredAffinity(pod *corev1.Pod) bool {
 	return affinity != nil && affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
 }
 
-// unjudgedConstraint names something that limits where the pod can go, and that takes more than nodes and pods to judge.
-func unjudgedConstraint(pod *corev1.Pod) string {
+// isConstrained reports whether it takes more than nodes and pods to judge where the pod can go.
+func isConstrained(pod *corev1.Pod) bool {
 	spec := &pod.Spec
 	mustSpread := func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.DoNotSchedule }
-	switch {
-	case hasRequiredAffinity(pod):
-		return "a required pod affinity"
-	case hasRequiredAntiAffinity(pod):
-		return "a required pod anti-affinity"
-	case slices.ContainsFunc(spec.TopologySpreadConstraints, mustSpread):
-		return "a topology spread constraint with DoNotSchedule"
-	case slices.ContainsFunc(spec.Volumes, isAttached):
-		return "a volume that may not be available on every node"
-	case slices.ContainsFunc(spec.Containers, hasHostPort), slices.ContainsFunc(spec.InitContainers, hasHostPort):
-		return "a host port"
-	case len(spec.ResourceClaims) > 0:
-		return "a resource claim"
-	case spec.SchedulingGroup != nil:
-		return "a scheduling group"
-	case spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName:
-		return "a scheduler of its own"
-	default:
-		return ""
-	}
+	byOtherPods := hasRequiredAffinity(pod) || hasRequiredAntiAffinity(pod) || slices.ContainsFunc(spec.TopologySpreadConstraints, mustSpread)
+	byPorts := slices.ContainsFunc(spec.Containers, hasHostPort) || slices.ContainsFunc(spec.InitContainers, hasHostPort)
+	byDevices := slices.ContainsFunc(spec.Volumes, isAttached) || len(spec.ResourceClaims) > 0
+	byScheduler := spec.SchedulingGroup != nil || (spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName)
+	return byOtherPods || byPorts || byDevices || byScheduler
 }
 
 func hasHostPort(container corev1.Container) bool {

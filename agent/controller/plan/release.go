@@ -16,15 +16,22 @@ type Why string
 const (
 	// Waiting means that it is not the node's turn.
 	Waiting Why = "Waiting"
-	// NoRoom means that one of the node's pods would fit nowhere else.
+	// NoRoom means that the other nodes have too little room for the node's pods.
 	NoRoom Why = "NoRoom"
 	// Stale means that the node's figures have expired, or are older than a resize.
 	Stale Why = "Stale"
 	// Incomplete means that the size of some replacement is not known.
 	Incomplete Why = "Incomplete"
-	// Unjudged means that a pod has a constraint that the controller cannot judge.
-	Unjudged Why = "Unjudged"
+	// Blocked means that the autoscaler would not evict one of the node's pods.
+	Blocked Why = "Blocked"
+	// AboveThreshold means that the node is too busy for Cluster Autoscaler to consider.
+	AboveThreshold Why = "AboveThreshold"
+	// Added means that an earlier release caused the node to be added.
+	Added Why = "Added"
 )
+
+// Whys returns all the reasons.
+func Whys() []Why { return []Why{Waiting, NoRoom, Stale, Incomplete, Blocked, AboveThreshold, Added} }
 
 // Kept is why a hold is kept. The zero Kept is no reason to keep it.
 type Kept struct {
@@ -38,17 +45,22 @@ type verdict struct {
 	at time.Time
 }
 
-// afterWithdrawal is how long a node waits for another grant. After one that expired, it waits as long as that lasted.
-const afterWithdrawal = time.Minute
+const (
+	// afterWithdrawal is how long a node waits for another grant.
+	afterWithdrawal = time.Minute
+	// After a grant has expired, a node waits as long as that lasted, and twice as long each further time up to 32 times.
+	mostDoublings = 5
+)
 
-// release looks after the grant that is in force, or else makes one.
+// release looks after the grants that are in force, and makes more on the room that those leave.
 func (p *Planner) release(v *view, plan *Plan) {
+	p.markAdded(v, plan)
 	search := &search{view: v, templates: p.templates}
 	var held []*site
-	busy := false
+	underWay := 0
 	for _, s := range v.sites {
-		if s.hasGrant && p.review(s, search, busy, plan) {
-			busy = true
+		if s.hasGrant && p.review(s, search, plan) {
+			underWay++
 		} else if s.isHeld() && !s.leaving {
 			held = append(held, s)
 		}
@@ -64,11 +76,17 @@ func (p *Planner) release(v *view, plan *Plan) {
 		if !judged {
 			last.Kept = Kept{Why: Waiting}
 		}
-		if !busy && !search.isSpent() && !p.isResting(s, v.now) {
-			last = verdict{Kept: search.judge(s), at: v.now}
+		switch {
+		case s.wasAdded:
+			last.Kept = Kept{Added, "a release caused this node to be added, so releasing it would add another"}
+		case underWay < p.config.MaxGrants && !search.isSpent() && !p.isResting(s, v.now):
+			last = verdict{Kept: p.obstacleOn(s, search), at: v.now}
+			if last.Kept == (Kept{}) {
+				last.Kept = search.claimRoom(s, underWay == 0)
+			}
 		}
 		if last.Kept == (Kept{}) {
-			busy = true
+			underWay++
 			plan.add(p.grantTo(s, v.now))
 			continue
 		}
@@ -78,16 +96,23 @@ func (p *Planner) release(v *view, plan *Plan) {
 	p.kept = verdicts
 }
 
-// review ends a node's grant if that is due. It reports whether the node still has its turn, which it keeps until it has
-// gone or its agent holds it again. another says that some other node has a turn too.
-func (p *Planner) review(s *site, search *search, another bool, plan *Plan) (hasTurn bool) {
+// review ends a node's grant if that is due. It reports whether the release is under way, which it is until the node has
+// gone or its agent holds it again.
+func (p *Planner) review(s *site, search *search, plan *Plan) (isUnderWay bool) {
 	now := search.now
 	end := func(kind Kind, ending grant.Ending, message string) {
-		ended := grant.Grant{Since: s.grant.Since, Until: now.UTC().Truncate(time.Second), Ended: ending}
+		ended := s.grant
+		ended.Until = now.UTC().Truncate(time.Second)
+		ended.Ended = ending
+		if ending == grant.Expired {
+			ended.Expiries++
+		}
 		plan.add(Action{Kind: kind, Node: s.Node, Grant: ended, Message: message})
 	}
 	inForce := s.grant.InForce(now)
 	switch {
+	case s.wasAdded:
+		return false
 	// The node's own pods are taking the room now, so the fit is not judged again.
 	case s.leaving:
 		return inForce
@@ -100,10 +125,8 @@ func (p *Planner) review(s *site, search *search, another bool, plan *Plan) (has
 		end(ExpireRelease, grant.Expired, "the release has expired, as no autoscaler removed the node; the hold returns")
 	case !p.config.Release:
 		end(WithdrawRelease, grant.Withdrawn, "withdrawing the release: releasing is turned off")
-	case another:
-		end(WithdrawRelease, grant.Withdrawn, "withdrawing the release: another node has one")
 	default:
-		if kept := search.judge(s); kept != (Kept{}) {
+		if kept := search.keepRoom(s); kept != (Kept{}) {
 			end(WithdrawRelease, grant.Withdrawn, "withdrawing the release: "+kept.Message)
 		}
 	}
@@ -126,9 +149,12 @@ func (p *Planner) inTurn(held []*site) {
 
 // isResting reports whether a node's last grant ended too recently for another.
 func (p *Planner) isResting(s *site, now time.Time) bool {
-	rest := p.config.GrantLasts
-	if s.grant.Ended == grant.Withdrawn {
-		rest = min(rest, afterWithdrawal)
+	var rest time.Duration
+	switch s.grant.Ended {
+	case grant.Withdrawn:
+		rest = min(p.config.GrantLasts, afterWithdrawal)
+	case grant.Expired:
+		rest = p.config.GrantLasts << min(max(s.grant.Expiries-1, 0), mostDoublings)
 	}
 	return now.Before(s.grant.Until.Add(rest))
 }
@@ -136,7 +162,7 @@ func (p *Planner) isResting(s *site, now time.Time) bool {
 func (p *Planner) grantTo(s *site, now time.Time) Action {
 	since := now.UTC().Truncate(time.Second)
 	return Action{
-		Kind: GrantRelease, Node: s.Node, Grant: grant.Grant{Since: since, Until: since.Add(p.config.GrantLasts)},
+		Kind: GrantRelease, Node: s.Node, Grant: grant.Grant{Since: since, Until: since.Add(p.config.GrantLasts), Expiries: s.grant.Expiries},
 		Message: fmt.Sprintf("releasing the hold for %s: the other nodes have room for this one's pods (%d) at their replacement size", p.config.GrantLasts, len(s.moving)),
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -38,6 +39,22 @@ func requireHost(pod *corev1.Pod, host string) {
 	term := corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{host}}}}
 	required := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}}
 	pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required}}
+}
+
+func undisrupted(pod *corev1.Pod, value string) {
+	pod.Annotations = map[string]string{actuals.KarpenterHoldKey: value}
+	pod.Status.StartTime = &metav1.Time{Time: start.Add(-time.Hour)}
+}
+
+func underClusterAutoscaler(p pair) {
+	p.held.figures.Hold.Against = []actuals.Autoscaler{actuals.Karpenter, actuals.ClusterAutoscaler}
+}
+
+func (w *world) budget(namespace, app string, allowed int32) {
+	budget := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}}
+	budget.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}
+	budget.Status.DisruptionsAllowed = allowed
+	w.budgets = append(w.budgets, BudgetOf(budget))
 }
 
 func TestANodeIsReleasedOnlyIfItsPodsFit(t *testing.T) {
@@ -90,15 +107,44 @@ func TestANodeIsReleasedOnlyIfItsPodsFit(t *testing.T) {
 			p.resident.Namespace = "batch"
 		}},
 
-		"its own anti-affinity": {Unjudged, func(p pair) { repel(p.web, "db") }},
-		"a host port":           {Unjudged, func(p pair) { p.web.Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80}} }},
-		"another scheduler":     {Unjudged, func(p pair) { p.web.Spec.SchedulerName = "volcano" }},
-		"a resource claim":      {Unjudged, func(p pair) { p.web.Spec.ResourceClaims = make([]corev1.PodResourceClaim, 1) }},
-		"a strict spread": {Unjudged, func(p pair) {
-			p.web.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{WhenUnsatisfiable: corev1.DoNotSchedule}}
+		"a resident that would repel it": {NoRoom, func(p pair) {
+			repel(p.resident, "web")
+			repel(p.web, "web")
 		}},
-		"a volume claim": {Unjudged, func(p pair) {
-			p.web.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}}}}
+		"the largest last has no room": {NoRoom, func(p pair) {
+			p.pod(p.held, 2000)
+			p.pod(p.node("third"), 5000)
+		}},
+
+		"a budget with no room":  {Blocked, func(p pair) { p.budget("shop", "web", 0) }},
+		"a budget with room":     {released, func(p pair) { p.budget("shop", "web", 1) }},
+		"another app's budget":   {released, func(p pair) { p.budget("shop", "db", 0) }},
+		"another team's budget":  {released, func(p pair) { p.budget("batch", "web", 0) }},
+		"do not disrupt":         {Blocked, func(p pair) { undisrupted(p.web, "true") }},
+		"not for another minute": {Blocked, func(p pair) { undisrupted(p.web, "61m") }},
+		"not until a minute ago": {released, func(p pair) { undisrupted(p.web, "59m") }},
+		"the agent's own hold": {released, func(p pair) {
+			agent := p.pod(p.held, 0)
+			agent.Labels = map[string]string{"app.kubernetes.io/name": "actuary"}
+			undisrupted(agent, "2h")
+		}},
+		"someone else's hold": {Blocked, func(p pair) { p.held.Annotations[actuals.AutoscalerHoldKey] = "true" }},
+		"not safe to evict": {Blocked, func(p pair) {
+			underClusterAutoscaler(p)
+			p.web.Annotations = map[string]string{SafeToEvictKey: "false"}
+		}},
+		"half used": {AboveThreshold, func(p pair) {
+			underClusterAutoscaler(p)
+			p.pod(p.held, 3750).OwnerReferences[0].Kind = "DaemonSet"
+		}},
+		"less than half used": {released, func(p pair) {
+			underClusterAutoscaler(p)
+			p.pod(p.held, 3749).OwnerReferences[0].Kind = "DaemonSet"
+		}},
+		"half used, and Karpenter's": {released, func(p pair) {
+			underClusterAutoscaler(p)
+			p.held.Labels[karpenterPoolLabel] = "default"
+			p.pod(p.held, 3750).OwnerReferences[0].Kind = "DaemonSet"
 		}},
 
 		"expired figures":    {Stale, func(p pair) { p.held.figures.ValidUntil = start }},
@@ -120,8 +166,106 @@ func TestANodeIsReleasedOnlyIfItsPodsFit(t *testing.T) {
 	}
 }
 
-func TestOneNodeIsReleasedAtATime(t *testing.T) {
+func TestAPodWithAConstraintNeedsRoomTwiceOver(t *testing.T) {
+	for name, constrain := range map[string]func(*corev1.Pod){
+		"an anti-affinity":  func(pod *corev1.Pod) { repel(pod, "db") },
+		"a host port":       func(pod *corev1.Pod) { pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80}} },
+		"another scheduler": func(pod *corev1.Pod) { pod.Spec.SchedulerName = "volcano" },
+		"a resource claim":  func(pod *corev1.Pod) { pod.Spec.ResourceClaims = make([]corev1.PodResourceClaim, 1) },
+		"a strict spread": func(pod *corev1.Pod) {
+			pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{WhenUnsatisfiable: corev1.DoNotSchedule}}
+		},
+		"a volume claim": func(pod *corev1.Pod) {
+			pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}}}}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t)
+			constrain(p.web)
+			p.expect(0)
+			p.expectKept("held", NoRoom, "")
+			p.pod(p.node("third"), 1000)
+			p.expect(time.Second, "ReleaseGranted held")
+		})
+	}
+}
+
+func TestAPodDoesNotKeepItsOwnReplacementOutOfItsZone(t *testing.T) {
+	p := newPair(t)
+	p.pod(p.node("third"), 1000)
+	for _, n := range p.nodes {
+		n.Labels[corev1.LabelTopologyZone] = "a"
+	}
+	repel(p.web, "web")
+	p.web.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].TopologyKey = corev1.LabelTopologyZone
+	p.expect(0, "ReleaseGranted held")
+}
+
+func TestSeveralNodesAreReleasedOnSeparateRoom(t *testing.T) {
 	w := newWorld(t)
+	for _, name := range []string{"a", "b", "c"} {
+		n := w.node(name)
+		w.shrunk(n, 3000)
+		w.pod(n, 7000).OwnerReferences[0].Kind = "DaemonSet"
+	}
+	w.pod(w.node("x"), 1000)
+	w.pod(w.node("y"), 1000)
+	w.expect(0, "ReleaseGranted a", "ReleaseGranted b")
+	w.expect(time.Second)
+	w.expectKept("c", NoRoom, "")
+	w.pod(w.node("z"), 1000)
+	w.expect(time.Second, "ReleaseGranted c")
+}
+
+func TestASmallResizeWithdrawsNoGrant(t *testing.T) {
+	p := newPair(t)
+	p.expect(0, "ReleaseGranted held")
+	for _, pod := range p.pods {
+		pod.Generation++
+		pod.Spec.Containers[0].Resources.Requests = amounts(1100, gi)
+	}
+	p.expect(time.Second)
+}
+
+func TestEachExpiryDoublesTheRest(t *testing.T) {
+	p := newPair(t)
+	p.expect(0, "ReleaseGranted held")
+	for _, rest := range []time.Duration{15, 30, 60, 120, 240, 480, 480} {
+		p.held.figures.ValidUntil = p.now.Add(24 * time.Hour)
+		p.other.figures.ValidUntil = p.held.figures.ValidUntil
+		p.expect(15*time.Minute, "ReleaseExpired held")
+		p.expect(rest*time.Minute - time.Second)
+		p.expect(time.Second, "ReleaseGranted held")
+	}
+}
+
+func TestANodeThatAReleaseAddedGetsNoGrant(t *testing.T) {
+	p := newPair(t)
+	p.expect(0, "ReleaseGranted held")
+	p.expect(time.Minute)
+	p.nodes = p.nodes[1:]
+	added := p.node("added")
+	unrelated := p.node("unrelated")
+	added.CreationTimestamp.Time = p.now
+	unrelated.CreationTimestamp.Time = p.now
+	p.pod(added, 6000)
+	p.pod(unrelated, 1000).OwnerReferences[0].Name = "db"
+	p.expect(time.Minute, "ReleaseAddedNode added")
+
+	// The mark outlasts the controller.
+	p.planner = New(usualConfig(), nil)
+	p.shrunk(added, 1000)
+	p.expect(time.Hour)
+	p.expectKept("added", Added, "")
+	for _, n := range p.nodes {
+		n.figures.ValidUntil = start.Add(48 * time.Hour)
+	}
+	p.expect(23*time.Hour, "ReleaseGranted added")
+}
+
+func TestNoMoreThanMaxGrantsAreUnderWay(t *testing.T) {
+	w := newWorld(t)
+	w.planner.config.MaxGrants = 1
 	a := w.node("a")
 	b := w.node("b")
 	c := w.node("c")
@@ -147,6 +291,7 @@ func TestOneNodeIsReleasedAtATime(t *testing.T) {
 
 func TestAGrantThatIsNotUsedExpiresAndEveryNodeGetsATurn(t *testing.T) {
 	w := newWorld(t)
+	w.planner.config.MaxGrants = 1
 	for _, name := range []string{"a", "b", "c"} {
 		w.shrunk(w.node(name), 2000)
 	}
@@ -171,6 +316,7 @@ func TestAGrantIsWithdrawnIfTheRoomGoes(t *testing.T) {
 
 func TestTheNextGrantWaitsUntilTheLastNodeIsHeldAgain(t *testing.T) {
 	p := newPair(t)
+	p.planner.config.MaxGrants = 1
 	p.shrunk(p.other, 500)
 	p.expect(0, "ReleaseGranted held")
 	p.held.figures.Hold.Released = true
@@ -199,6 +345,38 @@ func TestATemplateGivesTheSizeThatTheAgentDoesNotKnow(t *testing.T) {
 	p.expectKept("held", NoRoom, "7001m of CPU")
 	next.Spec.Containers[0].Resources.Requests = amounts(7000, gi)
 	p.expect(time.Second, "ReleaseGranted held")
+}
+
+func TestWithoutADryRunTheTemplateOrTheAgentGivesTheSize(t *testing.T) {
+	const released Why = ""
+	unknown := func(p pair) { clear(p.held.figures.Generations) }
+	for name, c := range map[string]struct {
+		template actuals.Millicores
+		err      error
+		edit     func(pair)
+		want     Why
+	}{
+		"a full quota":            {7000, ErrNotAdmitted, unknown, released},
+		"and a larger template":   {7001, ErrNotAdmitted, unknown, NoRoom},
+		"and VPA sizes the pod":   {100, ErrNotAdmitted, func(p pair) { unknown(p); p.web.Annotations = map[string]string{vpaMark: ""} }, Incomplete},
+		"another kind of owner":   {0, ErrNoTemplate, func(pair) {}, released},
+		"and the agent lacks it":  {0, ErrNoTemplate, unknown, Incomplete},
+		"a StatefulSet has grown": {7001, nil, func(p pair) { p.web.Generation = 1; p.web.OwnerReferences[0].Kind = "StatefulSet" }, NoRoom},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t)
+			c.edit(p)
+			next := p.web.DeepCopy()
+			next.Spec.Containers[0].Resources.Requests = amounts(c.template, gi)
+			p.planner = New(usualConfig(), templateFunc(func(Owner) (*corev1.Pod, error) { return next, c.err }))
+			if c.want == released {
+				p.expect(0, "ReleaseGranted held")
+			} else {
+				p.expect(0)
+				p.expectKept("held", c.want, "")
+			}
+		})
+	}
 }
 
 func TestADecisionThatRunsOutOfWorkGoesOnInTheNext(t *testing.T) {

@@ -111,7 +111,7 @@ func (s *site) uncounted(now time.Time) actuals.Amounts {
 func (p *Planner) obstacleToReserving(s *site, now time.Time) string {
 	// Karpenter does not count a pod that a Node owns as a reason to keep that node. Cluster Autoscaler would.
 	// https://github.com/kubernetes-sigs/karpenter/blob/v1.14.1/pkg/utils/pod/scheduling.go (IsReschedulable)
-	_, isKarpenters := s.labels[karpenterPoolLabel]
+	isKarpenters := s.isKarpenters()
 	switch {
 	case p.config.PlaceholderImage == "":
 		return "reserving is turned off"

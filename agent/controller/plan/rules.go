@@ -14,6 +14,7 @@ import (
 // rules says which nodes a pod may run on, room aside. It remembers its answers, as most pods share their rules with others.
 type rules struct {
 	targets []*site
+	byName  map[string]*site
 	// work is the search's count of its work.
 	work       *int
 	placements map[packed]*placement
@@ -45,11 +46,14 @@ type repeller struct {
 	namespaces  []string
 	selector    labels.Selector
 	topologyKey string
-	domains     map[string]bool
+	// domains counts the pods that have the term, in each domain.
+	domains map[string]int
+	// of is what the term is part of.
+	of packed
 }
 
 func newRules(v *view, targets []*site, work *int) *rules {
-	r := &rules{targets: targets, work: work, placements: map[packed]*placement{}}
+	r := &rules{targets: targets, byName: v.byName, work: work, placements: map[packed]*placement{}}
 	sitesOf := map[packed][]*site{}
 	for _, s := range v.sites {
 		for _, pod := range s.pods {
@@ -61,18 +65,18 @@ func newRules(v *view, targets []*site, work *int) *rules {
 	for antiAffinity, sites := range sitesOf {
 		pod := antiAffinity.unpack()
 		for _, term := range pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-			r.repellers = append(r.repellers, newRepeller(term, pod.Namespace, sites))
+			r.repellers = append(r.repellers, newRepeller(term, antiAffinity, pod.Namespace, sites))
 		}
 	}
 	return r
 }
 
-func newRepeller(term corev1.PodAffinityTerm, namespace string, sites []*site) repeller {
+func newRepeller(term corev1.PodAffinityTerm, of packed, namespace string, sites []*site) repeller {
 	selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
 	if err != nil {
 		selector = labels.Everything()
 	}
-	r := repeller{selector: selector, topologyKey: term.TopologyKey, domains: map[string]bool{}}
+	r := repeller{selector: selector, topologyKey: term.TopologyKey, domains: map[string]int{}, of: of}
 	if term.NamespaceSelector == nil {
 		r.namespaces = term.Namespaces
 		if len(r.namespaces) == 0 {
@@ -81,7 +85,7 @@ func newRepeller(term corev1.PodAffinityTerm, namespace string, sites []*site) r
 	}
 	for _, s := range sites {
 		if domain, ok := s.labels[term.TopologyKey]; ok {
-			r.domains[domain] = true
+			r.domains[domain]++
 		}
 	}
 	return r
@@ -101,7 +105,12 @@ func (r *rules) of(pod *Pod) func(target int) bool {
 		*r.work += len(repellers) * workPerMatch
 		return !slices.ContainsFunc(repellers, func(other *repeller) bool {
 			domain, inOne := r.targets[target].labels[other.topologyKey]
-			return inOne && other.domains[domain]
+			repelling := other.domains[domain]
+			// A pod that leaves its node no longer keeps its own replacement out of that node's domain.
+			if home := r.byName[pod.node]; other.of == pod.antiAffinity && home != nil && home.labels[other.topologyKey] == domain {
+				repelling--
+			}
+			return inOne && repelling > 0
 		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kube-actuary/actuary/agent/act/hold/grant"
 	"github.com/kube-actuary/actuary/agent/actuals"
 )
 
@@ -12,9 +13,12 @@ import (
 type view struct {
 	now time.Time
 	// sites is ordered by name.
-	sites []*site
+	sites  []*site
+	byName map[string]*site
 	// waiting has the pods that have no node yet.
 	waiting []*Pod
+	// blockingBudgets has those that allow no eviction now, by namespace.
+	blockingBudgets map[string][]*Budget
 }
 
 // site is a node with what is on it.
@@ -26,19 +30,26 @@ type site struct {
 	placeholders []*Placeholder
 	// free is what the scheduler takes to be free.
 	free resources
+	// wasAdded says that a release caused the node to be added.
+	wasAdded bool
 }
 
 func newView(cluster Cluster, now time.Time) *view {
-	v := &view{now: now}
-	byName := make(map[string]*site, len(cluster.Nodes))
+	v := &view{now: now, blockingBudgets: map[string][]*Budget{}}
+	for _, budget := range cluster.Budgets {
+		if budget.blocks != nil {
+			v.blockingBudgets[budget.namespace] = append(v.blockingBudgets[budget.namespace], budget)
+		}
+	}
+	v.byName = make(map[string]*site, len(cluster.Nodes))
 	for _, node := range cluster.Nodes {
-		s := &site{Node: node, free: node.allocatable}
-		byName[node.Name] = s
+		s := &site{Node: node, free: node.allocatable, wasAdded: node.grant.Ended == grant.Added && now.Before(node.grant.Until)}
+		v.byName[node.Name] = s
 		v.sites = append(v.sites, s)
 	}
 	slices.SortFunc(v.sites, func(a, b *site) int { return cmp.Compare(a.Name, b.Name) })
 	for _, pod := range cluster.Pods {
-		if s := byName[pod.node]; s != nil {
+		if s := v.byName[pod.node]; s != nil {
 			s.add(pod)
 		} else if pod.node == "" && pod.moves {
 			v.waiting = append(v.waiting, pod)
@@ -46,7 +57,7 @@ func newView(cluster Cluster, now time.Time) *view {
 	}
 	// Kubernetes deletes the placeholders of a node that has gone, as the Node owns them.
 	for _, placeholder := range cluster.Placeholders {
-		if s := byName[placeholder.node]; s != nil {
+		if s := v.byName[placeholder.node]; s != nil {
 			s.placeholders = append(s.placeholders, placeholder)
 		}
 	}

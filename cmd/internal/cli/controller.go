@@ -25,7 +25,7 @@ func (a *app) controllerCommand() *cobra.Command {
 		Short: "Let autoscalers remove held nodes whose pods fit elsewhere, and reserve room that the scheduler overlooks",
 		Long: `Act across nodes on what the agents publish. The chart runs it with controller.enabled=true.
 
-It releases one held node at a time, once that node's pods would fit on the others at their replacement size.
+It releases a held node once that node's pods would fit on the others at their replacement size.
 With --placeholder-image, it binds a placeholder pod to each node where the kernel holds more than the scheduler counts.`,
 		Example: `  actuary controller --namespace actuary --dry-run`,
 		Args:    cobra.NoArgs,
@@ -45,6 +45,8 @@ With --placeholder-image, it binds a placeholder pod to each node where the kern
 	flags.DurationVar(&options.LeaseLasts, "lease", options.LeaseLasts, "how long other replicas wait for a leader that has died")
 	flags.BoolVar(&options.Release, "release", options.Release, "release held nodes whose pods fit on the others")
 	flags.DurationVar(&options.GrantLasts, "grant", options.GrantLasts, "how long an autoscaler has to remove a released node")
+	flags.IntVar(&options.MaxGrants, "max-grants", options.MaxGrants, "how many nodes may be released at once")
+	flags.Float64Var(&options.UtilizationThreshold, "utilization-threshold", options.UtilizationThreshold, "Cluster Autoscaler's --scale-down-utilization-threshold")
 	flags.BoolVar(&options.AskTemplates, "ask-templates", false, "find the size of replacements by creating their templates in a server-side dry run")
 	flags.StringVar(&options.PlaceholderImage, "placeholder-image", "", "an image of this program, for placeholder pods (default: reserve nothing)")
 	flags.StringSliceVar(&options.PullSecrets, "placeholder-pull-secrets", nil, "the Secrets that pulling that image needs")

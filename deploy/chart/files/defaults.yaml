@@ -103,12 +103,16 @@ controller:
   enabled: false
   # One leads, and the others stand by.
   replicas: 1
-  # Release one held node at a time, once its pods would fit on the others. An autoscaler has `grant` to remove it.
+  # Release a held node once its pods would fit on the others. An autoscaler has `grant` to remove it.
   release: true
   grant: 15m
+  # How many nodes may be released at once, each on room of its own.
+  maxGrants: 20
+  # Set it to Cluster Autoscaler's --scale-down-utilization-threshold. A node at or above it gets no grant.
+  utilizationThreshold: 0.5
   # Bind a placeholder pod to each node where the kernel holds more than the scheduler counts.
   reserve: true
-  # Find the size of replacements by creating their templates in a server-side dry run. Pods that VPA boosts need it.
+  # Find the size of replacements by creating their templates in a server-side dry run.
   # It takes the right to create pods in every namespace, which the admission policy limits to dry runs.
   askTemplates: false
   # Announce and count, but make no change. The dryRun above also turns this on.

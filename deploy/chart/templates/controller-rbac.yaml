@@ -13,6 +13,7 @@ metadata:
   {{- include "actuary.componentClusterMetadata" (list . "controller") | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   {{- if $acts }}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}

@@ -38,6 +38,8 @@ spec:
             - --listen=:{{ .Values.metrics.port }}
             - --release={{ $controller.release }}
             - --grant={{ $controller.grant }}
+            - --max-grants={{ $controller.maxGrants }}
+            - --utilization-threshold={{ $controller.utilizationThreshold }}
             {{- if $controller.askTemplates }}
             - --ask-templates
             {{- end }}

@@ -19,6 +19,8 @@ const (
 	Expired Ending = "Expired"
 	// Withdrawn means that the node's pods may no longer fit on the others.
 	Withdrawn Ending = "Withdrawn"
+	// Added is no grant at all. It marks a node that a release caused to be added, and which gets none before Until.
+	Added Ending = "Added"
 )
 
 // Grant tells a node's agent to drop its hold for a time. The zero Grant is none.
@@ -27,6 +29,8 @@ type Grant struct {
 	Until time.Time `json:"until"`
 	// Ended is set once the controller has ended the grant. The annotation stays, so that other nodes get the next turn.
 	Ended Ending `json:"ended,omitempty"`
+	// Expiries counts the node's grants that no autoscaler used.
+	Expiries int `json:"expiries,omitempty"`
 }
 
 // On returns the grant on a node, and whether the annotation is there. A damaged one gives the zero Grant.

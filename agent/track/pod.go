@@ -64,6 +64,9 @@ func (p pass) setLayers(pod *trackedPod, layers *observation.Pod) {
 	if layers.Object != nil && p.sizes().Learn(layers.Object) {
 		p.sizesChanged = true
 	}
+	if layers.Object != nil && p.sizes().Infer(layers.Object, layers.Containers()) {
+		p.sizesChanged = true
+	}
 	switch isOrphan := layers.Object == nil && layers.HasProcesses(); {
 	case !isOrphan:
 		pod.orphaned = nil

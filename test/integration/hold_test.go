@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/test/internal/controlplane"
+	"github.com/kube-actuary/actuary/test/internal/fixture"
+	"github.com/kube-actuary/actuary/test/internal/manifests"
 	"github.com/kube-actuary/actuary/test/internal/process"
 )
 
@@ -218,6 +221,61 @@ func TestASizeThatWasNotSeenIsNotGuessed(t *testing.T) {
 	if published := w.awaitState(actuals.OK); published.ReplacementUnknown != 1 || published.Totals.Replacement != published.Totals.Corrected {
 		t.Errorf("published %s", asJSON(published))
 	}
+}
+
+func TestAPodThatWasShrunkBeforeTheInstallIsHeldFor(t *testing.T) {
+	w := newWorld(t)
+	w.node.Runtime.KeepCreation()
+	_, err := w.node.Resize(t.Context(), w.run("cpu", "6/8 64Mi/128Mi", controlled), "200m/8 64Mi/256Mi")
+	w.must(err)
+	_, err = w.node.Resize(t.Context(), w.run("memory", "100m/1 1Gi/2Gi", controlled), "100m/1 256Mi/512Mi")
+	w.must(err)
+	w.startAgent(holdBoth)
+	w.awaitHeld(true)
+	w.awaitPublishedHold("both pods", func(hold *actuals.Hold) bool { return hold.Extra == actuals.Amounts{CPU: 5800, Memory: 768 * mi} })
+	if published := w.awaitState(actuals.OK); published.ReplacementUnknown != 0 {
+		t.Errorf("published %s", asJSON(published))
+	}
+}
+
+func TestAPodWhoseGateWasLiftedHasAKnownSize(t *testing.T) {
+	w := newWorld(t)
+	pods := plane.Client.CoreV1().Pods(w.node.Name)
+	job := fixture.Pod("job", usual, func(spec *corev1.PodSpec) {
+		spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/queue"}}
+	})
+	job.Namespace = w.node.Name
+	controlled(job)
+	job, err := pods.Create(t.Context(), job, metav1.CreateOptions{})
+	w.must(err)
+	job.Spec.SchedulingGates = nil
+	job, err = pods.Update(t.Context(), job, metav1.UpdateOptions{})
+	w.must(err)
+	w.must(pods.Bind(t.Context(), &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: job.Name}, Target: corev1.ObjectReference{Name: w.node.Name}}, metav1.CreateOptions{}))
+	job, err = w.node.Actuate(t.Context(), w.current(job))
+	w.must(err)
+	w.startAgent()
+	if published := w.awaitState(actuals.OK); job.Generation < 2 || published.ReplacementUnknown != 0 || !published.Covers(job.UID, job.Generation) {
+		t.Errorf("at generation %d, published %s", job.Generation, asJSON(published))
+	}
+}
+
+func TestADriftedNodeLosesItsHold(t *testing.T) {
+	w := newWorld(t)
+	crd, err := os.ReadFile(filepath.Join("testdata", "nodeclaim-crd.yaml"))
+	w.must(errors.Join(err, manifests.Apply(t.Context(), plane.Admin, string(crd))))
+	setDrifted := func(status metav1.ConditionStatus) {
+		const claim = `{apiVersion: karpenter.sh/v1, kind: NodeClaim, metadata: {name: %s}, status: {conditions: [{type: Drifted, status: %q}]}}`
+		w.await("the NodeClaim", func(ctx context.Context) error {
+			return manifests.Apply(ctx, plane.Admin, fmt.Sprintf(claim, w.node.Name, status))
+		})
+	}
+	setDrifted(metav1.ConditionFalse)
+	w.patchNode(fmt.Sprintf(`{"metadata": {"ownerReferences": [{"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "name": %q, "uid": "1"}]}}`, w.node.Name))
+	w.shrinkUnder(holdBoth)
+	w.awaitHeld(true)
+	setDrifted(metav1.ConditionTrue)
+	w.awaitHeld(false)
 }
 
 // TestPrune touches every node, so it runs before the tests that run in parallel.

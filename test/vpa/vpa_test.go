@@ -46,14 +46,14 @@ func TestReplacements(t *testing.T) {
 			w.recommend("300m/ 128Mi/")
 			w.runAt(300)
 		}},
-		"unboosted": {spec: boost, right: true, unknown: true, play: func(w *workload) { w.boosted() }},
+		"unboosted": {spec: boost, right: true, play: func(w *workload) { w.boosted() }},
 		"unboosted-before-the-agent": {spec: boost, unknown: true, play: func(w *workload) {
 			w.recommend("1/ 256Mi/")
 			w.becomeReady(w.start(3000))
 			w.runAt(1000)
 			w.startAgent()
 		}},
-		"boost-of-a-new-recommendation": {spec: boost, unknown: true, play: func(w *workload) {
+		"boost-of-a-new-recommendation": {spec: boost, right: true, play: func(w *workload) {
 			w.boosted()
 			w.recommend("2/ 256Mi/")
 			w.runAt(2000)
@@ -88,7 +88,7 @@ func TestReplacements(t *testing.T) {
 	}
 }
 
-// TestTheControllerAsksVPA has a pod that the agent takes to come back with 3 CPUs, and that VPA would give 6.
+// TestTheControllerAsksVPA has a pod that was created with 3 CPUs, and that VPA would now give 6.
 func TestTheControllerAsksVPA(t *testing.T) {
 	plane := startCluster(t)
 	held := newWorkload(t, plane, "held", boost)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -21,23 +22,35 @@ type cause struct {
 	extra actuals.Amounts
 	// pods is ordered by their part of extra, largest first.
 	pods []*track.Pod
+	// endsAt is when it has lasted for the longest hold.
+	endsAt time.Time
 }
 
-// causeIn returns why the node of a report should be held, or nil.
-func (c Config) causeIn(r *track.Result) *cause {
+// shrunkIn returns the pods that can cause a hold.
+func (c Config) shrunkIn(r *track.Result) []*track.Pod {
 	if len(c.Against) == 0 {
 		return nil
 	}
-	var found cause
+	var shrunk []*track.Pod
 	for _, pod := range r.Pods {
-		extra := extraOf(pod)
-		if extra == (actuals.Amounts{}) || isDeferred(pod) || !c.Selector.Matches(labels.Set(pod.Labels)) {
-			continue
+		if extraOf(pod) != (actuals.Amounts{}) && !isDeferred(pod) && c.Selector.Matches(labels.Set(pod.Labels)) {
+			shrunk = append(shrunk, pod)
 		}
-		found.extra = found.extra.Add(extra)
-		found.pods = append(found.pods, pod)
 	}
-	if found.extra.CPU <= c.Threshold.CPU && found.extra.Memory <= c.Threshold.Memory {
+	return shrunk
+}
+
+func (c Config) isAboveThreshold(extra actuals.Amounts) bool {
+	return extra.CPU > c.Threshold.CPU || extra.Memory > c.Threshold.Memory
+}
+
+// causeOf returns nil if the pods are not worth a hold. It reorders them.
+func (c Config) causeOf(pods []*track.Pod) *cause {
+	found := cause{pods: pods}
+	for _, pod := range pods {
+		found.extra = found.extra.Add(extraOf(pod))
+	}
+	if !c.isAboveThreshold(found.extra) {
 		return nil
 	}
 	slices.SortStableFunc(found.pods, func(a, b *track.Pod) int {

@@ -1,6 +1,7 @@
 package hold
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -40,7 +41,7 @@ func TestCauses(t *testing.T) {
 		r := &track.Result{Pods: []*track.Pod{{
 			Pod: report.Pod{UID: "a", Labels: map[string]string{"hold": c.label}, Totals: totals}, Findings: []*report.Finding{finding},
 		}}}
-		if got := config.causeIn(r); (got != nil) != c.held {
+		if got := config.causeOf(config.shrunkIn(r)); (got != nil) != c.held {
 			t.Errorf("%s: got %v, want a cause: %t", name, got, c.held)
 		}
 	}
@@ -87,6 +88,7 @@ func TestClusterAutoscalersKeyIsOursOnlyBesideOurOwn(t *testing.T) {
 	}{
 		"a new hold":             {nil, held, both},
 		"a hold in place":        {map[string]string{ours: text, theirs: "true"}, held, nil},
+		"a later end":            {map[string]string{ours: strings.Replace(text, "T13:00", "T12:30", 1), theirs: "true"}, held, both},
 		"half of it was removed": {map[string]string{ours: text}, held, both},
 		"a release":              {map[string]string{ours: text, theirs: "true"}, mark{}, kube.Annotations{ours: nil, theirs: nil}},
 		"someone else's stays":   {map[string]string{theirs: "true"}, mark{}, nil},

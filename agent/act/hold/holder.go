@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -34,7 +35,7 @@ type Config struct {
 	Selector labels.Selector
 	// Threshold is how much larger their replacements must be.
 	Threshold actuals.Amounts
-	// Longest is how long one cause can hold the node, and Lease how long Karpenter's hold outlasts the agent.
+	// Longest is how long one pod can hold the node, and Lease how long Karpenter's hold outlasts the agent.
 	Longest, Lease time.Duration
 	// Self is the agent's own pod.
 	Self types.NamespacedName
@@ -66,10 +67,11 @@ type Holder struct {
 	log      *slog.Logger
 
 	status Status
-	// cause is nil if there is none. It outlasts a hold that has reached its longest.
-	cause *cause
-	// since is when the cause began. It has a reading of the monotonic clock, so no jump of the wall clock can stretch a hold.
-	since time.Time
+	// cause is nil if there is none.
+	cause      *cause
+	ages       *ages
+	drift      drift
+	hasDecided bool
 	// grant is the last that was seen on the Node.
 	grant grant.Grant
 	// told has the pods that have had their Event for this hold.
@@ -77,8 +79,11 @@ type Holder struct {
 }
 
 // New returns a Holder. With no autoscaler in its config it only releases what an earlier agent held.
-func New(config Config, annotator Annotator, file *state.File, recorder *events.Recorder, log *slog.Logger) *Holder {
-	return &Holder{config: config, targets: newTargets(config, annotator), state: file, recorder: recorder, log: log}
+func New(config Config, api API, file *state.File, recorder *events.Recorder, log *slog.Logger) *Holder {
+	return &Holder{
+		config: config, targets: newTargets(config, api), state: file, recorder: recorder, log: log,
+		ages: newAges(config, file), drift: drift{api: api, log: log},
+	}
 }
 
 // Update brings the holds into line with a report. self is the agent's own pod, or nil. Without the pods it changes nothing.
@@ -86,7 +91,7 @@ func (h *Holder) Update(ctx context.Context, r *track.Result, self *corev1.Pod) 
 	if !r.Sees.API {
 		return h.status
 	}
-	hold := h.decide(r, self, time.Now())
+	hold := h.decide(ctx, r, self, time.Now())
 	status := Status{DryRun: h.config.DryRun, Published: hold}
 	var want mark
 	if hold != nil && !hold.Released {
@@ -105,49 +110,69 @@ func (h *Holder) Update(ctx context.Context, r *track.Result, self *corev1.Pod) 
 }
 
 // decide returns the hold that there should be, or nil, and announces how that differs from the last.
-func (h *Holder) decide(r *track.Result, self *corev1.Pod, now time.Time) *actuals.Hold {
+func (h *Holder) decide(ctx context.Context, r *track.Result, self *corev1.Pod, now time.Time) *actuals.Hold {
 	if r.Node != nil {
 		h.grant, _ = grant.On(r.Node)
 	}
 	// An earlier agent's hold goes on, and is not announced again.
-	inherited := h.since.IsZero() && !h.state.HoldSince.IsZero() && len(h.config.Against) > 0
+	inherited := !h.hasDecided && !h.state.HoldSince.IsZero() && len(h.config.Against) > 0
+	h.hasDecided = true
+	shrunk := h.config.shrunkIn(r)
 	if inherited {
-		h.cause = &cause{}
+		h.inherit(shrunk, now)
 	}
-	h.follow(r, now)
+	before := h.cause
+	h.follow(r, shrunk, now)
+	if h.cause != nil && slices.Contains(h.config.Against, actuals.Karpenter) {
+		h.drift.ask(ctx, r.Node)
+	}
 	hold := h.holdAt(now)
 	if !inherited {
-		h.announceChange(self, h.status.Published, hold)
+		h.announceChange(self, h.status.Published, hold, before)
 	}
 	h.tellPods(hold, inherited)
 	return hold
 }
 
-// follow updates the cause, and when it began.
-func (h *Holder) follow(r *track.Result, now time.Time) {
-	found := h.config.causeIn(r)
-	// What was not seen has not gone.
-	if hidden := found == nil && h.cause != nil && h.cause.isHiddenIn(r); !hidden {
-		h.cause = found
-	}
-	switch {
-	case h.cause == nil:
-		h.since = time.Time{}
-		h.state.HoldSince = time.Time{}
-	case h.since.IsZero():
-		// A time in the future is from before the clock jumped back.
-		if h.state.HoldSince.IsZero() || h.state.HoldSince.After(now) {
-			h.state.HoldSince = now.UTC().Truncate(time.Second)
+// inherit takes over an earlier agent's hold, whose pods may be out of sight.
+func (h *Holder) inherit(shrunk []*track.Pod, now time.Time) {
+	if len(h.state.Causes) == 0 {
+		for _, pod := range shrunk {
+			h.ages.begin(pod.UID, h.state.HoldSince)
 		}
-		h.since = now.Add(-now.Sub(h.state.HoldSince))
+	}
+	// A time in the future is from before the clock jumped back.
+	if h.state.HoldSince.After(now) {
+		h.state.HoldSince = now.UTC().Truncate(time.Second)
+	}
+	newest := slices.MaxFunc(append(slices.Collect(maps.Values(h.state.Causes)), h.state.HoldSince), time.Time.Compare)
+	h.cause = &cause{endsAt: now.Add(newest.Sub(now) + h.config.Longest)}
+}
+
+// follow updates the cause, and when the hold began.
+func (h *Holder) follow(r *track.Result, shrunk []*track.Pod, now time.Time) {
+	found := h.config.causeOf(slices.DeleteFunc(slices.Clone(shrunk), h.ages.isSpent))
+	// What was not seen has not gone.
+	if found == nil && h.cause != nil && h.cause.isHiddenIn(r) && now.Before(h.cause.endsAt) {
+		return
+	}
+	h.ages.update(r, shrunk, found)
+	h.cause = found
+	if found == nil {
+		h.state.HoldSince = time.Time{}
+		return
+	}
+	found.endsAt = h.ages.endOf(found)
+	if h.state.HoldSince.IsZero() {
+		h.state.HoldSince = now.UTC().Truncate(time.Second)
 	}
 }
 
 func (h *Holder) holdAt(now time.Time) *actuals.Hold {
-	left := h.config.Longest - now.Sub(h.since)
-	if h.cause == nil || left <= 0 {
+	if h.cause == nil || h.drift.isDrifted {
 		return nil
 	}
+	left := h.cause.endsAt.Sub(now)
 	hold := &actuals.Hold{
 		Against: h.config.Against, Reason: Shrunk, Extra: h.cause.extra, Pods: []actuals.PodName{},
 		Since: h.state.HoldSince, Until: now.Add(left).UTC().Round(time.Second), DryRun: h.config.DryRun, Released: h.grant.InForce(now),
@@ -159,7 +184,7 @@ func (h *Holder) holdAt(now time.Time) *actuals.Hold {
 	return hold
 }
 
-func (h *Holder) announceChange(self *corev1.Pod, before, hold *actuals.Hold) {
+func (h *Holder) announceChange(self *corev1.Pod, before, hold *actuals.Hold, causeBefore *cause) {
 	var reason, message string
 	switch {
 	case before == nil && hold == nil:
@@ -167,12 +192,15 @@ func (h *Holder) announceChange(self *corev1.Pod, before, hold *actuals.Hold) {
 	case before == nil:
 		reason = "HoldStarted"
 		message = "holding the node: " + h.cause.String()
-	case h.cause == nil:
+	case hold == nil && h.cause != nil:
+		reason = "HoldReleased"
+		message = "releasing the node: it has drifted, and Karpenter must be free to replace it"
+	case hold == nil && time.Now().Before(causeBefore.endsAt):
 		reason = "HoldReleased"
 		message = "releasing the node: the cause has gone"
 	case hold == nil:
 		reason = "HoldExpired"
-		message = fmt.Sprintf("releasing the node after the longest hold, %s, though %s", h.config.Longest, h.cause)
+		message = fmt.Sprintf("releasing the node after the longest hold, %s, though %s", h.config.Longest, causeBefore)
 	case hold.Released == before.Released:
 		return
 	case hold.Released:

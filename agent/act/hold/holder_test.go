@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/act/hold/grant"
 	"github.com/kube-actuary/actuary/agent/actuals"
@@ -22,10 +23,13 @@ import (
 
 // testNode stands in for the API server, so that hours can pass in synctest's time.
 type testNode struct {
-	Annotator
+	API
 	corev1.Node
-	state *state.File
+	state     *state.File
+	isDrifted bool
 }
+
+func (n *testNode) IsDrifted(context.Context, string) (bool, error) { return n.isDrifted, nil }
 
 func newTestNode() *testNode { return &testNode{state: state.InMemory(state.State{})} }
 
@@ -107,6 +111,66 @@ func TestAGrantLiftsAHoldUntilItRunsOut(t *testing.T) {
 		for _, void := range []string{"damaged", grant.Grant{Until: time.Now().Add(time.Hour), Ended: grant.Withdrawn}.String()} {
 			n.Annotations[actuals.ReleaseKey] = void
 			n.expect(t, holder, n.report(1000), true)
+		}
+	})
+}
+
+// withShrunk adds a pod whose replacement would need another CPU.
+func withShrunk(r *track.Result, uid types.UID) *track.Result {
+	pod := *r.Pods[0]
+	pod.UID = uid
+	pod.Totals.Replacement.CPU = 1000
+	r.Pods = append(r.Pods, &pod)
+	return r
+}
+
+func TestANewCauseHoldsTheNodeAgainAfterTheLongestHold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newTestNode()
+		holder := n.startAgent()
+		n.expect(t, holder, n.report(1000), true)
+		time.Sleep(time.Hour)
+		n.expect(t, holder, n.report(1000), false)
+
+		holder = n.startAgent()
+		hold := n.expect(t, holder, withShrunk(n.report(1000), "second"), true).Published
+		if hold.Extra.CPU != 1000 || time.Until(hold.Until) != time.Hour {
+			t.Errorf("want an hour for the new pod alone, got %+v", hold)
+		}
+		// A pod that is shrunk shortly before the end gets its own hour.
+		time.Sleep(55 * time.Minute)
+		three := withShrunk(withShrunk(n.report(1000), "second"), "third")
+		n.expect(t, holder, three, true)
+		time.Sleep(58 * time.Minute)
+		n.expect(t, holder, three, true)
+		n.expect(t, holder, three, false)
+		n.expect(t, holder, withShrunk(n.report(0), "second"), false)
+		if len(n.state.Causes) != 1 {
+			t.Errorf("the state has %v", n.state.Causes)
+		}
+	})
+}
+
+func TestAStateWithOnlyTheStartOfTheHoldStandsForAllItsPods(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newTestNode()
+		n.state.HoldSince = time.Now().Add(-58 * time.Minute)
+		holder := n.startAgent()
+		n.expect(t, holder, n.report(1000), true)
+		n.expect(t, holder, n.report(1000), false)
+	})
+}
+
+func TestADriftedNodeIsNotHeld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newTestNode()
+		n.OwnerReferences = []metav1.OwnerReference{{Kind: "NodeClaim"}}
+		config := Config{Against: Autoscalers(), DryRun: true, Selector: labels.Everything(), Longest: time.Hour}
+		holder := New(config, n, n.state, nil, slog.New(slog.DiscardHandler))
+		for _, n.isDrifted = range []bool{false, true, false} {
+			if hold := n.expect(t, holder, n.report(1000), false).Published; (hold == nil) != n.isDrifted {
+				t.Errorf("with drift %t, the hold is %+v", n.isDrifted, hold)
+			}
 		}
 	})
 }

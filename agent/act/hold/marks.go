@@ -56,7 +56,8 @@ func autoscalerPatch(node *corev1.Node, want mark) kube.Annotations {
 	_ = json.Unmarshal([]byte(text), &current)
 	wantsNone := want == mark{}
 	isTheirs := disabled && !ours
-	isInPlace := disabled && current.Reason == want.Reason
+	// The watchdog ends a dead agent's hold at Until, which each newly shrunk pod puts off.
+	isInPlace := disabled && current.Reason == want.Reason && current.Until.Sub(want.Until).Abs() < want.Until.Sub(want.Since)/4
 	switch {
 	case ours && disabled && value != "true":
 		// Someone has overruled the hold, and the value is theirs now.

@@ -25,8 +25,9 @@ const (
 	writeEvery = 10 * time.Second
 )
 
-// Annotator writes holds. Each write fails unless the object is still at ifVersion.
-type Annotator interface {
+// API is what a hold needs of the API server. Each write fails unless the object is still at ifVersion.
+type API interface {
+	IsDrifted(ctx context.Context, nodeClaim string) (bool, error)
 	AnnotateNode(ctx context.Context, annotations kube.Annotations, ifVersion string) (version string, err error)
 	AnnotatePod(ctx context.Context, pod types.NamespacedName, annotations kube.Annotations, ifVersion string) (version string, err error)
 }
@@ -42,17 +43,17 @@ func Autoscalers() []actuals.Autoscaler {
 	return []actuals.Autoscaler{actuals.Karpenter, actuals.ClusterAutoscaler}
 }
 
-func newTargets(config Config, annotator Annotator) []target {
+func newTargets(config Config, api API) []target {
 	return []target{
-		&karpenter{config: config, annotator: annotator, writer: newWriter()},
-		&clusterAutoscaler{config: config, annotator: annotator, writer: newWriter()},
+		&karpenter{config: config, api: api, writer: newWriter()},
+		&clusterAutoscaler{config: config, api: api, writer: newWriter()},
 	}
 }
 
 // karpenter writes on the agent's own pod. A new pod has no hold, so there is never an earlier agent's to remove.
 type karpenter struct {
-	config    Config
-	annotator Annotator
+	config Config
+	api    API
 	writer
 }
 
@@ -64,14 +65,14 @@ func (k *karpenter) update(ctx context.Context, want mark, _ *track.Result, self
 		return fmt.Errorf("the agent's own pod %s has not started on this node", k.config.Self)
 	}
 	return k.write(self.ResourceVersion, karpenterPatch(self, want, k.config.Lease, time.Now()), func(patch kube.Annotations) (string, error) {
-		return k.annotator.AnnotatePod(ctx, k.config.Self, patch, self.ResourceVersion)
+		return k.api.AnnotatePod(ctx, k.config.Self, patch, self.ResourceVersion)
 	})
 }
 
 // clusterAutoscaler writes on the Node. If it is not to hold, it still removes what an earlier agent held.
 type clusterAutoscaler struct {
-	config    Config
-	annotator Annotator
+	config Config
+	api    API
 	writer
 }
 
@@ -90,7 +91,7 @@ func (c *clusterAutoscaler) update(ctx context.Context, want mark, r *track.Resu
 		return nil
 	}
 	return c.write(r.Node.ResourceVersion, patch, func(patch kube.Annotations) (string, error) {
-		return c.annotator.AnnotateNode(ctx, patch, r.Node.ResourceVersion)
+		return c.api.AnnotateNode(ctx, patch, r.Node.ResourceVersion)
 	})
 }
 

@@ -31,11 +31,7 @@ func Pod(pod *corev1.Pod) *corev1.Pod {
 	}
 	meta.Labels = pod.Labels
 	meta.OwnerReferences = pod.OwnerReferences
-	for _, entry := range pod.ManagedFields {
-		if entry.Subresource == kubelet.ResizeSubresource {
-			meta.ManagedFields = append(meta.ManagedFields, metav1.ManagedFieldsEntry{Subresource: entry.Subresource, Time: entry.Time})
-		}
-	}
+	meta.ManagedFields = kubelet.ResizeEntries(pod)
 	kept := &corev1.Pod{ObjectMeta: meta, Spec: podSpec(&pod.Spec), Status: podStatus(&pod.Status)}
 	shareSizes(kept.Spec.InitContainers, kept.Status.InitContainerStatuses)
 	shareSizes(kept.Spec.Containers, kept.Status.ContainerStatuses)
@@ -63,8 +59,10 @@ func shareSizes(containers []corev1.Container, statuses []corev1.ContainerStatus
 // Node returns the used fields of a node. The result shares maps with it.
 func Node(node *corev1.Node) *corev1.Node {
 	info := node.Status.NodeInfo
+	meta := objectMeta(node.ObjectMeta, actuals.ActualsKey, actuals.StateKey, actuals.ValidUntilKey, actuals.HoldKey, actuals.AutoscalerHoldKey, actuals.ReleaseKey)
+	meta.OwnerReferences = node.OwnerReferences
 	return &corev1.Node{
-		ObjectMeta: objectMeta(node.ObjectMeta, actuals.ActualsKey, actuals.StateKey, actuals.ValidUntilKey, actuals.HoldKey, actuals.AutoscalerHoldKey, actuals.ReleaseKey),
+		ObjectMeta: meta,
 		Status: corev1.NodeStatus{
 			Capacity:    node.Status.Capacity,
 			Allocatable: node.Status.Allocatable,

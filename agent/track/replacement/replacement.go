@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/track/state"
 	"github.com/kube-actuary/actuary/agent/verify"
@@ -26,23 +27,31 @@ func isRescheduled(pod *corev1.Pod) bool {
 	return owner != nil && owner.Kind != "DaemonSet" && !kubelet.IsMirror(pod) && !kubelet.IsFinished(pod) && pod.DeletionTimestamp == nil
 }
 
-// asCreated returns the pod's creation, if its spec cannot have changed since.
+// asCreated returns the pod's creation, if its size cannot have changed since.
 func asCreated(pod *corev1.Pod) (state.Creation, bool) {
 	// Pods had no generation before Kubernetes 1.33, and any that had started may have been resized.
-	mayBeResized := pod.Generation > 1 || (pod.Generation == 0 && pod.Status.StartTime != nil)
+	mayBeResized := (pod.Generation > 1 && !kubelet.WasNeverResized(pod)) || (pod.Generation == 0 && pod.Status.StartTime != nil)
 	if mayBeResized {
 		return state.Creation{}, false
 	}
-	creation := state.Creation{Requests: kubelet.Requests(pod, resourcehelper.PodResourcesOptions{})}
-	for key := range pod.Annotations {
-		creation.Boosted = creation.Boosted || vpa.IsBoostMark(key)
-	}
-	return creation, true
+	return state.Creation{Requests: kubelet.Requests(pod, resourcehelper.PodResourcesOptions{}), Boosted: hasBoostMark(pod)}, true
 }
 
-// Learn notes a pod that is as it was created. It reports whether that is new.
+func hasBoostMark(pod *corev1.Pod) bool {
+	for key := range pod.Annotations {
+		if vpa.IsBoostMark(key) {
+			return true
+		}
+	}
+	return false
+}
+
+// Learn notes a pod that is as it was created, or whose boost has just ended. It reports whether that is new.
 func (s Sizes) Learn(pod *corev1.Pod) (changed bool) {
-	if _, isKnown := s[pod.UID]; isKnown || !isRescheduled(pod) {
+	if known, isKnown := s[pod.UID]; isKnown {
+		return s.learnEndOfBoost(pod, known)
+	}
+	if !isRescheduled(pod) {
 		return false
 	}
 	creation, isAsCreated := asCreated(pod)
@@ -50,6 +59,19 @@ func (s Sizes) Learn(pod *corev1.Pod) (changed bool) {
 		s[pod.UID] = creation
 	}
 	return isAsCreated
+}
+
+func (s Sizes) learnEndOfBoost(pod *corev1.Pod, creation state.Creation) (changed bool) {
+	if !creation.Boosted || creation.UnboostedCPU > 0 {
+		return false
+	}
+	cpu := kubelet.Requests(pod, resourcehelper.PodResourcesOptions{}).CPU
+	if cpu == 0 || cpu >= creation.Requests.CPU {
+		return false
+	}
+	creation.UnboostedCPU = cpu
+	s[pod.UID] = creation
+	return true
 }
 
 // Forget drops a pod that has gone. It reports whether that was known.
@@ -82,7 +104,7 @@ func (s Sizes) Of(pod *corev1.Pod) verify.Replacement {
 	case vpa.Manages(pod):
 		return underVPA(pod, creation)
 	default:
-		return verify.Replacement{Requests: creation.Requests}
+		return verify.Replacement{Requests: creation.Requests, IsUnknown: creation.IsPartial}
 	}
 }
 
@@ -93,18 +115,32 @@ func underVPA(pod *corev1.Pod, creation state.Creation) verify.Replacement {
 	sizedMemory := vpa.Sized(pod, corev1.ResourceMemory)
 	hadNoRecommendation := !sizedCPU && !sizedMemory
 	_, isAsCreated := asCreated(pod)
-	// A boost is worked out from the recommendation, which may have changed. One that was missing may have come.
-	isUnknown := creation.Boosted || (hadNoRecommendation && !isAsCreated)
+	// A recommendation that was missing may have come.
+	isUnknown := creation.IsPartial || (hadNoRecommendation && !isAsCreated)
 	replacement := verify.Replacement{Requests: creation.Requests, IsUnknown: isUnknown}
 	if !vpa.Resized(pod) {
 		return replacement
 	}
 	// VPA has brought the pod into line with its recommendation.
-	if (sizedCPU || hadNoRecommendation) && !creation.Boosted {
-		replacement.Requests.CPU = 0
+	if sizedCPU || hadNoRecommendation {
+		replacement.Requests.CPU = boostedCPU(pod, creation)
 	}
 	if sizedMemory || hadNoRecommendation {
 		replacement.Requests.Memory = 0
 	}
 	return replacement
+}
+
+// boostedCPU returns what VPA would boost its present recommendation to, or zero if it boosts none. A boost is a factor or
+// a quantity, and the pod does not say which. So one from 1 CPU to 3 takes a recommendation of 2 to 6, and one of 500m to 2500m.
+func boostedCPU(pod *corev1.Pod, creation state.Creation) actuals.Millicores {
+	switch {
+	case !creation.Boosted:
+		return 0
+	case creation.UnboostedCPU == 0:
+		return creation.Requests.CPU
+	}
+	recommended := kubelet.Requests(pod, resourcehelper.PodResourcesOptions{}).CPU
+	byFactor := actuals.Millicores(float64(recommended) * float64(creation.Requests.CPU) / float64(creation.UnboostedCPU))
+	return max(byFactor, recommended+creation.Requests.CPU-creation.UnboostedCPU)
 }

@@ -29,8 +29,10 @@ type State struct {
 	Version int `json:"version"`
 	// Created has the size at creation of each pod on the node that a controller would create again.
 	Created map[types.UID]Creation `json:"created"`
-	// HoldSince is when the present cause for a hold began.
+	// HoldSince is when the present hold began.
 	HoldSince time.Time `json:"holdSince,omitzero"`
+	// Causes has when each pod became a cause for a hold. In a file that lacks it, HoldSince stands for them all.
+	Causes map[types.UID]time.Time `json:"causes,omitempty"`
 }
 
 // Creation is a pod as it was created.
@@ -38,6 +40,10 @@ type Creation struct {
 	Requests actuals.Amounts `json:"requests"`
 	// Boosted says that a start-up booster had marked it. The mark goes when the boost does.
 	Boosted bool `json:"boosted,omitempty"`
+	// UnboostedCPU is its request when the boost had ended, or zero.
+	UnboostedCPU actuals.Millicores `json:"unboostedCPU,omitzero"`
+	// IsPartial says that Requests was worked out later, and may be too low.
+	IsPartial bool `json:"partial,omitempty"`
 }
 
 // Read returns the state in a directory, and changes nothing there. With an error it returns an empty state.
@@ -78,8 +84,9 @@ func readFile(path string) ([]byte, error) {
 type File struct {
 	State
 	// saver is nil if it is kept only in memory.
-	saver     *Saver
-	savedHold time.Time
+	saver       *Saver
+	savedHold   time.Time
+	savedCauses map[types.UID]time.Time
 }
 
 // InMemory returns a File that starts from a state, and is never written.
@@ -99,22 +106,25 @@ func Open(dir string, log *slog.Logger) *File {
 		log.Warn("setting aside the state file; the creation sizes of resized pods are now unknown",
 			"file", path, "error", errors.Join(err, SetAside(path)))
 	}
-	f := &File{State: state, savedHold: state.HoldSince}
+	f := &File{State: state, savedHold: state.HoldSince, savedCauses: maps.Clone(state.Causes)}
 	if dir != "" {
 		f.saver = NewSaver(filepath.Join(dir, fileName), log)
 	}
 	return f
 }
 
-// Save has the state written in the background, if Created or HoldSince has changed. Only the caller can cheaply tell
-// the first. A write that has failed is tried again at the next call.
+// Save has the state written in the background, if it has changed. Only the caller can cheaply tell
+// whether Created has. A write that has failed is tried again at the next call.
 func (f *File) Save(createdChanged bool) {
 	if f.saver == nil {
 		return
 	}
-	if createdChanged || f.saver.HasFailed() || !f.HoldSince.Equal(f.savedHold) {
+	holdChanged := !f.HoldSince.Equal(f.savedHold) || !maps.EqualFunc(f.Causes, f.savedCauses, time.Time.Equal)
+	if createdChanged || holdChanged || f.saver.HasFailed() {
+		f.savedCauses = maps.Clone(f.Causes)
 		f.savedHold = f.HoldSince
 		copied := f.State
+		copied.Causes = f.savedCauses
 		copied.Created = maps.Clone(f.Created)
 		f.saver.Offer(func() ([]byte, error) { return json.Marshal(copied) })
 	}

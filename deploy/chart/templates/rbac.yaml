@@ -23,6 +23,10 @@ rules:
   {{- if include "actuary.podConditions" . }}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- end }}
+  {{- if has "karpenter" .Values.hold.against }}
+  # A hold ends when the node's NodeClaim has drifted.
+  - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get]}
+  {{- end }}
   {{- if .Values.events }}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- end }}

@@ -1,6 +1,7 @@
 package fakenode
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -35,6 +36,8 @@ type Runtime struct {
 	stalled    string
 	lacking    string
 	delay      time.Duration
+	// keepsCreation has the verbose status show what each container was created with.
+	keepsCreation bool
 }
 
 type container struct {
@@ -42,7 +45,14 @@ type container struct {
 	spec      corev1.Container
 	dir       string
 	record    *runtimeapi.LinuxContainerResources
+	creation  *runtimeapi.LinuxContainerResources
 	hasExited bool
+}
+
+// verboseConfig has the container's environment, as a real runtime's does.
+type verboseConfig struct {
+	corev1.Container
+	Linux *runtimeapi.LinuxContainerConfig `json:"linux,omitempty"`
 }
 
 func newRuntime(socket string) *Runtime {
@@ -123,7 +133,15 @@ func (r *Runtime) intercept(ctx context.Context, request any, info *grpc.UnarySe
 func (r *Runtime) put(pod *corev1.Pod, index int, dir string, record *runtimeapi.LinuxContainerResources) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.containers[ContainerID(pod, index)] = container{pod: pod.DeepCopy(), spec: pod.Spec.Containers[index], dir: dir, record: record}
+	id := ContainerID(pod, index)
+	r.containers[id] = container{pod: pod.DeepCopy(), spec: pod.Spec.Containers[index], dir: dir, record: record, creation: cmp.Or(r.containers[id].creation, record)}
+}
+
+// KeepCreation has the runtime tell what each container was created with, as containerd does.
+func (r *Runtime) KeepCreation() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.keepsCreation = true
 }
 
 func (r *Runtime) remove(pod *corev1.Pod) {
@@ -207,7 +225,11 @@ func (r *Runtime) ContainerStatus(_ context.Context, request *runtimeapi.Contain
 	if !ok {
 		return nil, status.Error(codes.NotFound, "no such container")
 	}
-	info, err := json.Marshal(map[string]corev1.Container{"config": c.spec})
+	config := verboseConfig{Container: c.spec}
+	if r.keepsCreation {
+		config.Linux = &runtimeapi.LinuxContainerConfig{Resources: c.creation}
+	}
+	info, err := json.Marshal(map[string]verboseConfig{"config": config})
 	return &runtimeapi.ContainerStatusResponse{Info: map[string]string{"info": string(info)}, Status: &runtimeapi.ContainerStatus{
 		Id: request.GetContainerId(), Labels: c.labels(), Metadata: &runtimeapi.ContainerMetadata{Name: c.spec.Name},
 		State: c.state(), Resources: &runtimeapi.ContainerResources{Linux: c.record},

@@ -71,3 +71,22 @@ func untyped(t *testing.T, text []byte) (value any) {
 	}
 	return value
 }
+
+// TestTheHistoryInASnapshotOfVersion1 has a snapshot that c9a9005 wrote, and the history that it read from that.
+func TestTheHistoryInASnapshotOfVersion1(t *testing.T) {
+	want, err := os.ReadFile("testdata/history-v1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, err := agent.CheckRecording(agent.Recording{Path: "testdata/snapshot-with-history-v1.tar.gz"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := json.Marshal(result.History)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(untyped(t, want), untyped(t, got)); diff != "" {
+		t.Errorf("a break (-version 1 +now):\n%s", diff)
+	}
+}

@@ -43,6 +43,8 @@ type Options struct {
 	Diagnose string
 	// MetricsTokenFile has the bearer token for the series that name pods.
 	MetricsTokenFile string
+	// ContainerMetrics adds to those the requests and limits that the kernel enforces on each container.
+	ContainerMetrics bool
 	Hold             hold.Config
 	// Reassert has the runtime repair a settled KernelMismatch.
 	Reassert bool

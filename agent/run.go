@@ -112,6 +112,7 @@ func newDaemon(options Options, runtime *observe.Runtime) (*daemon, error) {
 	d.follower = &observe.Follower{
 		Changes: observe.NewChanges(d.loop.Trigger), Resync: max(options.Resync, options.Interval), Poll: options.Interval, Inotify: options.WatchCgroups, Log: log,
 	}
+	d.monitor.ExportsContainers = options.ContainerMetrics
 	client.OnWrite = d.monitor.Wrote
 	d.watch = kube.NewWatch(client, d.follower.Changes)
 	runtime.Late = d.loop.Trigger

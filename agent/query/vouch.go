@@ -86,8 +86,10 @@ func (a *annotation) vouchesFor(pod *corev1.Pod, startedAt time.Time) bool {
 func lastStart(pod *corev1.Pod) (last time.Time, allRun bool) {
 	for _, container := range kubelet.Containers(pod) {
 		running := container.Status.State.Running
+		exit := container.Status.State.Terminated
 		switch {
-		case !container.RunsThroughout():
+		case !container.RunsThroughout() || (exit != nil && !container.RestartsAfter(exit.ExitCode)):
+			// It is not meant to run.
 		case running == nil:
 			return last, false
 		case running.StartedAt.After(last):

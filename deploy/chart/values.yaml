@@ -131,6 +131,8 @@ metrics:
   # With podMonitor and neither, `helm install` generates one. `helm template` cannot keep that the same, and asks for one.
   tokenSecret: ""
   token: ""
+  # Exports the requests and limits that the kernel enforces on each container: four more series for each, which need the token.
+  containers: false
 podMonitor:
   enabled: false
   interval: 60s

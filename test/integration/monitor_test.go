@@ -115,6 +115,18 @@ func TestMetrics(t *testing.T) {
 	}
 }
 
+func TestEachContainersEnforcedSizeIsExportedOnRequest(t *testing.T) {
+	w := newWorld(t)
+	w.must(w.node.SetMemory(w.run("web", usual), 32*mi))
+	w.startAgent(w.listen("--container-metrics")...)
+	labels := `{container="app",namespace="` + w.node.Name + `",pod="web"} `
+	w.awaitPage("/metrics", "actuary_container_limits_memory_bytes"+labels+"3.3554432e+07")
+	w.awaitPage("/metrics", "actuary_container_requests_cpu_cores"+labels+"0.1\n")
+	if public := w.get("/metrics", ""); strings.Contains(public, "actuary_container_") {
+		t.Errorf("a scraper with no token gets:\n%s", public)
+	}
+}
+
 func TestAnOutageShowsInReadinessAndNotInLiveness(t *testing.T) {
 	w := newWorld(t)
 	w.startAgent(w.listen()...)

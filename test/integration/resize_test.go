@@ -102,7 +102,7 @@ func TestAnOwnerResizesADeploymentAndHasTheKernelProveIt(t *testing.T) {
 
 	// The runtime reports an update that it does not make.
 	w.node.Kernel = func(string, fakenode.Settings) error { return nil }
-	w.expect(1, `\[1/2\] Failed .*Mismatch.* Stopped.* resize pod/web-0 -n \S+ -c app --limits=memory=256Mi$`, as("resize", "deploy/web", "--to-template")...)
+	w.expect(1, `\[1/2\] Failed .*Mismatch.* Stopped.* resize pod/web-0 -n \S+ -c app --limits=memory=256Mi --kubeconfig=`, as("resize", "deploy/web", "--to-template")...)
 	w.assertMemoryLimits("128Mi 256Mi", pods...)
 }
 
@@ -133,7 +133,7 @@ func TestAResizeWithNoAgentStopsAtTheFirstFailureAndCanBeUndone(t *testing.T) {
 	if undo == nil {
 		t.Fatalf("it gives no command to undo it:\n%s", out)
 	}
-	w.expect(0, `\[2/2\] NotAsked`, append(strings.Fields(undo[1]), "--kubeconfig", plane.Kubeconfig)...)
+	w.expect(0, `\[2/2\] NotAsked`, strings.Fields(strings.ReplaceAll(undo[1], "'", ""))...)
 	w.assertMemoryLimits("128Mi 128Mi 128Mi", pods...)
 }
 

@@ -176,3 +176,11 @@ func TestNullStillRemovesADefault(t *testing.T) {
 		t.Errorf("%s is still there:\n%s", kept, text)
 	}
 }
+
+// `helm test --logs` prints a pod's log once for each hook.
+func TestHelmTestHasOneHook(t *testing.T) {
+	t.Parallel()
+	if text, _ := renderObjects(t); len(regexp.MustCompile(`helm.sh/hook"?: ?"?test\b`).FindAllString(text, -1)) != 1 {
+		t.Errorf("want one hook for the test:\n%s", text)
+	}
+}

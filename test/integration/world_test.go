@@ -47,7 +47,7 @@ type world struct {
 	// self is the agent's own pod, and kubeconfig has a token that is bound to it.
 	self       *corev1.Pod
 	kubeconfig string
-	// host is a loopback address of its own, so that no other test can take a port before the agent does.
+	// host is a loopback address of its own, so that no other test, and hardly another run, can take a port before the agent does.
 	host net.IP
 	// address is where the agent listens, if it does.
 	address string
@@ -70,7 +70,7 @@ func newSerialWorld(t testing.TB) *world {
 	t.Helper()
 	number := 1 + worlds.Add(1)
 	name := fmt.Sprint("node-", number)
-	w := &world{TB: t, proxy: newProxy(t), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), host: net.IPv4(127, 1, byte(number>>8), byte(number))}
+	w := &world{TB: t, proxy: newProxy(t), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), host: net.IPv4(127, byte(1+os.Getpid()%250), byte(number>>8), byte(number))}
 	w.must(newNamespace(t.Context(), name))
 	var err error
 	w.node, err = fakenode.Attach(t.Context(), plane.Client, name)

@@ -109,6 +109,9 @@ func (m *Monitor) collectPods(g gauges) {
 	}
 	collectWorkloads(g, r)
 	collectMismatches(g, r)
+	if m.ExportsContainers {
+		collectContainers(g, r)
+	}
 }
 
 // collectMismatches gives the values that differ by more than rounding.

@@ -33,6 +33,8 @@ const unknownLevel report.Level = "unknown"
 type Monitor struct {
 	// PublishFailure says why the Node cannot be written. It is nil if nothing is published. Set it before Serve.
 	PublishFailure func() error
+	// ExportsContainers adds series for every container. Set it before Serve.
+	ExportsContainers bool
 
 	// conditions is nil if none are written.
 	conditions Conditions

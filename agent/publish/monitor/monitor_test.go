@@ -24,6 +24,10 @@ actuary_actual_cpu_cores GAUGE [container field namespace pod]
 actuary_actual_memory_bytes GAUGE [container field namespace pod]
 actuary_api_writes_total COUNTER [resource result]
 actuary_checked_containers GAUGE []
+actuary_container_limits_cpu_cores GAUGE [container namespace pod]
+actuary_container_limits_memory_bytes GAUGE [container namespace pod]
+actuary_container_requests_cpu_cores GAUGE [container namespace pod]
+actuary_container_requests_memory_bytes GAUGE [container namespace pod]
 actuary_expected_cpu_cores GAUGE [container field namespace pod]
 actuary_expected_memory_bytes GAUGE [container field namespace pod]
 actuary_findings GAUGE [reason severity]
@@ -57,6 +61,9 @@ func TestTheMetricsAreTheFrozenOnesAndDocumented(t *testing.T) {
 		Observed: &observation.Pod{Object: &corev1.Pod{}},
 		Findings: []*report.Finding{{Reason: actuals.ResizeStuck, Severity: actuals.Warning}},
 	}
+	size := actuals.Values{CPU: actuals.Of[actuals.Millicores](1), Memory: actuals.Of[actuals.Bytes](1)}
+	stuck.Containers = []report.Container{{Checked: true, Layers: report.Layers{Actual: actuals.Resources{Requests: size, Limits: size}}}}
+	m.ExportsContainers = true
 	m.Delivered(&track.Result{Pods: []*track.Pod{stuck}, Findings: []*report.Finding{
 		{Reason: actuals.KernelMismatch, UID: "a", Field: report.CPULimit},
 		{Reason: actuals.KernelMismatch, UID: "a", Field: report.MemoryLimit},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -82,4 +83,22 @@ func (a *app) cluster() (*cluster.Cluster, error) {
 func (a *app) namespace() (string, error) {
 	namespace, _, err := a.kubectl.ToRawKubeConfigLoader().Namespace()
 	return namespace, err
+}
+
+// connectionFlags returns those that chose the cluster and the user, quoted for a shell. A command that is printed for
+// pasting must reach the same cluster. Credentials are left out.
+func (a *app) connectionFlags() string {
+	var text strings.Builder
+	for _, flag := range []struct {
+		name  string
+		value *string
+	}{
+		{"kubeconfig", a.kubectl.KubeConfig}, {"context", a.kubectl.Context}, {"cluster", a.kubectl.ClusterName},
+		{"server", a.kubectl.APIServer}, {"user", a.kubectl.AuthInfoName}, {"as", a.kubectl.Impersonate},
+	} {
+		if *flag.value != "" {
+			fmt.Fprintf(&text, " --%s='%s'", flag.name, strings.ReplaceAll(*flag.value, "'", `'\''`))
+		}
+	}
+	return text.String()
 }

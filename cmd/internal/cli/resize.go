@@ -180,7 +180,7 @@ func (a *app) carryOut(ctx context.Context, f *resizeFlags, resizer *resize.Resi
 	})
 	switch {
 	case results[resize.Failed] > 0:
-		page.Stopped(plan)
+		page.Stopped(plan, a.connectionFlags())
 		return exitDrift
 	case results[resize.Unverified] > 0:
 		return exitUnknown

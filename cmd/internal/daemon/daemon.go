@@ -64,6 +64,7 @@ func registerOptions(flags *pflag.FlagSet, options *agent.Options) {
 	flags.StringVar(&options.Listen, "listen", "", "the address for /metrics, /healthz and /readyz (default: none)")
 	flags.StringVar(&options.Diagnose, "diagnose", "", "the address on loopback at which the plugin can ask for reports; it looks for 127.0.0.1:19464 (default: none)")
 	flags.StringVar(&options.MetricsTokenFile, "metrics-token-file", "", "a file with the bearer token for the series that name pods")
+	flags.BoolVar(&options.ContainerMetrics, "container-metrics", false, "export the enforced requests and limits of every container, to a scraper with that token")
 	flags.BoolVar(&options.Reassert, "reassert", false, "have the runtime repair each KernelMismatch that is reported")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "make no holds or repairs, and only report them in logs, Events and metrics")
 }

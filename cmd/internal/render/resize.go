@@ -138,8 +138,8 @@ func (p *Page) Resized(pod *resize.Pod, turn, turns int) {
 	p.messageLines(strings.Repeat(" ", len(label)), rest)
 }
 
-// Stopped writes what a resize that has failed leaves behind, and how to undo it.
-func (p *Page) Stopped(plan *resize.Plan) {
+// Stopped writes what a resize that has failed leaves behind, and how to undo it. Each command ends with connectionFlags.
+func (p *Page) Stopped(plan *resize.Plan, connectionFlags string) {
 	var changed, replaced, untouched int
 	for _, pod := range plan.Pods {
 		switch {
@@ -163,7 +163,7 @@ func (p *Page) Stopped(plan *resize.Plan) {
 	}
 	for _, command := range undo.Commands {
 		// A command that is wrapped cannot be pasted.
-		p.line(cell{text: "  " + command})
+		p.line(cell{text: "  " + command + connectionFlags})
 	}
 	if undo.AddedValues {
 		p.Say("No resize removes a request or limit that was added. For that, re-create the pod.")

@@ -83,6 +83,9 @@ spec:
             - --listen=:{{ .Values.metrics.port }}
             - --diagnose=127.0.0.1:19464
             - --metrics-token-file=/etc/actuary-metrics/token
+            {{- if .Values.metrics.containers }}
+            - --container-metrics
+            {{- end }}
             {{- with .Values.hold }}
             {{- if .against }}
             - --hold={{ join "," .against }}

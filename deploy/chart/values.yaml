@@ -164,7 +164,7 @@ test:
   # How long `helm test` waits for every agent to work. Keep it below Helm's --timeout, which is 5m. Its pod has prune.tolerations.
   wait: 2m
 
-# docs/reference.md has the measurements. The limit leaves room for `actuary verify` to run in the same pod.
+# docs/reference.md has the measurements.
 # There is no CPU limit: a throttled agent is late.
 resources:
   requests: {cpu: 10m, memory: 48Mi}

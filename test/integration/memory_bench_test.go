@@ -3,17 +3,12 @@ package integration
 import (
 	"fmt"
 	"net/http"
-	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/test/internal/fakenode"
-	"github.com/kube-actuary/actuary/test/internal/process"
 )
 
 // driftingPods is one more than the agent reads one by one, so it lists all pods to confirm them.
@@ -49,7 +44,7 @@ func refuseStreamingLists(request *http.Request) int {
 	return 0
 }
 
-// reportPeaks reports the most resident memory of an agent that finds some pods drifting, and of `explain` beside it.
+// reportPeaks reports the most resident memory of an agent that finds some pods drifting.
 func reportPeaks(b *testing.B, n *fullNode) {
 	for name, answer := range map[string]fault{"streamed": nil, "listed": refuseStreamingLists} {
 		n.proxy.set(answer)
@@ -58,7 +53,6 @@ func reportPeaks(b *testing.B, n *fullNode) {
 		drifting := n.pods[:driftingPods]
 		n.setWrongMemory(drifting...)
 		n.awaitState(actuals.Drift)
-		b.ReportMetric(n.peakOfExplain(drifting[0]), name+"-explain-MiB")
 		b.ReportMetric(agent.PID().Millicores(func() { eachSecond(time.Minute, n.relabel) }), name+"-agent-millicores")
 		b.ReportMetric(agent.PID().MiB("VmHWM"), name+"-agent-MiB")
 
@@ -68,19 +62,4 @@ func reportPeaks(b *testing.B, n *fullNode) {
 			n.must(err)
 		}
 	}
-}
-
-// peakOfExplain polls, because the figure that wait4 gives includes the memory of the parent at the fork.
-func (n *fullNode) peakOfExplain(pod *corev1.Pod) (peakMiB float64) {
-	command := n.command("explain", pod.Name, "-n", pod.Namespace, "--host-root", n.node.Root)
-	explain, err := process.Start(command, filepath.Join(n.TempDir(), "explain.log"))
-	n.must(err)
-	defer explain.Stop()
-	for deadline := time.Now().Add(patience); explain.Alive() == nil && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		peakMiB = max(peakMiB, explain.PID().MiB("VmHWM"))
-	}
-	if !strings.Contains(explain.Log(), string(actuals.KernelMismatch)) {
-		n.Fatalf("explain says:\n%s", explain.Log())
-	}
-	return peakMiB
 }

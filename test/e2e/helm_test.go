@@ -87,7 +87,7 @@ func TestHelm(t *testing.T) {
 	if left := asJSON(node.Annotations); err != nil || strings.Contains(left, "actuary/") || strings.Contains(left, "scale-down") {
 		t.Errorf("the Node still has %s (%v)", left, err)
 	}
-	if left := s.kubectl("get", "clusterroles,clusterrolebindings,validatingadmissionpolicies,serviceaccounts,jobs", "--all-namespaces", "--output=name"); strings.Contains(left, "/actuary") {
+	if left := s.kubectl("get", "clusterroles,clusterrolebindings,validatingadmissionpolicies,serviceaccounts,jobs,configmaps,roles", "--all-namespaces", "--output=name"); strings.Contains(left, "/actuary") {
 		t.Errorf("left behind:\n%s", left)
 	}
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/report"
@@ -134,7 +136,7 @@ func (w *world) publish(annotation string) {
 
 // TestPruneRemovesConditionsGrantsAndPlaceholders touches every pod, so it runs before the tests that run in parallel.
 func TestPruneRemovesConditionsGrantsAndPlaceholders(t *testing.T) {
-	w := newSerialWorld(t)
+	w := newWatchedWorld(t)
 	isPlaceholder := func(pod *corev1.Pod) { pod.Labels[actuals.PlaceholderLabel] = "true" }
 	web := w.run("web", usual, isPlaceholder)
 	w.setCondition(web, corev1.PodCondition{Type: "example.com/Theirs", Status: corev1.ConditionTrue})
@@ -164,6 +166,9 @@ func TestPruneRemovesConditionsGrantsAndPlaceholders(t *testing.T) {
 	}
 	if w.current(placeholder).DeletionTimestamp == nil || len(w.object().Annotations) > 0 {
 		t.Errorf("the placeholder or the grant is left: %v", w.object().Annotations)
+	}
+	if _, err := plane.Client.CoreV1().ConfigMaps(actuals.StatusNamespace).Get(t.Context(), actuals.StatusName, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		t.Errorf("reading the watchdog's status gives %v", err)
 	}
 	w.must(w.node.Remove(t.Context(), placeholder))
 }

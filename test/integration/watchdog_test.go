@@ -53,7 +53,7 @@ func (w *world) startWatchdog(args ...string) *process.Daemon {
 		if status := daemon.Signal(syscall.SIGTERM); status > 0 || w.Failed() || strings.Contains(daemon.Log(), secret) {
 			w.Errorf("the watchdog ended with status %d:\n%s", status, daemon.Log())
 		}
-		_ = plane.Client.CoreV1().ConfigMaps(actuals.StatusNamespace).Delete(context.WithoutCancel(w.Context()), actuals.StatusName, metav1.DeleteOptions{})
+		w.deleteStatus()
 	})
 	return daemon
 }

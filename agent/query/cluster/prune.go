@@ -19,9 +19,9 @@ import (
 )
 
 // writerSelector matches the pods that would put back what Prune removes.
-const writerSelector = "app.kubernetes.io/name=actuary,app.kubernetes.io/component in (agent,controller)"
+const writerSelector = "app.kubernetes.io/name=actuary,app.kubernetes.io/component in (agent,watchdog,controller)"
 
-// AwaitNoAgents returns an error if an agent or the controller still exists after waiting.
+// AwaitNoAgents returns an error if an agent, the watchdog or the controller still exists after waiting.
 func (c *Cluster) AwaitNoAgents(ctx context.Context, wait time.Duration) error {
 	const poll = 3 * time.Second
 	errWriterExists := errors.New("agents still exist")
@@ -54,8 +54,9 @@ type Pruned struct {
 	Conditions   int
 }
 
-// Prune removes Actuary's annotations from all nodes, deletes the controller's placeholder pods, and removes the
-// condition from all pods. It goes in that order, as holds and placeholders cost money and a condition does not.
+// Prune deletes the watchdog's status, removes Actuary's annotations from all nodes, deletes the controller's placeholder
+// pods, and removes the condition from all pods. It goes in that order, as the status vouches for all the rest, and holds
+// and placeholders cost money while a condition does not.
 // An object that fails does not keep it from the others.
 func (c *Cluster) Prune(ctx context.Context, dryRun bool) (Pruned, error) {
 	var pruned Pruned
@@ -72,6 +73,11 @@ func (c *Cluster) Prune(ctx context.Context, dryRun bool) (Pruned, error) {
 		return true
 	}
 
+	remove("ConfigMap "+actuals.StatusNamespace+"/"+actuals.StatusName, func() error {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		return c.client.CoreV1().ConfigMaps(actuals.StatusNamespace).Delete(ctx, actuals.StatusName, metav1.DeleteOptions{})
+	})
 	_, nodesErr := c.EachNode(ctx, NodeSelection{}, func(node *corev1.Node) error {
 		if len(ours(node.Annotations)) > 0 && remove("node "+node.Name, func() error { return c.pruneNode(ctx, node) }) {
 			pruned.Nodes = append(pruned.Nodes, node.Name)

@@ -76,9 +76,9 @@ func (q *inquiry) hasChangedFromOutside() bool { return len(q.departures()) > 0 
 func (q *inquiry) changeFromOutside() string {
 	changes := q.changesOfThisRun(report.InKernel)
 	last := changes[len(changes)-1]
-	// A request is known only as a range. Any other value may have been written again while no agent ran.
-	if last.To != q.Values.Actual && q.ActualRange == nil {
-		return "The value was right at first. It has been changed with no resize, the last time while no agent ran."
+	// Which request a weight is shown as depends on the other layers. Any other value may have been written again while no agent ran.
+	if last.To != q.Values.Actual && q.Field != report.CPURequest {
+		return "The value was right at first, and has been changed with no resize. The last change was not seen."
 	}
 	how := "wrote this value to the cgroup"
 	if q.Disagrees == report.InRuntime {

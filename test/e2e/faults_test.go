@@ -27,8 +27,8 @@ type fault struct {
 	cause func(s *scenario, name string) (mend func())
 	// findings has, as assertFindings takes them but without the pod's name, all reasons that the pod may have.
 	findings []string
-	// explains is what `actuary explain` must say of it.
-	explains string
+	// why is the cause that a snapshot of the node must give for each of them.
+	why string
 }
 
 func faults() []fault {
@@ -38,54 +38,54 @@ func faults() []fault {
 			s.resize(name, larger)
 			s.awaitSettled(name)
 			return func() { mend(); s.resize(name, "60m/800m 64Mi/200Mi") }
-		}, []string{"app KernelMismatch cpu.limit 900m 500m", "app KernelMismatch memory.limit 256Mi 128Mi", "app KernelMismatch cpu.request 100m"}, "The runtime never applied the resize"},
+		}, []string{"app KernelMismatch cpu.limit 900m 500m", "app KernelMismatch memory.limit 256Mi 128Mi", "app KernelMismatch cpu.request 100m"}, "ResizeNeverApplied"},
 
 		{fixture.Pod("update-fails", usual), func(s *scenario, name string) func() {
 			mend := s.breakUpdates(name, failUpdates)
 			s.resize(name, larger)
 			return mend
-		}, []string{" ResizeFailed"}, "refused the new size"},
+		}, []string{" ResizeFailed"}, "RuntimeRefused"},
 
 		{fixture.Pod("shrink-blocked", usual, fixture.Args("-hold-mib=60")), func(s *scenario, name string) func() {
 			s.resize(name, "50m/500m 32Mi/40Mi")
 			return func() { s.resize(name, "50m/500m 32Mi/100Mi") }
-		}, []string{" ResizeFailed"}, "above its new limit of 40Mi"},
+		}, []string{" ResizeFailed"}, "UsageAboveLimit"},
 
 		{fixture.Pod("burst", usual), func(s *scenario, name string) func() {
 			_, container := s.cgroups(name)
 			s.write(container, "cpu.max.burst", "40000")
 			s.resize(name, "50m/200m 32Mi/128Mi")
 			return func() { s.write(container, "cpu.max.burst", "0") }
-		}, []string{" ResizeFailed"}, "cpu.max.burst of 40000, above its new quota of 20000"},
+		}, []string{" ResizeFailed"}, "BurstAboveQuota"},
 
 		{fixture.Pod("deferred", "50m/ 32Mi/128Mi"), func(s *scenario, name string) func() {
 			s.resize(name, fixture.Size(cluster.node.Status.Allocatable.Cpu().String()+"/"))
 			return func() { s.resize(name, "50m/") }
-		}, []string{" ResizeDeferred"}, "The resize lacks"},
+		}, []string{" ResizeDeferred"}, "NodeLacksRoom"},
 
 		{fixture.Pod("kernel-edited", usual), func(s *scenario, name string) func() {
 			_, container := s.cgroups(name)
 			s.write(container, "memory.max", "134213632")
 			return func() { s.write(container, "memory.max", "128M") }
-		}, []string{"app KernelMismatch memory.limit 128Mi 131068Ki"}, "[127.996Mi]"},
+		}, []string{"app KernelMismatch memory.limit 128Mi 131068Ki"}, "ChangedFromOutside"},
 
 		{fixture.Pod("pod-cgroup-low", usual), func(s *scenario, name string) func() {
 			pod, _ := s.cgroups(name)
 			s.write(pod, "memory.max", "48M")
 			return func() { s.write(pod, "memory.max", "128M") }
-		}, []string{" PodCgroupMismatch memory.limit 128Mi 48Mi"}, "[48Mi]"},
+		}, []string{" PodCgroupMismatch memory.limit 128Mi 48Mi"}, "ChangedFromOutside"},
 
 		{fixture.Pod("limit-lost", usual), func(s *scenario, name string) func() {
 			pod, container := s.cgroups(name)
 			set := func(value string) { s.write(pod, "cpu.max", value); s.write(container, "cpu.max", value) }
 			set("max")
 			return func() { set("50000") }
-		}, []string{"app KernelMismatch cpu.limit 500m unlimited", " PodCgroupMismatch cpu.limit 500m unlimited"}, "[unlimited]"},
+		}, []string{"app KernelMismatch cpu.limit 500m unlimited", " PodCgroupMismatch cpu.limit 500m unlimited"}, "ChangedFromOutside"},
 
 		{fixture.Pod("runtime-edited", usual), func(s *scenario, name string) func() {
 			s.sh("crictl update --cpu-share 1540 --cpu-quota 25000 " + s.containerID(name))
 			return func() { s.resize(name, "60m/400m 32Mi/128Mi") }
-		}, []string{"app RuntimeMismatch cpu.request 50m 1504m", "app RuntimeMismatch cpu.limit 500m 250m"}, "changed it through the runtime"},
+		}, []string{"app RuntimeMismatch cpu.request 50m 1504m", "app RuntimeMismatch cpu.limit 500m 250m"}, "ChangedFromOutside"},
 	}
 }
 
@@ -124,10 +124,10 @@ func TestFaults(t *testing.T) {
 	live := s.verify()
 	s.assertMatchesKernel(live)
 	s.record("broken")
-	s.sh("rm -f /run/faults.tar.gz; actuary snapshot -f /run/faults.tar.gz")
+	recorded := s.decode(s.sh("actuary snapshot -f - | actuary verify --snapshot - --output json || true"))
 	published = s.awaitAnnotation("all that verify has", func(a *actuals.Actuals) bool { return a.Limits == live.Limits })
 	for _, f := range faults() {
-		assertFault(s, f, live)
+		assertFault(s, f, live, recorded)
 		if f.reasons()[0] != actuals.ResizeDeferred {
 			s.assertPublishedMatchesKernel(published, f.pod.Name)
 		}
@@ -143,7 +143,7 @@ func TestFaults(t *testing.T) {
 	s.assertHealthy()
 }
 
-func assertFault(s *scenario, f fault, live *report.Report) {
+func assertFault(s *scenario, f fault, live, recorded *report.Report) {
 	s.Helper()
 	for _, finding := range f.findings {
 		assertFindings(s.T, live, []string{f.pod.Name + " " + finding})
@@ -153,9 +153,12 @@ func assertFault(s *scenario, f fault, live *report.Report) {
 			s.Errorf("a second reason for one cause: %s", asJSON(finding))
 		}
 	}
-	if text := s.sh("actuary explain --snapshot /run/faults.tar.gz " + f.pod.Name + " || true"); !strings.Contains(strings.Join(strings.Fields(text), " "), f.explains) {
-		s.Errorf("explain does not say %q:\n%s", f.explains, text)
+	for _, finding := range recorded.Findings {
+		if finding.Pod == f.pod.Name && slices.Contains(f.reasons(), finding.Reason) && finding.Cause != f.why {
+			s.Errorf("the cause should be %s: %s", f.why, asJSON(finding))
+		}
 	}
+	assertFindings(s.T, recorded, []string{f.pod.Name + " " + f.findings[0]})
 }
 
 // TestTooBig asks for more than the node has. kubelet marks that Infeasible, unless the API server is 1.37's,

@@ -28,8 +28,6 @@ import (
 )
 
 const (
-	// patience is the deadline of each wait. An emulated node can take minutes to start ten pods.
-	patience       = 8 * time.Minute
 	agentNamespace = "actuary"
 	agentSelector  = "app.kubernetes.io/component=agent"
 )
@@ -38,6 +36,9 @@ var (
 	artifacts = flag.String("artifacts", "artifacts", "where logs and a snapshot go when a test fails")
 	built     = flag.String("built", "bin", "where the Makefile put the programs and images")
 	record    = flag.String("record", "", "a directory to save snapshots of the node in, for the fast tests")
+
+	// patience is the deadline of each wait. An emulated node can take minutes to start ten pods.
+	patience time.Duration
 
 	cluster *suite
 )
@@ -52,6 +53,7 @@ type suite struct {
 }
 
 func TestMain(m *testing.M) {
+	flag.DurationVar(&patience, "patience", 8*time.Minute, "the deadline of each wait")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 	ctx := context.Background()

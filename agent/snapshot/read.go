@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -107,7 +109,7 @@ func decode(files *tree, nodeName string) (*Snapshot, error) {
 		reading.Errors[layer] = errors.New(reason)
 	}
 	history, err := readHistory(files)
-	if err = cmp.Or(err, checkComplete(reading, head)); err != nil {
+	if err = cmp.Or(err, checkNames(slices.Collect(maps.Keys(podCgroups))...), checkComplete(reading, head)); err != nil {
 		return nil, err
 	}
 	cgroupFiles := cmp.Or(files.children[cgroupDir], newDir(cgroupDir))

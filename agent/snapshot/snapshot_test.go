@@ -206,7 +206,9 @@ func TestBadSnapshotsAreRefusedByName(t *testing.T) {
 		return f.pack()
 	}
 	set := func(name, content string) []byte { return changed(func(f files) { f[name] = content }) }
-	replace := func(name, old, with string) []byte { return set(name, strings.ReplaceAll(recording()[name], old, with)) }
+	replace := func(name, old, with string) []byte {
+		return set(name, strings.ReplaceAll(recording()[name], old, with))
+	}
 	keepPods := func(keep func(corev1.Pod) bool, header string) []byte {
 		return changed(func(f files) {
 			f["pods.json"] = asJSON(corev1.PodList{Items: append([]corev1.Pod{}, slices.DeleteFunc(f.pods(), func(pod corev1.Pod) bool { return !keep(pod) })...)})
@@ -224,6 +226,7 @@ func TestBadSnapshotsAreRefusedByName(t *testing.T) {
 		"where snapshot.json says 99":            keepPods(func(corev1.Pod) bool { return true }, `{"node": "node-1", "pods": 99}`),
 		`"x; id #" is not a name`:                replace("pods.json", `"`+first.Name+`"`, `"x; id #"`),
 		`"--all" is not a name`:                  replace("cri/sandboxes.json", `"`+first.Namespace+`"`, `"--all"`),
+		`"a;id" is not a name`:                   set("cgroup/kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-poda;id.slice/cgroup.events", "populated 1"),
 		`"$(id)" is not a name`:                  set("history.json", `[{"name": "$(id)"}]`),
 		`"yesterday" is not a time`:              set("pods.json", `{"metadata": {"uid": "1e4567", "creationTimestamp": "yesterday"}}`),
 		"metadata.name cannot be a JSON number":  set("pods.json", `{"metadata": {"uid": "1e4567", "name": 5}}`),

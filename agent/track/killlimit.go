@@ -43,12 +43,12 @@ func (p pass) addLimits(kill *report.Change, pod *trackedPod, container kubelet.
 
 	// A container's own child cgroups can have any limit, and are its own business.
 	mayBeItsOwnDoing := killed.hasOwnCgroups && kill.ImposedBy != report.AtPod
-	isBelow := verify.IsWellBelow(read, allocated)
 	// No cgroup has reached a limit that the whole pod has never come near.
-	neverCameNear := peak > 0 && actuals.Of(peak+peak/10).Less(allocated) && (kill.ImposedBy != "" || !allocated.IsUnlimited())
+	lowest := allocated.Lower(read)
+	neverCameNear := peak > 0 && actuals.Of(peak+peak/10).Less(lowest) && (kill.ImposedBy != "" || !lowest.IsUnlimited())
 	wasLoweredUnread := kill.ImposedBy == report.AtContainer && killed.wasWrittenUnread && !killed.isResizing && !allocated.IsAbsent()
-	kill.LimitWasLower = !isBelow && !mayBeItsOwnDoing && (neverCameNear || wasLoweredUnread)
-	kill.BelowLimit = isBelow || kill.LimitWasLower
+	kill.LimitWasLower = !mayBeItsOwnDoing && (neverCameNear || wasLoweredUnread)
+	kill.BelowLimit = kill.LimitWasLower || verify.IsWellBelow(read, allocated)
 	if kill.LimitWasLower && p.options.Writes != nil {
 		kill.Writer = cmp.Or(kill.Writer, unseenWriter())
 	}

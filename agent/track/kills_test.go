@@ -88,6 +88,9 @@ var killCases = map[string]killCase{
 	"written and gone, in a pod that was once full": {
 		counters: counters(report.AtContainer, 129), before: written(cgroup.Setting[cgroup.Bytes]{}), want: []string{"128Mi container lower"}, severity: actuals.Critical,
 	},
+	"lowered, read, and lowered again": {
+		counters: counters(report.AtContainer, 60), before: written(cgroup.Number[cgroup.Bytes](96 * mi)), want: []string{"96Mi container lower"}, severity: actuals.Critical,
+	},
 	"written again with the same value": {
 		counters: counters(report.AtContainer, 129), before: written(cgroup.Number[cgroup.Bytes](128 * mi)), want: []string{"128Mi container"},
 	},

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
@@ -121,7 +122,7 @@ func (l historyLine) text() string {
 	}
 	place := cmp.Or(l.Container, "(pod)") + ": "
 	switch {
-	case l.Kind == report.FindingStarted && l.To != (report.Value{}):
+	case l.Kind == report.FindingStarted && l.To != (report.Value{}) && l.Reason != actuals.KilledBelowLimit:
 		return place + fmt.Sprintf("%s: %s is %s, not %s", happening(l.Change), l.Field, units.Setting(l.To), units.Setting(l.From))
 	case l.Kind != report.ValueChanged:
 		return place + happening(l.Change)

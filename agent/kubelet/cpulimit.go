@@ -96,7 +96,7 @@ func (l CPULimit) holds(asked, period cgroup.Microseconds) bool {
 // Whether the rounded or the exact quota ends up in the file depends on the writer's version, and on who wrote last.
 // https://github.com/opencontainers/cgroups/blob/v0.1.2/systemd/common.go
 func (l CPULimit) holdsRounded(asked, period cgroup.Microseconds) bool {
-	perSecond := (asked*second/period + systemdStep - 1) / systemdStep * systemdStep
+	perSecond := systemdQuotaPerSecond(asked, period)
 	return l.Driver == cgroup.Systemd && l.holds(perSecond, second)
 }
 

@@ -2,22 +2,29 @@ package kubelet
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/cgroup"
 )
 
-// Quotas returns what cpu.max can hold after a limit has been written. There are two values where systemd rounds, as
-// which of them stays depends on the writer's version and on who wrote last: 417m gives 41700 or 42000.
-func Quotas(limit actuals.Millicores, period cgroup.Microseconds, driver cgroup.Driver) []cgroup.Microseconds {
-	asked := max(quota(limit, period), minQuota)
-	if driver != cgroup.Systemd {
-		return []cgroup.Microseconds{asked}
-	}
-	perSecond := (asked*second/period + systemdStep - 1) / systemdStep * systemdStep
-	return slices.Compact([]cgroup.Microseconds{asked, perSecond * period / second})
+// Quota returns the quota that kubelet asks for.
+func Quota(limit actuals.Millicores, period cgroup.Microseconds) cgroup.Microseconds {
+	return max(quota(limit, period), minQuota)
 }
+
+// SystemdQuota returns a quota as systemd stores it: 41700 of 100000 becomes 42000.
+func SystemdQuota(asked, period cgroup.Microseconds) cgroup.Microseconds {
+	return systemdQuotaPerSecond(asked, period) * period / second
+}
+
+func systemdQuotaPerSecond(asked, period cgroup.Microseconds) cgroup.Microseconds {
+	return (asked*second/period + systemdStep - 1) / systemdStep * systemdStep
+}
+
+// WritesSystemdQuota reports whether the kubelet is known to write a pod's quota as systemd stores it, as 1.35 and later
+// do. An earlier one writes the exact quota, which systemd may then replace.
+// https://github.com/opencontainers/cgroups/blob/v0.0.3/systemd/common.go
+func (m Minor) WritesSystemdQuota() bool { return m >= 35 }
 
 // Defaulted returns a template's resources as a pod of it gets them: a limit with no request is the request too.
 // https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/apis/core/v1/defaults.go

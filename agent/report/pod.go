@@ -130,6 +130,8 @@ type Cgroup struct {
 	MemoryLow  string `json:"memory.low,omitempty"`
 	MemoryMin  string `json:"memory.min,omitempty"`
 	SwapMax    string `json:"memory.swap.max,omitempty"`
+	// HasLeaf says that the processes are in a child cgroup, as under crun.
+	HasLeaf bool `json:"hasLeaf,omitempty"`
 	// Evidence is left out by the daemon unless the pod has a finding above info.
 	Evidence *Evidence `json:"evidence,omitempty"`
 }

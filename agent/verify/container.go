@@ -107,6 +107,7 @@ func (c *containerCheck) check() {
 
 func (c *containerCheck) checkCgroup() {
 	c.entry.Cgroup = describe(*c.group)
+	c.entry.Cgroup.HasLeaf = c.cgroup.Leaf != nil
 	c.entry.Kernel.Limits = limitsIn(*c.group)
 	c.entry.Checked = true
 	if finding := unreadableGroup(*c.group); finding != nil {

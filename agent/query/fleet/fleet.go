@@ -59,7 +59,7 @@ func NodeOf(node *corev1.Node, liveness actuals.Liveness, now time.Time) Node {
 		result.Problem = errors.Unwrap(err).Error()
 	case published.Expired(now):
 		result.Problem = fmt.Sprintf("expired %s ago: is the agent running?", duration.HumanDuration(now.Sub(published.ValidUntil)))
-	case Silence(liveness) != "" && !published.Current(now):
+	case Silence(liveness) != "" && len(published.Unreadable) > 0:
 		result.Problem = Silence(liveness) + "; it last said: " + published.Message
 	case Silence(liveness) != "":
 		result.Problem = Silence(liveness)

@@ -61,7 +61,7 @@ func burstAboveQuota(c container) Note {
 	}
 	burst, _ := number(c.cgroup.CPUBurst)
 	_, period := bandwidth(c.cgroup.CPUMax)
-	if cgroup.Microseconds(burst) <= kubelet.Quotas(limit, period, "")[0] {
+	if cgroup.Microseconds(burst) <= kubelet.Quota(limit, period) {
 		return Note{}
 	}
 	return Note{BurstAboveQuota, fmt.Sprintf("container %s has a cpu.max.burst of %d, and the kernel refuses a quota below that", c.Name, burst)}

@@ -54,7 +54,7 @@ func (r *resize) files() []File {
 	for _, c := range r.containers {
 		if group := c.cgroup; group != nil && c.changes() {
 			add(c.Name, "cpu.weight", group.CPUWeight, r.weights(c))
-			add(c.Name, "cpu.max", group.CPUMax, r.cpuMax(group, c.was.Limits.CPU, c.will.Limits.CPU))
+			add(c.Name, "cpu.max", group.CPUMax, r.cpuMax(group, c.was.Limits.CPU, c.will.Limits.CPU, r.runtimeRounds(c)))
 			add(c.Name, "memory.max", group.MemoryMax, r.inPages(c.will.Limits.Memory))
 			add(c.Name, "memory.high", group.MemoryHigh, r.memoryHigh(c))
 			add(c.Name, "memory.low", group.MemoryLow, r.protection(group.MemoryLow, c))
@@ -66,7 +66,7 @@ func (r *resize) files() []File {
 	will := r.podLimits(r.will)
 	if group != nil && r.writesPod(container.changesCPU) {
 		add("", "cpu.weight", group.CPUWeight, r.podWeight(group))
-		add("", "cpu.max", group.CPUMax, r.cpuMax(group, was.CPU, will.CPU))
+		add("", "cpu.max", group.CPUMax, r.cpuMax(group, was.CPU, will.CPU, r.kubeletRounds()))
 	}
 	if group != nil && r.writesPod(container.changesMemory) {
 		add("", "memory.max", group.MemoryMax, r.inPages(will.Memory))
@@ -74,27 +74,30 @@ func (r *resize) files() []File {
 	return files
 }
 
-// weights goes by the rule that the container has now, or where both rules give that weight, by the node's other containers.
 func (r *resize) weights(c container) []string {
 	request, hasRequest := c.will.Requests.CPU.Get()
 	if !hasRequest {
 		return nil
 	}
-	rules := rulesShown(c.was, c.cgroup)
-	if len(rules) != 1 {
-		shown := map[kubelet.WeightRule]bool{}
-		eachCgroup(r.Report, func(other *report.Container, group *report.Cgroup) {
-			if its := rulesShown(other.Allocated, group); len(its) == 1 {
-				shown[its[0]] = true
-			}
-		})
-		rules = slices.DeleteFunc(weightRules(), func(rule kubelet.WeightRule) bool { return len(shown) > 0 && !shown[rule] })
-	}
 	var weights []string
-	for _, rule := range rules {
+	for _, rule := range r.weightRulesOf(c) {
 		weights = append(weights, fmt.Sprint(int64(rule.Weight(kubelet.Shares(request)))))
 	}
 	return weights
+}
+
+// weightRulesOf goes by the weight that a container has now, or where that shows no rule, by the node's other containers.
+func (r *resize) weightRulesOf(c container) []kubelet.WeightRule {
+	if own := rulesShown(c.was, c.cgroup); len(own) == 1 {
+		return own
+	}
+	shown := map[kubelet.WeightRule]bool{}
+	eachCgroup(r.Report, func(other *report.Container, group *report.Cgroup) {
+		if its := rulesShown(other.Allocated, group); len(its) == 1 {
+			shown[its[0]] = true
+		}
+	})
+	return slices.DeleteFunc(weightRules(), func(rule kubelet.WeightRule) bool { return len(shown) > 0 && !shown[rule] })
 }
 
 func weightRules() []kubelet.WeightRule {
@@ -117,7 +120,27 @@ func (r *resize) podWeight(group *report.Cgroup) []string {
 	return []string{fmt.Sprint(int64(kubelet.Linear.Weight(kubelet.Shares(request))))}
 }
 
-func (r *resize) cpuMax(group *report.Cgroup, was, will actuals.Value[actuals.Millicores]) []string {
+// runtimeRounds says whether a container's quota will be as systemd stores it. crun keeps the exact one in its leaf. runc
+// has written the rounded one since before it had the quadratic rule, and an older one races with systemd.
+func (r *resize) runtimeRounds(c container) Fact {
+	switch {
+	case c.cgroup.HasLeaf:
+		return No
+	case slices.Equal(r.weightRulesOf(c), []kubelet.WeightRule{kubelet.Quadratic}):
+		return Yes
+	default:
+		return NotKnown
+	}
+}
+
+func (r *resize) kubeletRounds() Fact {
+	if kubelet.MinorOf(r.kubeletVersion()).WritesSystemdQuota() {
+		return Yes
+	}
+	return NotKnown
+}
+
+func (r *resize) cpuMax(group *report.Cgroup, was, will actuals.Value[actuals.Millicores], rounds Fact) []string {
 	limit, isLimited := will.Get()
 	held, period := bandwidth(group.CPUMax)
 	// A limit that is not in the kernel now is lifted on purpose, as for exclusive CPUs or with cpuCFSQuota: false.
@@ -138,8 +161,16 @@ func (r *resize) cpuMax(group *report.Cgroup, was, will actuals.Value[actuals.Mi
 	if period == 0 {
 		return nil
 	}
-	for _, quota := range kubelet.Quotas(limit, period, cgroup.Driver(r.Report.NodeInfo.CgroupDriver)) {
-		values = append(values, fmt.Sprintf("%d %d", quota, period))
+	if cgroup.Driver(r.Report.NodeInfo.CgroupDriver) != cgroup.Systemd {
+		rounds = No
+	}
+	exact := kubelet.Quota(limit, period)
+	// kubelet does not write a quota that is there already.
+	if rounds != Yes || held == exact {
+		values = append(values, fmt.Sprintf("%d %d", exact, period))
+	}
+	if rounds != No {
+		values = append(values, fmt.Sprintf("%d %d", kubelet.SystemdQuota(exact, period), period))
 	}
 	return values
 }

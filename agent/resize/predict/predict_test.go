@@ -249,7 +249,15 @@ func TestKernelValues(t *testing.T) {
 		"an older runtime": {
 			to: "1/500m 64Mi/128Mi", edits: []edit{func(in *Input) { appCgroup(in).CPUWeight = "4" }}, want: map[string]string{"app/cpu.weight": "39", "/cpu.weight": "39"},
 		},
-		"systemd may round": {to: "100m/417m 64Mi/128Mi", want: map[string]string{"app/cpu.max": "41700 100000|42000 100000", "/cpu.max": "41700 100000|42000 100000"}},
+		"systemd rounds": {to: "100m/417m 64Mi/128Mi", want: map[string]string{"app/cpu.max": "42000 100000", "/cpu.max": "42000 100000"}},
+		"but not crun's leaf": {
+			to: "100m/417m 64Mi/128Mi", edits: []edit{func(in *Input) { appCgroup(in).HasLeaf = true }},
+			want: map[string]string{"app/cpu.max": "41700 100000", "/cpu.max": "42000 100000"},
+		},
+		"older writers race with it": {
+			to: "100m/417m 64Mi/128Mi", edits: []edit{oldKubelet, func(in *Input) { appCgroup(in).CPUWeight = "4" }},
+			want: map[string]string{"app/cpu.max": "41700 100000|42000 100000", "/cpu.max": "41700 100000|42000 100000"},
+		},
 		"cgroupfs does not": {
 			to: "100m/417m 64Mi/128Mi", edits: []edit{func(in *Input) { in.Report.NodeInfo.CgroupDriver = "cgroupfs" }},
 			want: map[string]string{"app/cpu.max": "41700 100000", "/cpu.max": "41700 100000"},

@@ -16,7 +16,7 @@ func FollowNode(ctx context.Context, agents Agents, node string, deliver func(*r
 	for {
 		result, err := agents.Report(ctx, node)
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // An interrupt is how following ends.
 		}
 		if err != nil {
 			return err

@@ -57,7 +57,7 @@ func Follow(ctx context.Context, source Cluster, sizes Sizes, first func(Result)
 		pods.follow(ctx, round, func() bool { return false })
 		err := pods.read(ctx)
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // An interrupt is how following ends.
 		}
 		if err != nil {
 			return err

@@ -120,17 +120,17 @@ func running(generation int64, conditions ...corev1.PodCondition) *corev1.Pod {
 	}
 }
 
-// startedAt returns a pod that was never resized, with when it started and when kubelet said so.
-func startedAt(start, reported time.Duration) *corev1.Pod {
+// startedAt returns a pod that was never resized, and of whose start kubelet has only now told.
+func startedAt(start time.Duration) *corev1.Pod {
 	pod := running(1)
 	pod.Status.ContainerStatuses[0].State.Running.StartedAt = metav1.NewTime(epoch().Add(start))
-	pod.ManagedFields = []metav1.ManagedFieldsEntry{{Subresource: "status", Time: new(metav1.NewTime(epoch().Add(reported)))}}
+	pod.ManagedFields = []metav1.ManagedFieldsEntry{{Subresource: "status", Time: new(metav1.NewTime(epoch()))}}
 	return pod
 }
 
 // justResized returns a pod whose first resize kubelet has only now called done.
 func justResized() *corev1.Pod {
-	pod := startedAt(-time.Hour, 0)
+	pod := startedAt(-time.Hour)
 	pod.Generation = 2
 	pod.Status.ObservedGeneration = 2
 	return pod
@@ -165,8 +165,9 @@ func annotated(edit func(*actuals.Actuals)) *actuals.Actuals {
 	return published
 }
 
-func checkedNode(generation int64, isChecked bool, findings ...report.Finding) *report.Report {
-	return &report.Report{Findings: findings, Pods: []report.Pod{{UID: "1", Generation: generation, Enforced: isChecked && len(findings) == 0}}}
+// checkedNode returns a report on the second generation.
+func checkedNode(isChecked bool, findings ...report.Finding) *report.Report {
+	return &report.Report{Findings: findings, Pods: []report.Pod{{UID: "1", Generation: 2, Enforced: isChecked && len(findings) == 0}}}
 }
 
 func TestWait(t *testing.T) {
@@ -214,10 +215,10 @@ func TestWait(t *testing.T) {
 		"silence vouches for a pod that was never resized":   {story{liveness: live, pods: always(running(1))}, Enforced, 0, ""},
 		"and for one that was resized long ago":              {story{liveness: live, pods: always(running(2))}, Enforced, 0, ""},
 		"for one that was just resized, only after a minute": {story{liveness: live, pods: always(justResized())}, Enforced, 74 * time.Second, ""},
-		"a new pod must have had time to be checked":         {story{liveness: live, pods: always(startedAt(0, 0))}, Enforced, 8 * time.Second, ""},
-		"also where kubelet was late to report it":           {story{liveness: live, pods: always(startedAt(-time.Minute, 0))}, Enforced, 6 * time.Second, ""},
+		"a new pod must have had time to be checked":         {story{liveness: live, pods: always(startedAt(0))}, Enforced, 8 * time.Second, ""},
+		"also where kubelet was late to report it":           {story{liveness: live, pods: always(startedAt(-time.Minute))}, Enforced, 6 * time.Second, ""},
 		"a fault that comes in that time is found": {
-			story{liveness: live, pods: []step{{0, startedAt(0, 0)}, {3 * time.Second, running(1, notEnforced(1, actuals.KernelMismatch))}}},
+			story{liveness: live, pods: []step{{0, startedAt(0)}, {3 * time.Second, running(1, notEnforced(1, actuals.KernelMismatch))}}},
 			NotEnforced, 3 * time.Second, actuals.KernelMismatch,
 		},
 		"True counts for nothing with no ready agent": {story{liveness: actuals.NotChecked, pods: always(resized[1].pod)}, CannotTell, timeout, actuals.AgentSilent},
@@ -255,10 +256,10 @@ func TestWait(t *testing.T) {
 		"so does a later fault on the Node": {
 			story{pods: always(running(2, enforced(2))), published: annotated(lists)}, NotEnforced, timeout, actuals.KernelMismatch,
 		},
-		"an agent that is asked can vouch":  {story{pods: always(running(2)), checked: checkedNode(2, true)}, Enforced, firstRound, ""},
-		"or find a fault":                   {story{pods: always(running(2)), checked: checkedNode(2, true, mismatch)}, NotEnforced, firstRound, actuals.KernelMismatch},
-		"but not for what it did not check": {story{pods: always(running(2)), checked: checkedNode(2, false)}, CannotTell, 44 * time.Second, AgentUnknown},
-		"nor for an earlier generation":     {story{pods: always(running(3)), checked: checkedNode(2, true)}, CannotTell, 44 * time.Second, AgentUnknown},
+		"an agent that is asked can vouch":  {story{pods: always(running(2)), checked: checkedNode(true)}, Enforced, firstRound, ""},
+		"or find a fault":                   {story{pods: always(running(2)), checked: checkedNode(true, mismatch)}, NotEnforced, firstRound, actuals.KernelMismatch},
+		"but not for what it did not check": {story{pods: always(running(2)), checked: checkedNode(false)}, CannotTell, 44 * time.Second, AgentUnknown},
+		"nor for an earlier generation":     {story{pods: always(running(3)), checked: checkedNode(true)}, CannotTell, 44 * time.Second, AgentUnknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
@@ -68,8 +69,8 @@ func (r *Resizer) apply(ctx context.Context, pod *Pod) (Result, string) {
 	}
 	before := pod.input.Before
 	resized, err := r.write(ctx, before, pod.input.After)
+	pod.IsChanged = len(pod.Changes) > 0 && (err == nil || errors.Is(err, errUncertain))
 	if err == nil {
-		pod.IsChanged = len(pod.Changes) > 0
 		if before.Status.Phase != corev1.PodRunning {
 			return NotAsked, "it is not running yet, and will start at the new size"
 		}
@@ -86,6 +87,9 @@ func (r *Resizer) apply(ctx context.Context, pod *Pod) (Result, string) {
 	}
 }
 
+// errUncertain means that a write got no answer, and that the pod could not be read afterwards.
+var errUncertain = errors.New("it is not known whether the API server has stored the change")
+
 // write gives a pod the sizes of wanted, unless someone else has changed its spec since it was read as before.
 func (r *Resizer) write(ctx context.Context, before, wanted *corev1.Pod) (resized *corev1.Pod, err error) {
 	if err := ctx.Err(); err != nil {
@@ -93,17 +97,33 @@ func (r *Resizer) write(ctx context.Context, before, wanted *corev1.Pod) (resize
 	}
 	// An interrupt must not leave it unknown whether the pod was changed.
 	ctx = context.WithoutCancel(ctx)
-	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	wanted = wanted.DeepCopy()
+	isUncertain := false
+	tries := wait.Backoff{Steps: 6, Duration: 100 * time.Millisecond, Factor: 2}
+	err = retry.OnError(tries, mayPass, func() error {
 		current, err := r.reread(ctx, before)
+		if isUncertain && errors.Is(err, errOvertaken) {
+			// The last try may have been stored after all.
+			resized, err = r.reread(ctx, wanted)
+			return err
+		}
 		if err != nil {
 			return err
 		}
-		wanted = wanted.DeepCopy()
 		wanted.ResourceVersion = current.ResourceVersion
 		resized, err = r.Cluster.Resize(ctx, wanted, false)
+		isUncertain = err != nil && mayPass(err) && !apierrors.IsConflict(err)
 		return err
 	})
+	if err != nil && isUncertain && !errors.Is(err, errOvertaken) {
+		return nil, fmt.Errorf("%w: %w", errUncertain, err)
+	}
 	return resized, err
+}
+
+// mayPass reports whether a failure is no refusal, so that trying again may cure it.
+func mayPass(err error) bool {
+	return !errors.Is(err, errOvertaken) && !apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) && !apierrors.IsBadRequest(err)
 }
 
 // errOvertaken means that the pod is no longer the one that a step was planned for.

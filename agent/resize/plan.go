@@ -52,7 +52,7 @@ type Pod struct {
 	// Result is empty until the pod has had its turn. Message says more about it.
 	Result  Result `json:"result,omitempty"`
 	Message string `json:"message,omitempty"`
-	// IsChanged says that the pod has the new spec, whatever came of that.
+	// IsChanged says that the pod has or may have the new spec, whatever came of that.
 	IsChanged bool `json:"changed,omitempty"`
 
 	input predict.Input

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -120,6 +121,10 @@ func vet(choice nudge, input *predict.Input, fillIn func(*predict.Input) error) 
 func (r *Resizer) Reassert(ctx context.Context, repair *Repair) {
 	repair.Outcome = report.Failed
 	nudged, err := r.write(ctx, repair.before, repair.nudged)
+	if errors.Is(err, errUncertain) {
+		repair.leaveLarger("may be", err)
+		return
+	}
 	if err != nil {
 		repair.Message = "the small resize was not made: " + err.Error()
 		return
@@ -131,8 +136,7 @@ func (r *Resizer) Reassert(ctx context.Context, repair *Repair) {
 		return
 	}
 	if err != nil {
-		undo := UndoOf(&Pod{Namespace: nudged.Namespace, Name: nudged.Name, IsChanged: true, Changes: changesOf(repair.before, nudged)})
-		repair.Message = "the pod is left slightly larger, as it could not be resized back: " + err.Error() + ". Run: " + strings.Join(undo.Commands, "; ")
+		repair.leaveLarger("is", err)
 		return
 	}
 	if thereErr != nil {
@@ -149,4 +153,10 @@ func (r *Resizer) Reassert(ctx context.Context, repair *Repair) {
 		repair.Outcome = report.Repaired
 		repair.Message = "the kernel has the allocated values again, with no restart"
 	}
+}
+
+// leaveLarger says that the pod is, or may be, left at the size of the small resize.
+func (r *Repair) leaveLarger(verb string, cause error) {
+	undo := UndoOf(&Pod{Namespace: r.Namespace, Name: r.Pod, IsChanged: true, Changes: changesOf(r.before, r.nudged)})
+	r.Message = fmt.Sprintf("the pod %s left slightly larger: %v\nTo take that back: %s", verb, cause, strings.Join(undo.Commands, "; "))
 }

@@ -55,7 +55,15 @@ func (w *world) grantDiagnosis(as func(...string) []string) {
 	})
 }
 
-// The agent's pod would keep prune from running, so this is not run in parallel.
+// follow starts a command that goes on until the test ends.
+func (w *world) follow(args ...string) *process.Daemon {
+	w.Helper()
+	command, err := process.Start(w.command(args...), filepath.Join(w.TempDir(), "command.log"))
+	w.must(err)
+	w.Cleanup(command.Stop)
+	return command
+}
+
 func TestTheDiagnosisRoleIsAllThatItTakesToAskAnAgent(t *testing.T) {
 	w := newWatchedWorld(t)
 	healthy := w.run("healthy", usual)
@@ -68,18 +76,18 @@ func TestTheDiagnosisRoleIsAllThatItTakesToAskAnAgent(t *testing.T) {
 	w.grantDiagnosis(viewer)
 
 	w.expect(0, `^OK: .* KERNEL .* Usage .* uses 1Mi of 128Mi`, as("explain", healthy.Name)...)
-	watching, err := process.Start(w.command(as("verify", "--pod", "web", "--watch")...), filepath.Join(t.TempDir(), "watch.log"))
-	w.must(err)
-	defer watching.Stop()
-	following, err := process.Start(w.command(viewer("pods", "--watch", "--all", "-o", "wide")...), filepath.Join(t.TempDir(), "pods.log"))
-	w.must(err)
-	defer following.Stop()
+	watching := w.follow(as("verify", "--pod", "web", "--watch")...)
+	following := w.follow(viewer("pods", "--watch", "--all", "-o", "wide")...)
+	top := w.follow(as("top", "--watch")...)
+	nodes := w.follow(w.admin("nodes", w.node.Name, "--watch")...)
+	w.awaitLog(nodes, "1 OK")
 	w.awaitLog(watching, "checked 1 of 1")
 	w.awaitLog(following, "64Mi/128Mi")
 	w.must(w.node.SetMemory(web, 32*mi))
 	w.awaitLog(watching, "memory.limit 128Mi -> 32Mi")
-	w.awaitState(actuals.Drift)
-	_, err = w.node.Ask(t.Context(), w.current(healthy), doubled)
+	w.awaitLog(nodes, "critical KernelMismatch "+w.node.Name+"/web")
+	w.awaitLog(top, "64Mi/32Mi")
+	_, err := w.node.Ask(t.Context(), w.current(healthy), doubled)
 	w.must(err)
 	w.awaitLog(following, "ResizeInProgress")
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/test/internal/controlplane"
 	"github.com/kube-actuary/actuary/test/internal/fakenode"
 	"github.com/kube-actuary/actuary/test/internal/fixture"
 	"github.com/kube-actuary/actuary/test/internal/manifests"
@@ -148,9 +150,7 @@ func TestAPodThatCannotBeResizedIsEvictedOnlyForItsTemplatesSize(t *testing.T) {
 		t.Fatal("the pod was evicted")
 	}
 
-	resizing, err := process.Start(w.command(w.admin("resize", "deploy/web", "--to-template", "--or-evict")...), filepath.Join(t.TempDir(), "resize.log"))
-	w.must(err)
-	defer resizing.Stop()
+	resizing := w.follow(w.admin("resize", "deploy/web", "--to-template", "--or-evict")...)
 	w.await("the eviction", func(context.Context) error {
 		if w.current(pod).DeletionTimestamp == nil {
 			return errors.Join(resizing.Alive(), errors.New(resizing.Log()))
@@ -208,6 +208,24 @@ func TestAnOwnerRepairsByASmallResizeAndBack(t *testing.T) {
 		}
 	}
 	w.expect(0, "nothing to repair", as("container", "--yes")...)
+
+	// The API server fails on the way back.
+	w.must(w.node.SetMemory(pods["pod"], 32*mi))
+	w.awaitCondition(pods["pod"], corev1.ConditionFalse)
+	proxied := filepath.Join(t.TempDir(), "kubeconfig")
+	w.must(os.WriteFile(proxied, []byte(controlplane.Kubeconfig(w.proxy.config(), w.tokenOfAccount(w.node.Name, "default"))), 0o600))
+	resizes := 0
+	w.proxy.set(func(request *http.Request) int {
+		if strings.HasSuffix(request.URL.Path, "/resize") && !request.URL.Query().Has("dryRun") {
+			resizes++
+			if resizes > 1 {
+				return http.StatusInternalServerError
+			}
+		}
+		return 0
+	})
+	w.expect(1, `Failed .* is left slightly larger.* resize pod/pod -n \S+ -c app --limits=cpu=500m`, append(as("pod", "--yes"), "--kubeconfig", proxied)...)
+	w.proxy.set(nil)
 
 	// The runtime reports updates that it does not make.
 	w.must(w.node.SetMemory(pods["container"], 32*mi))

@@ -132,7 +132,7 @@ func Follow(ctx context.Context, source *cluster.Cluster, selection cluster.Node
 		var err error
 		fleet, err = Read(ctx, source, selection)
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // An interrupt is how following ends.
 		}
 		if err != nil {
 			return err

@@ -56,7 +56,7 @@ func (a *app) top(ctx context.Context, f *topFlags) error {
 	for {
 		top, askErr, err := read()
 		if f.watch && ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // An interrupt is how following ends.
 		}
 		if err != nil {
 			return err

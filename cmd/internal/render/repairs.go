@@ -23,10 +23,11 @@ func (p *Page) Repairs(repairs []report.Repair, after *report.Report) {
 // Repair writes how the repair of one pod went, or would go.
 func (p *Page) Repair(repair report.Repair) {
 	place := strings.TrimSpace(repair.Namespace + "/" + repair.Pod + " " + repair.Container)
-	label := fmt.Sprintf("%-10s", repair.Outcome)
-	for line := range strings.SplitSeq(place+": "+repair.Message, "\n") {
-		p.paragraph(label, cell{text: line})
-		label = strings.Repeat(" ", len(label))
+	first, rest, _ := strings.Cut(repair.Message, "\n")
+	p.paragraph(fmt.Sprintf("%-10s", repair.Outcome), cell{text: place + ": " + first})
+	// These lines can have a command, which could not be pasted if it were wrapped.
+	for line := range strings.Lines(rest) {
+		p.line(cell{text: "          " + strings.TrimSpace(line)})
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-actuary/actuary/test/internal/fixture"
@@ -186,7 +187,7 @@ func (f *forecaster) happens(before *corev1.Pod, size fixture.Size) (outcome str
 		if err := settled(pod); err != nil {
 			return err
 		}
-		if status.Resources == nil || asJSON(status.Resources.Limits) != asJSON(pod.Spec.Containers[0].Resources.Limits) {
+		if status.Resources == nil || !equality.Semantic.DeepEqual(status.Resources.Limits, pod.Spec.Containers[0].Resources.Limits) {
 			return errors.New("its status has the limits of " + asJSON(status.Resources))
 		}
 		outcome = "Applied"

@@ -35,6 +35,7 @@ type OOM struct {
 
 // LimitWrite is a write to a memory.max.
 type LimitWrite struct {
+	PodUID string
 	// Path is the cgroup's.
 	Path string
 	// Limit is what the file held just afterwards. It is absent if the cgroup had gone by then.

@@ -129,15 +129,17 @@ func (p *Publisher) step(ctx context.Context) (next time.Time, pending bool) {
 		p.onNode = published(node)
 		p.version = node.ResourceVersion
 	}
+	// Finding out what is due encodes the annotation, which is wasted while nothing may be written.
+	tokenAt := now.Add(time.Duration((1 - p.limiter.TokensAt(now)) * float64(writeEvery)))
+	if mayWriteAt := later(tokenAt, p.backoff.RetryAt()); mayWriteAt.After(now) {
+		return mayWriteAt.Add(time.Millisecond), true
+	}
 	due, pending := p.due(r, now)
 	if !pending {
 		p.setFailure(nil)
 		return time.Time{}, false
 	}
-	if wait := (1 - p.limiter.TokensAt(now)) * float64(writeEvery); wait > 0 {
-		due = later(due, now.Add(time.Duration(wait)+time.Millisecond))
-	}
-	if due = later(due, p.backoff.RetryAt()); due.After(now) {
+	if due.After(now) {
 		return due, true
 	}
 	p.limiter.AllowN(now, 1)

@@ -20,8 +20,8 @@ type trackedPod struct {
 	uid    types.UID
 	layers *observation.Pod
 	clues  []verify.Clue
-	// lastPass is the last that had the pod.
-	lastPass int
+	// isGone says that the last pass did not have the pod.
+	isGone bool
 
 	// result is nil if there is nothing to report. last is the latest one that was not nil.
 	result, last *Pod
@@ -51,6 +51,11 @@ func (pod *trackedPod) wasSeenInAPI() bool { return pod.last != nil && pod.last.
 
 func (pod *trackedPod) isDue(now time.Time) bool {
 	return !pod.judgeAt.IsZero() && !pod.judgeAt.After(now)
+}
+
+// isAtRest reports whether there is nothing to do about the pod until one of its layers changes.
+func (pod *trackedPod) isAtRest() bool {
+	return pod.judgeAt.IsZero() && !pod.wantsReread && !pod.hasAlarm && pod.settler.NextReread().IsZero()
 }
 
 // setLayers takes a pod that has changed.

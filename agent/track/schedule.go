@@ -15,6 +15,7 @@ import (
 func (t *Tracker) RereadSoon(uid types.UID) {
 	if pod := t.pods[uid]; pod != nil {
 		pod.wantsReread = true
+		t.active[pod] = true
 	}
 }
 
@@ -22,7 +23,7 @@ func (t *Tracker) RereadSoon(uid types.UID) {
 func (t *Tracker) Request(now time.Time) observe.Request {
 	isDue := func(at time.Time) bool { return !at.IsZero() && !at.After(now) }
 	request := observe.Request{RereadNode: isDue(t.node.settler.NextReread()), MeasureAll: t.options.Mode == Once}
-	for _, pod := range t.pods {
+	for pod := range t.active {
 		if pod.wantsReread || isDue(pod.settler.NextReread()) {
 			request.Reread = append(request.Reread, pod.layers)
 		}
@@ -50,12 +51,12 @@ func (t *Tracker) WasReread(request observe.Request, startedAt time.Time) {
 func (t *Tracker) NextPass() time.Time {
 	now := t.clock.wall
 	next := settle.Earlier(t.node.settler.NextReread(), t.node.settler.NextVerdict(now))
-	for _, pod := range t.pods {
+	for pod := range t.active {
 		// Without the API nothing can be read afresh, and asking again at once would spin.
 		if pod.wantsReread && t.facts.Sees.API {
 			return now
 		}
-		if pod.lastPass == t.pass {
+		if !pod.isGone {
 			next = settle.Earlier(next, settle.Earlier(pod.settler.NextReread(), pod.judgeAt))
 		}
 	}
@@ -65,7 +66,7 @@ func (t *Tracker) NextPass() time.Time {
 // IsDecided reports whether all that was suspect when the node came into sight is confirmed or gone.
 // Until then a report of OK would be no more than a guess.
 func (t *Tracker) IsDecided() bool {
-	for _, pod := range t.pods {
+	for pod := range t.active {
 		if !pod.settler.IsDecided() {
 			return false
 		}

@@ -6,6 +6,8 @@ package track
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -53,13 +55,16 @@ type Tracker struct {
 	clock     clock
 
 	// pods is by the UID in the report.
-	pods  map[types.UID]*trackedPod
-	node  trackedNode
-	clues verify.Clues
+	pods map[types.UID]*trackedPod
+	// present has the pods of the last observation in its order, and layers what each of them had.
+	present []*trackedPod
+	layers  []*observation.Pod
+	// active has the pods that are not at rest. Nearly all are, and a pass should cost nothing for those.
+	active map[*trackedPod]bool
+	node   trackedNode
+	clues  verify.Clues
 	// facts is nil before the first observation.
 	facts *verify.Facts
-	// pass counts the observations.
-	pass int
 
 	changes Changes
 	// sizesChanged says that the state file has to be written.
@@ -72,7 +77,7 @@ type Tracker struct {
 func NewTracker(options Options) *Tracker {
 	options.State = cmp.Or(options.State, state.InMemory(state.State{}))
 	options.History = cmp.Or(options.History, &history.History{})
-	return &Tracker{options: options, pods: map[types.UID]*trackedPod{}, clues: verify.Clues{}, changes: Changes{IsFirst: true}}
+	return &Tracker{options: options, pods: map[types.UID]*trackedPod{}, active: map[*trackedPod]bool{}, clues: verify.Clues{}, changes: Changes{IsFirst: true}}
 }
 
 // Recorded judges a recorded node as it stands.
@@ -83,7 +88,6 @@ func Recorded(reading *observation.Reading, options Options) *report.Report {
 
 // Update judges what has changed, and returns the verdict on the whole node.
 func (t *Tracker) Update(reading *observation.Reading) *Result {
-	t.pass++
 	t.startedAt = cmp.Or(t.startedAt, reading.At)
 	t.clock.beginPass(reading.At, reading.At.Sub(t.startedAt))
 	stated := verify.FactsOf(reading)
@@ -93,10 +97,12 @@ func (t *Tracker) Update(reading *observation.Reading) *Result {
 
 	present, gone := p.takeLayers(reading)
 	p.resume()
-	p.judgePods(present, reading.LimitWrites)
+	p.noteLimitWrites(reading.LimitWrites)
+	p.judgePods(present)
 	for _, pod := range gone {
 		p.remove(pod)
 	}
+	maps.DeleteFunc(t.active, func(pod *trackedPod, _ bool) bool { return t.pods[pod.uid] != pod || pod.isAtRest() })
 
 	result := &Result{
 		NodeName: reading.NodeName, At: reading.At, Node: reading.Node, NodeInfo: t.facts.NodeInfo(), Runtime: reading.Runtime,
@@ -120,29 +126,48 @@ func (t *Tracker) Update(reading *observation.Reading) *Result {
 	return result
 }
 
-// judgePods judges the pods that are due. If these show something new about the node, it judges all.
-func (p pass) judgePods(pods []*trackedPod, limitWrites []cgroup.LimitWrite) {
-	checks := map[*trackedPod]*verify.Check{}
-	for _, pod := range pods {
-		pod.kills.noteWrites(limitWrites)
-		if pod.isDue(p.now) {
-			checks[pod] = p.newCheck(pod)
-			p.clues.Remove(pod.clues)
-			pod.clues = checks[pod].Clues()
-			p.clues.Add(pod.clues)
+func (p pass) noteLimitWrites(writes []cgroup.LimitWrite) {
+	for i, write := range writes {
+		// A static pod is not known by the UID in its cgroup's name.
+		owners := p.present
+		if pod := p.pods[types.UID(write.PodUID)]; pod != nil {
+			owners = []*trackedPod{pod}
+		}
+		for _, pod := range owners {
+			pod.kills.noteWrites(writes[i : i+1])
 		}
 	}
-	facts := p.stated.Learn(p.clues)
-	factsChanged := !facts.Equal(p.facts)
-	p.facts = facts
-	for _, pod := range pods {
-		switch {
-		case pod.isDue(p.now):
-			p.judge(pod, checks[pod])
-			delete(checks, pod)
-		case factsChanged:
-			p.judge(pod, p.newCheck(pod))
+}
+
+// judgePods judges the pods that are due. If these show something new about the node, it judges all.
+func (p pass) judgePods(present []*trackedPod) {
+	var due []*trackedPod
+	for pod := range p.active {
+		if !pod.isGone && pod.isDue(p.now) {
+			due = append(due, pod)
 		}
+	}
+	slices.SortFunc(due, func(a, b *trackedPod) int { return observation.ComparePods(a.layers, b.layers) })
+	checks := make(map[*trackedPod]*verify.Check, len(due))
+	for _, pod := range due {
+		checks[pod] = p.newCheck(pod)
+		p.clues.Remove(pod.clues)
+		pod.clues = checks[pod].Clues()
+		p.clues.Add(pod.clues)
+	}
+	facts := p.stated.Learn(p.clues)
+	if !facts.Equal(p.facts) {
+		due = present
+	}
+	p.facts = facts
+	for _, pod := range due {
+		check := checks[pod]
+		if check == nil {
+			check = p.newCheck(pod)
+		}
+		delete(checks, pod)
+		p.judge(pod, check)
+		p.active[pod] = true
 	}
 }
 
@@ -160,33 +185,52 @@ func (t *Tracker) isInSight() bool { return t.facts != nil && t.facts.Sees.API &
 
 // takeLayers gives each pod its layers. It returns the observation's pods in their order, and those that it lacks.
 func (p pass) takeLayers(reading *observation.Reading) (present, gone []*trackedPod) {
-	present = make([]*trackedPod, 0, len(reading.Pods))
-	for _, layers := range reading.Pods {
+	count := len(reading.Pods)
+	p.present = slices.Grow(p.present, max(count-len(p.present), 0))[:count]
+	p.layers = slices.Grow(p.layers, max(count-len(p.layers), 0))[:count]
+	for i, layers := range reading.Pods {
 		if p.stated.RuntimeStandsIn {
 			layers = cmp.Or(verify.WithStandIn(layers), layers)
 		}
-		uid := layers.Ref().UID
-		if p.pods[uid] == nil {
-			p.pods[uid] = &trackedPod{uid: uid}
+		if p.layers[i] != layers {
+			p.layers[i] = layers
+			p.present[i] = p.track(layers)
 		}
-		pod := p.pods[uid]
-		pod.lastPass = p.pass
-		if pod.layers != layers {
-			p.setLayers(pod, layers)
-		}
-		present = append(present, pod)
 	}
-	if len(p.pods) == len(present) {
-		return present, nil
+	clear(p.present[count:cap(p.present)])
+	clear(p.layers[count:cap(p.layers)])
+	if len(p.pods) == count {
+		return p.present, nil
 	}
 	for _, pod := range p.pods {
-		if pod.lastPass != p.pass {
+		pod.isGone = true
+	}
+	for _, pod := range p.present {
+		pod.isGone = false
+	}
+	for _, pod := range p.pods {
+		if pod.isGone {
 			p.clues.Remove(pod.clues)
 			pod.clues = nil
 			gone = append(gone, pod)
 		}
 	}
-	return present, gone
+	return p.present, gone
+}
+
+// track returns the pod that some layers are of, and gives them to it.
+func (p pass) track(layers *observation.Pod) *trackedPod {
+	uid := layers.Ref().UID
+	if p.pods[uid] == nil {
+		p.pods[uid] = &trackedPod{uid: uid}
+	}
+	pod := p.pods[uid]
+	pod.isGone = false
+	if pod.layers != layers {
+		p.setLayers(pod, layers)
+		p.active[pod] = true
+	}
+	return pod
 }
 
 func (t *Tracker) sizes() replacement.Sizes { return t.options.State.Created }

@@ -191,7 +191,7 @@ func (w *Watcher) handle(e event) {
 func (w *Watcher) noteLimitWrite(id watchID) {
 	group := w.watches[id].path
 	r := &groupReader{files: copiedDir{w.hierarchy.files, dirOf(group)}}
-	w.limitWrites[id] = cgroup.LimitWrite{Path: group, Limit: readFile(r, fileMemoryMax, cgroup.ParseBytes)}
+	w.limitWrites[id] = cgroup.LimitWrite{PodUID: w.watches[id].owner, Path: group, Limit: readFile(r, fileMemoryMax, cgroup.ParseBytes)}
 }
 
 // TakeLimitWrites returns the last write to each memory.max in a pod, since the last call.

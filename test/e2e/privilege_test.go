@@ -92,7 +92,7 @@ func TestDiagnose(t *testing.T) {
 	t.Cleanup(func() { s.kubectl("delete", "rolebinding", "on-call", "--namespace", agentNamespace) })
 	user.expect(1, "no", "auth", "can-i", "create", "pods", "--subresource=exec", "--namespace", agentNamespace)
 	user.expect(1, `RUNTIME KERNEL .* \[64Mi\].* History`, "actuary", "explain", "tenant-web")
-	user.expect(1, "KernelMismatch memory.limit 128Mi 64Mi", "actuary", "verify", "--node", cluster.node.Name)
+	user.expect(1, "KernelMismatch .* memory.limit is 64Mi, not 128Mi", "actuary", "verify", "--node", cluster.node.Name)
 	s.userWith(cluster.Kubeconfig()).expect(0, "default/tenant-web", "actuary", "nodes")
 
 	file := filepath.Join(t.TempDir(), "node.tar.gz")
@@ -103,7 +103,7 @@ func TestDiagnose(t *testing.T) {
 	if info.Mode().Perm() != 0o600 || strings.Contains(unpacked, "tenant-web") {
 		t.Errorf("the snapshot has the mode %s, or names the pod", info.Mode())
 	}
-	user.expect(1, "KernelMismatch memory.limit 128Mi 64Mi", "actuary", "verify", "--snapshot", file)
+	user.expect(1, "KernelMismatch .* memory.limit is 64Mi, not 128Mi", "actuary", "verify", "--snapshot", file)
 
 	// Another pod reaches the agent's metrics, and not its diagnosis.
 	var agent corev1.Pod

@@ -119,7 +119,7 @@ func TestAdviceWorksWhenFollowed(t *testing.T) {
 	s.sh("kill $(" + advised(actuals.Leaked, "`(cat .*)`") + ")")
 	s.awaitAnnotation("no leak", func(published *actuals.Actuals) bool { return published.Counts[actuals.Leaked] == 0 })
 	args := strings.Fields(advised(actuals.KernelMismatch, "`kubectl actuary (.*)`"))
-	repair := exec.CommandContext(s.ctx, filepath.Join(*built, "actuary"), append(args, "--kubeconfig", cluster.Kubeconfig())...)
+	repair := exec.CommandContext(s.ctx, filepath.Join(*built, "actuary"), append(args, "--remote", "--kubeconfig", cluster.Kubeconfig())...)
 	if out, err := repair.CombinedOutput(); err != nil {
 		t.Errorf("the repair ends with %v: %s", err, out)
 	}

@@ -53,7 +53,7 @@ var causesOfValues = []row{
 		then(RecreatePod),
 	},
 	{
-		"EditedAtCreation", inContainer, (*inquiry).wasEditedAtCreation,
+		"ChangedAtEveryStart", inContainer, (*inquiry).wasEditedAtCreation,
 		say("kubelet asked for the right value, and the runtime created the container with another. An NRI plugin or an OCI hook does that, at every start."),
 		then(StopWriter),
 	},

@@ -152,7 +152,7 @@ var causesOfValues = []causeCase{
 	{"an NRI plugin's edit", func(n *node) {
 		n.runtime.Spec = &cri.Resources{Shares: 512, Quota: 80_000, Period: 100_000, MemoryLimit: 64 * mi}
 		n.container.MemoryMax = bytes(64 * mi)
-	}, "EditedAtCreation", diagnose.StopWriter},
+	}, "ChangedAtEveryStart", diagnose.StopWriter},
 	{"a record that anyone may have changed", (*node).lowerInRuntime, diagnose.Undetermined, diagnose.Repair},
 	{"one that kubelet sent", func(n *node) {
 		n.lowerInRuntime()

@@ -122,7 +122,8 @@ func (s *suite) install(ctx context.Context, values ...string) error {
 		return err
 	}
 	args := []string{"template", "actuary", filepath.Join(s.checkout, "deploy", "chart"), "--namespace", agentNamespace, "--no-hooks", "--kube-version", version.GitVersion}
-	for _, value := range values {
+	// These are the objects of the plain manifests, which have no test.
+	for _, value := range append(values, "test.enabled=false") {
 		args = append(args, "--set", value)
 	}
 	objects, err := process.Pipe(ctx, nil, s.programs["helm"], args...)

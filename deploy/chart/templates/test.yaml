@@ -1,23 +1,24 @@
 {{- if and (include "actuary.enabled" .) .Values.test.enabled }}
-{{- $name := print (include "actuary.fullname" .) "-test" }}
+{{- $name := print (include "actuary.fullname" .) "-health" }}
 {{- $namespace := include "actuary.namespace" . }}
 # The account only reads. It is no hook, as `helm test --logs` prints the log of the pod once for each hook of its name.
+# Its name is not the pod's, under which a test of an earlier release may have left objects that Helm would not adopt.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "actuary.componentMetadata" (list . "test") | nindent 2 }}
+  {{- include "actuary.componentMetadata" (list . "health") | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  {{- include "actuary.componentClusterMetadata" (list . "test") | nindent 2 }}
+  {{- include "actuary.componentClusterMetadata" (list . "health") | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  {{- include "actuary.componentClusterMetadata" (list . "test") | nindent 2 }}
+  {{- include "actuary.componentClusterMetadata" (list . "health") | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $namespace }}}
@@ -25,7 +26,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "actuary.componentMetadata" (list . "test") | nindent 2 }}
+  {{- include "actuary.componentMetadata" (list . "health") | nindent 2 }}
 rules:
   - {apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ include "actuary.fullname" . | quote }}], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
@@ -33,7 +34,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "actuary.componentMetadata" (list . "test") | nindent 2 }}
+  {{- include "actuary.componentMetadata" (list . "health") | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $namespace }}}
@@ -42,7 +43,7 @@ subjects:
 apiVersion: v1
 kind: Pod
 metadata:
-  name: {{ $name }}
+  name: {{ print (include "actuary.fullname" .) "-test" | quote }}
   namespace: {{ quote $namespace }}
   labels:
     {{- include "actuary.podLabels" (list . "test") | nindent 4 }}

@@ -21,7 +21,9 @@ import (
 
 // TestPlaceholder has the real kubelet run a placeholder, which outlives its first lease and ends once the controller has gone.
 func TestPlaceholder(t *testing.T) {
-	const lease = time.Minute
+	// At kubelet's next sync, a minute or more after the start, it reads the weight back into the pod's status. The scheduler
+	// then counts it, and rightly nothing is reserved any more.
+	const lease = 24 * time.Second
 	s := begin(t)
 	s.start(fixture.Pod("heavy", "100m/500m 32Mi/128Mi"))
 	cmd := exec.CommandContext(s.ctx, filepath.Join(*built, "actuary"), "controller", "--kubeconfig", cluster.Kubeconfig(),
@@ -47,7 +49,7 @@ func TestPlaceholder(t *testing.T) {
 		if pod.UID != first.UID || pod.Status.Phase != corev1.PodRunning {
 			t.Fatalf("it was not renewed: %s", asJSON(pod))
 		}
-		return time.Since(pod.CreationTimestamp.Time) > lease+10*time.Second
+		return time.Since(pod.CreationTimestamp.Time) > lease+5*time.Second
 	})
 	controller.Stop()
 	s.awaitPlaceholder("it to end by itself", func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded })

@@ -154,7 +154,7 @@ e2e-upstream: e2e-suite ## Run Kubernetes' own resize specs on the emulated node
 .PHONY: e2e-karpenter
 e2e-karpenter: build ## Test holds and the controller against the real Karpenter, as root
 	$(TOOL) etcd kube-apiserver kube-controller-manager kube-scheduler helm karpenter >/dev/null
-	go -C test/tools/karpenter mod download sigs.k8s.io/karpenter
+	GOTOOLCHAIN=auto go -C test/tools/karpenter mod download sigs.k8s.io/karpenter
 	go -C test test -c -tags e2e -o ../bin/karpenter.test ./karpenter
 	unshare --net sh -c 'ip link set lo up && bin/karpenter.test -test.v -test.timeout=1h -test.parallel=2 -test.run="$(RUN)"'
 

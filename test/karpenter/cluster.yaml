@@ -17,6 +17,7 @@ spec:
         - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
         - {key: kubernetes.io/os, operator: In, values: [linux]}
         - {key: kubernetes.io/arch, operator: In, values: [amd64]}
+        - {key: topology.kubernetes.io/zone, operator: In, values: [test-zone-a, test-zone-b]}
         {{- with .InstanceType }}
         - {key: node.kubernetes.io/instance-type, operator: In, values: [{{ . }}]}
         {{- end }}
@@ -36,3 +37,5 @@ spec:
           resources:
             requests: {cpu: "{{ .CPU }}", memory: 64Mi}
             limits: {cpu: "8", memory: 128Mi}
+---
+{{ .More }}

@@ -57,6 +57,9 @@ type workload struct {
 	ShrinkTo fixture.Size
 	// InstanceType is empty for any.
 	InstanceType string
+	// More is the YAML of further workloads, which have MorePods pods.
+	More     string
+	MorePods int
 }
 
 // newCluster starts a cluster with Karpenter and a workload. Nothing runs until its kubelets are stepped.

@@ -72,6 +72,11 @@ func (k *kubelets) step(ctx context.Context) error {
 		if isWeb(&pods.Items[i]) {
 			k.webPods[pods.Items[i].UID] = true
 		}
+		if pod := pods.Items[i].DeepCopy(); len(pod.Spec.SchedulingGates) > 0 {
+			pod.Spec.SchedulingGates = nil
+			_, liftErr := core.Pods(pod.Namespace).Update(ctx, pod, metav1.UpdateOptions{})
+			err = errors.Join(err, liftErr)
+		}
 		if node := k.nodes[pods.Items[i].Spec.NodeName]; node != nil {
 			err = errors.Join(err, k.stepPod(ctx, node, &pods.Items[i]))
 		}
@@ -79,10 +84,12 @@ func (k *kubelets) step(ctx context.Context) error {
 	return err
 }
 
+func isDisruption(taint corev1.Taint) bool { return taint.Key == "karpenter.sh/disrupted" }
+
 func isWeb(pod *corev1.Pod) bool { return pod.Labels["app"] == "web" }
 
 // evictions counts the pods of the workload that had to be replaced.
-func (k *kubelets) evictions() int { return len(k.webPods) - k.load.Replicas }
+func (k *kubelets) evictions() int { return len(k.webPods) - k.load.Replicas - k.load.MorePods }
 
 func (k *kubelets) running() (count int) {
 	for i := range k.pods {
@@ -107,7 +114,7 @@ func (k *kubelets) isDueToShrink(pod *corev1.Pod) bool {
 }
 
 func (k *kubelets) stepNode(ctx context.Context, node *corev1.Node) (err error) {
-	if !k.shrunkAt[node.Name].IsZero() && slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == "karpenter.sh/disrupted" }) {
+	if !k.shrunkAt[node.Name].IsZero() && slices.ContainsFunc(node.Spec.Taints, isDisruption) {
 		k.disrupted[node.Name] = true
 	}
 	if k.nodes[node.Name] != nil {

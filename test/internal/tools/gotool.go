@@ -14,6 +14,9 @@ import (
 // KubernetesVersion is the release that test/tools/kubernetes pins.
 const KubernetesVersion = "v1.37.2"
 
+// ownToolchain lets a tool's go.mod ask for a newer Go than the project needs, as Karpenter's does.
+const ownToolchain = "GOTOOLCHAIN=auto"
+
 // goTool is a program that a go.mod under test/tools pins.
 type goTool struct {
 	module, pkg   string
@@ -78,7 +81,7 @@ func Go(ctx context.Context, name string) (string, error) {
 		build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-tags", tool.tags, "-ldflags", "-s -w "+tool.ldflags, "-o", filepath.Join(dir, name), tool.pkg)
 		build.Dir = module
 		// With less garbage collection the compiler takes more memory and less time.
-		build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOGC=400")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOGC=400", ownToolchain)
 		if tool.libraries != nil {
 			build.Env = append(build.Env, "CGO_ENABLED=1")
 		}
@@ -110,10 +113,16 @@ func Source(ctx context.Context, tool, module string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := process.Run(ctx, "go", "-C", dir, "mod", "download", module); err != nil {
+	inModule := func(args ...string) (string, error) {
+		cmd := exec.CommandContext(ctx, "go", args...)
+		cmd.Dir = dir
+		cmd.Env = append(os.Environ(), ownToolchain)
+		return process.Output(cmd)
+	}
+	if _, err := inModule("mod", "download", module); err != nil {
 		return "", err
 	}
-	source, err := process.Pipe(ctx, nil, "go", "-C", dir, "list", "-m", "-f", "{{.Dir}}", module)
+	source, err := inModule("list", "-m", "-f", "{{.Dir}}", module)
 	return strings.TrimSpace(source), err
 }
 

@@ -12,8 +12,11 @@ import (
 	"github.com/kube-actuary/actuary/agent/observation/allowlist"
 )
 
-// maxGets is the most pods that are read one by one. For more, one list is cheaper.
-const maxGets = 5
+// Up to maxGets pods are read one by one, or on a larger node one in podsPerGet. For more, one list is cheaper.
+const (
+	maxGets    = 5
+	podsPerGet = 20
+)
 
 // Watch follows one node and its pods, with one watch for each.
 type Watch struct {
@@ -87,7 +90,7 @@ func (w *Watch) Pods(ctx context.Context, fresh []types.NamespacedName) ([]*core
 
 // read returns the cached pods that it asked about, and what the API server has in their place.
 func (w *Watch) read(ctx context.Context, cached []*corev1.Pod, names []types.NamespacedName) (asked, current []*corev1.Pod, err error) {
-	if len(names) > maxGets || slices.Contains(names, types.NamespacedName{}) {
+	if len(names) > max(maxGets, len(cached)/podsPerGet) || slices.Contains(names, types.NamespacedName{}) {
 		current, _, err = w.client.listPods(ctx, w.client.podListRequest(""), cached)
 		return cached, current, w.client.explain(err)
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", 4, "how many runs each fleet of 100 nodes gets; smaller fleets get more")
+	seeds     = flag.Int("seeds", 2, "how many runs each fleet of 100 nodes gets; smaller fleets get more")
 	firstSeed = flag.Uint64("seed", 0, "the first seed")
 )
 

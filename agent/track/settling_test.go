@@ -239,3 +239,11 @@ func TestANewWrongValueStartsAnew(t *testing.T) {
 		t.Errorf("it is dated %s", since)
 	}
 }
+
+func TestAWrongValueStaysReportedWhileStatusLagsItsContainersExit(t *testing.T) {
+	n := newNode()
+	n.kernelMi = 32
+	n.verdictsFor(time.Second)
+	n.isGone = true
+	assertVerdicts(t, n.verdictsFor(10*time.Second), "Drift 32Mi")
+}

@@ -130,6 +130,7 @@ func (c *containerCheck) checkCgroup() {
 // whether it runs elsewhere, or has exited while kubelet is down.
 func (c *containerCheck) raiseMissingCgroup() {
 	c.markUnseen("")
+	c.keepFindingsOfLastRun()
 	if c.runtime == nil {
 		c.pod.raiseMissing(c.own(kernelUnreadable(ContainerNotFound, "")))
 		return

@@ -106,6 +106,10 @@ func (s *suite) setUp(ctx context.Context) error {
 	if _, err := s.Run(ctx, strings.NewReader(ociWrapper), installOCIWrapper); err != nil {
 		return err
 	}
+	// On a node that has run the suite before, the image has the same name and other programs.
+	if _, err := s.kubectl(ctx, "delete", "pods", "--namespace", agentNamespace, "--all"); err != nil {
+		return err
+	}
 	if err := s.install(ctx); err != nil {
 		return err
 	}

@@ -47,9 +47,10 @@ func TestPrivilege(t *testing.T) {
 		}
 	}
 
-	// The agent's own view of the socket, with the stock client.
+	// The agent's own view of the socket, with the stock client. It insists on an image service, which the reader
+	// does not pass on.
 	crictl := findProcesses + `socket=unix:///proc/$agent/root/run/actuary/cri-reader.sock
-		crictl --runtime-endpoint $socket --image-endpoint $socket --timeout 60s `
+		crictl --runtime-endpoint $socket --image-endpoint unix:///run/containerd/containerd.sock --timeout 60s `
 	_, id, _ := strings.Cut(s.pod("tenant-web").Status.ContainerStatuses[0].ContainerID, "://")
 	if out := s.sh(crictl + "inspect " + id); !strings.Contains(out, "memoryLimitInBytes") || strings.Contains(out, secret) {
 		t.Errorf("inspect gives:\n%s", out)

@@ -117,7 +117,7 @@ e2e-suite: build image-archive testnode $(if $(filter smoke,$(MAKECMDGOALS)),,bi
 	for name in workload nriplugin; do \
 		(cd test; $(BUILD) -o ../bin/ ./cmd/$$name; go run ./cmd/image save ../bin/$$name.tar actuary.test/$$name:1 ../bin/$$name); \
 	done
-	cd test; $(BUILD) -o ../bin/ ./cmd/relay
+	cd test; $(BUILD) -o ../bin/ ./cmd/relay ./cmd/cristatus
 	$(TOOL) kubectl helm $(if $(filter smoke,$(MAKECMDGOALS)),,kind prometheus) >/dev/null
 	go -C test test -c -tags e2e -o ../bin/e2e.test ./e2e
 

@@ -47,14 +47,17 @@ func TestPrivilege(t *testing.T) {
 		}
 	}
 
-	// The agent's own view of the socket, with the stock client. It insists on an image service, which the reader
-	// does not pass on.
-	crictl := findProcesses + `socket=unix:///proc/$agent/root/run/actuary/cri-reader.sock
-		crictl --runtime-endpoint $socket --image-endpoint unix:///run/containerd/containerd.sock --timeout 60s `
+	const runtime, reader = "unix:///run/containerd/containerd.sock", "unix:///proc/$agent/root/run/actuary/cri-reader.sock"
 	_, id, _ := strings.Cut(s.pod("tenant-web").Status.ContainerStatuses[0].ContainerID, "://")
-	if out := s.sh(crictl + "inspect " + id); !strings.Contains(out, "memoryLimitInBytes") || strings.Contains(out, secret) {
-		t.Errorf("inspect gives:\n%s", out)
+	s.putOnNode("cristatus")
+	for endpoint, tellsSecret := range map[string]bool{runtime: true, reader: false} {
+		out := s.sh(findProcesses + "cristatus -id " + id + " -endpoint " + endpoint)
+		if !strings.Contains(out, "memory_limit_in_bytes") || strings.Contains(out, secret) != tellsSecret {
+			t.Errorf("%s gives:\n%s", endpoint, out)
+		}
 	}
+	// crictl insists on an image service, which the reader does not pass on.
+	crictl := findProcesses + "crictl --timeout 60s --runtime-endpoint " + reader + " --image-endpoint " + runtime + " "
 	for _, command := range []string{"stop " + id, "exec --sync " + id + " true", "update --memory 67108864 " + id} {
 		if out := s.sh(crictl + command + " 2>&1 || true"); !strings.Contains(out, "cri-reader passes on") {
 			t.Errorf("%s gives:\n%s", command, out)

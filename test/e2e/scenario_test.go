@@ -196,3 +196,14 @@ func (s *scenario) record(name string) {
 		s.must(tools.WriteFiles(*record, map[string]string{file: s.sh("actuary snapshot -f -")}))
 	}
 }
+
+// putOnNode copies one of the suite's programs into the node's PATH.
+func (s *scenario) putOnNode(name string) {
+	s.Helper()
+	program, err := os.Open(filepath.Join(*built, name))
+	s.must(err)
+	defer program.Close()
+	path := "/usr/local/bin/" + name
+	_, err = cluster.Run(s.ctx, program, "cat >"+path+" && chmod +x "+path)
+	s.must(err)
+}

@@ -7,8 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -56,11 +54,7 @@ func TestWalk(t *testing.T) {
 // connections that it has.
 func (s *scenario) slowDownTheAgent() {
 	s.Helper()
-	relay, err := os.Open(filepath.Join(*built, "relay"))
-	s.must(err)
-	defer relay.Close()
-	_, err = cluster.Run(s.ctx, relay, "cat >/usr/local/bin/relay && chmod +x /usr/local/bin/relay")
-	s.must(err)
+	s.putOnNode("relay")
 	service, err := cluster.client.CoreV1().Services(metav1.NamespaceDefault).Get(s.ctx, "kubernetes", metav1.GetOptions{})
 	s.must(err)
 	const socket = "/run/containerd/containerd.sock"

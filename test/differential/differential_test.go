@@ -79,7 +79,7 @@ func (j *judge) checkRight(n node) {
 			found = slices.DeleteFunc(found, func(f report.Finding) bool { return f.Container == "" && f.Field == report.CPURequest })
 		}
 		for _, finding := range found {
-			if isAlarm(finding) || finding.Reason == actuals.Unverifiable {
+			if isAlarm(finding) || finding.Reason == actuals.PodCgroupMismatch || finding.Reason == actuals.Unverifiable {
 				j.object(n, pod, "kubelet's own cgroup gives "+asJSON(finding))
 			}
 		}
@@ -99,7 +99,7 @@ func (p generatedPod) lostRequest() int64 {
 	return most
 }
 
-// nudge is the least change to a file that must raise an alarm.
+// nudge is the least change to a file that must be found. One that is within a hundredth of the right value is only info.
 type nudge struct {
 	file  file
 	field report.Field
@@ -133,6 +133,9 @@ func (p generatedPod) nudges(right cgroup) []nudge {
 func (n nudge) apply(right int64, raise bool) int64 {
 	const maxWeight = 10_000
 	switch {
+	case right == noLimit && n.file == memoryHigh:
+		// One at or above memory.max throttles nothing, and is no fault.
+		return n.least
 	case right == noLimit:
 		// No pod has this many steps, so no rule of any release gives it.
 		return n.step << 28
@@ -160,8 +163,8 @@ func (j *judge) checkWrong(n node) {
 	for i, pod := range n.pods {
 		for _, nudge := range nudges[i] {
 			j.wrongFiles++
-			if !hasPodAlarm(findings[podName(i)], nudge.field) {
-				j.object(n, pod, fmt.Sprintf("no alarm for %s of %d, among %s", nudge.file, wrong[i][nudge.file], asJSON(findings[podName(i)])))
+			if !slices.ContainsFunc(findings[podName(i)], isPodMismatch(nudge.field)) {
+				j.object(n, pod, fmt.Sprintf("no mismatch for %s of %d, among %s", nudge.file, wrong[i][nudge.file], asJSON(findings[podName(i)])))
 			}
 		}
 	}
@@ -175,10 +178,12 @@ func findingsByPod(result *report.Report) map[string][]report.Finding {
 	return byPod
 }
 
+func isPodMismatch(field report.Field) func(report.Finding) bool {
+	return func(f report.Finding) bool { return f.Reason == actuals.PodCgroupMismatch && f.Field == field }
+}
+
 func hasPodAlarm(findings []report.Finding, field report.Field) bool {
-	return slices.ContainsFunc(findings, func(f report.Finding) bool {
-		return f.Reason == actuals.PodCgroupMismatch && f.Field == field && isAlarm(f)
-	})
+	return slices.ContainsFunc(findings, func(f report.Finding) bool { return isPodMismatch(field)(f) && isAlarm(f) })
 }
 
 func isAlarm(finding report.Finding) bool { return finding.Severity.Exceeds(actuals.Info) }

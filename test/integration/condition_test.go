@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/test/internal/fakenode"
 	"github.com/kube-actuary/actuary/test/internal/fixture"
 )
 
@@ -98,7 +97,7 @@ func TestAViewerLearnsThatTheRuntimeIgnoredAResize(t *testing.T) {
 	}
 	w.expect(0, "Enforced: .* 2 of 2", as("wait", "deploy/web")...)
 
-	w.node.Kernel = func(string, fakenode.Settings) error { return nil }
+	w.node.LosesUpdates.Store(true)
 	_, err := w.node.Resize(t.Context(), w.current(pods[1]), "200m/500m 64Mi/512Mi")
 	w.must(err)
 	const why = `512Mi.* 256Mi.* Cause: \w.* Next: \S`

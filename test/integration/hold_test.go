@@ -110,9 +110,11 @@ func TestTheAnnotationHasTheHoldAndCoversTheShrunkPod(t *testing.T) {
 	published := w.awaitPublishedHold("the hold", func(*actuals.Hold) bool { return true })
 	want := &actuals.Hold{
 		Against: []actuals.Autoscaler{actuals.Karpenter, actuals.ClusterAutoscaler}, Reason: actuals.Shrunk, Extra: actuals.Amounts{CPU: 5800},
-		Pods: []actuals.PodName{{UID: web.UID}}, Since: published.Hold.Since, Until: published.Hold.Since.Add(24 * time.Hour),
+		Pods: []actuals.PodName{{UID: web.UID}}, Since: published.Hold.Since, Until: published.Hold.Until,
 	}
-	if asJSON(published.Hold) != asJSON(want) || published.Coverage != (actuals.Coverage{Running: 2, Checked: 2}) {
+	// Both times are in whole seconds.
+	lastsADay := (want.Until.Sub(want.Since) - 24*time.Hour).Abs() <= time.Second
+	if asJSON(published.Hold) != asJSON(want) || !lastsADay || published.Coverage != (actuals.Coverage{Running: 2, Checked: 2}) {
 		t.Errorf("published %s", asJSON(published))
 	}
 	node := w.object()

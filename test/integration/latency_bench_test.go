@@ -153,11 +153,11 @@ func BenchmarkLatencyFailedResize(b *testing.B) {
 		pod := n.askForMore(slot)
 		awaitDrift := n.watchForDrift()
 		awaitCondition := n.watchForCondition(pod, corev1.ConditionFalse)
-		n.node.Kernel = func(string, fakenode.Settings) error { return nil }
+		n.node.LosesUpdates.Store(true)
 		start := time.Now()
 		_, err := n.node.Actuate(b.Context(), pod)
 		n.must(err)
-		n.node.Kernel = fakenode.PlainFiles
+		n.node.LosesUpdates.Store(false)
 		awaitDrift()
 		awaitCondition()
 		return time.Since(start)

@@ -103,7 +103,7 @@ func TestAnOwnerResizesADeploymentAndHasTheKernelProveIt(t *testing.T) {
 	w.expect(0, `\[2/2\] Skipped`, larger...)
 
 	// The runtime reports an update that it does not make.
-	w.node.Kernel = func(string, fakenode.Settings) error { return nil }
+	w.node.LosesUpdates.Store(true)
 	w.expect(1, `\[1/2\] Failed .*Mismatch.* Stopped.* resize pod/web-0 -n \S+ -c app --limits=memory=256Mi --kubeconfig=`, as("resize", "deploy/web", "--to-template")...)
 	w.assertMemoryLimits("128Mi 256Mi", pods...)
 }
@@ -230,7 +230,7 @@ func TestAnOwnerRepairsByASmallResizeAndBack(t *testing.T) {
 	// The runtime reports updates that it does not make.
 	w.must(w.node.SetMemory(pods["container"], 32*mi))
 	w.awaitCondition(pods["container"], corev1.ConditionFalse)
-	w.node.Kernel = func(string, fakenode.Settings) error { return nil }
+	w.node.LosesUpdates.Store(true)
 	w.expect(1, "^Failed .*"+string(actuals.KernelMismatch), as("container", "--yes")...)
 	w.assertMemoryLimits("128Mi", pods["container"])
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +31,8 @@ type Node struct {
 	Runtime *Runtime
 	// Kernel makes its cgroups. The default is PlainFiles.
 	Kernel Kernel
+	// LosesUpdates makes it report resizes that never reach the cgroups.
+	LosesUpdates atomic.Bool
 	// Lag is how long each layer takes to follow the one before.
 	Lag    time.Duration
 	client kubernetes.Interface
@@ -110,6 +113,10 @@ func (n *Node) Ask(ctx context.Context, pod *corev1.Pod, size fixture.Size) (*co
 func (n *Node) Actuate(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
 	var sum runtimeapi.LinuxContainerResources
 	var request int64
+	kernel := n.Kernel
+	if n.LosesUpdates.Load() {
+		kernel = func(string, Settings) error { return nil }
+	}
 	time.Sleep(n.Lag)
 	pod.Status.Phase = corev1.PodRunning
 	pod.Status.ObservedGeneration = pod.Generation
@@ -125,7 +132,7 @@ func (n *Node) Actuate(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error
 		sum.CpuQuota = sum.GetCpuQuota() + record.GetCpuQuota()
 		sum.MemoryLimitInBytes = sum.GetMemoryLimitInBytes() + record.GetMemoryLimitInBytes()
 		dir := filepath.Join(n.PodDir(pod), ContainerID(pod, i))
-		if err := n.Kernel(dir, settingsOf(record)); err != nil {
+		if err := kernel(dir, settingsOf(record)); err != nil {
 			return nil, err
 		}
 		n.Runtime.put(pod, i, dir, record)
@@ -137,7 +144,7 @@ func (n *Node) Actuate(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error
 	time.Sleep(n.Lag)
 	sum.CpuShares = shares(request)
 	sandbox := filepath.Join(n.PodDir(pod), ContainerID(pod, len(pod.Spec.Containers)))
-	if err := errors.Join(n.Kernel(sandbox, nil), n.Kernel(n.PodDir(pod), settingsOf(&sum))); err != nil {
+	if err := errors.Join(kernel(sandbox, nil), kernel(n.PodDir(pod), settingsOf(&sum))); err != nil {
 		return nil, err
 	}
 	time.Sleep(n.Lag)

@@ -45,7 +45,9 @@ demo: build ## Show the built-in recording of a broken node, and explain one of 
 	bin/actuary explain oom-loop --demo || test $$? = 1
 	@echo; echo 'Next: `bin/actuary verify --demo` lists all its faults by cause, and `bin/actuary explain POD --demo` shows another pod.'
 
+# golangci-lint's cache has each finding's absolute path, so one that two checkouts share loses the //nolint comments.
 .PHONY: lint
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## Run golangci-lint and go vet, on the tests too, and actionlint
 	go vet ./...
 	go -C test vet -tags e2e ./...

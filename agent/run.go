@@ -115,6 +115,7 @@ func newDaemon(options Options, runtime *observe.Runtime) (*daemon, error) {
 	d.monitor.ExportsContainers = options.ContainerMetrics
 	client.OnWrite = d.monitor.Wrote
 	d.watch = kube.NewWatch(client, d.follower.Changes)
+	d.follower.PodsOf = d.watch.PodsOf
 	runtime.Late = d.loop.Trigger
 	observer := observe.New(node.Name, d.watch, node.cgroupRoot(), runtime)
 	observer.Follower = d.follower

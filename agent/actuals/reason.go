@@ -75,13 +75,20 @@ type Verdict struct {
 
 // Add counts a finding. A reason of a later release is taken for a fault.
 func (v *Verdict) Add(reason Reason, severity Severity) {
-	if severity.Exceeds(v.severity) {
-		v.severity = severity
+	one := Verdict{severity: severity}
+	if state := cmp.Or(reasons[reason].state, Drift); severity.Exceeds(Info) || state == Resizing {
+		one.state = state
 	}
-	state := cmp.Or(reasons[reason].state, Drift)
-	counts := severity.Exceeds(Info) || state == Resizing
-	if counts && stateRank(state) > stateRank(v.state) {
-		v.state = state
+	v.Merge(one)
+}
+
+// Merge counts the findings that another Verdict has counted.
+func (v *Verdict) Merge(other Verdict) {
+	if other.severity.Exceeds(v.severity) {
+		v.severity = other.severity
+	}
+	if other.state != "" && stateRank(other.state) > stateRank(v.state) {
+		v.state = other.state
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 
+	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/observation/allowlist"
 )
 
@@ -51,7 +52,7 @@ func TestAWatchThatIsLostOnTheWayIsNotTrustedForGood(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		pods := &store[*corev1.Pod]{trim: allowlist.Pod, changed: func(_, _ *corev1.Pod) {}}
+		pods := &store[*corev1.Pod]{trim: allowlist.Pod, groupOf: kubelet.UID, changed: func(_, _ *corev1.Pod) {}}
 		go pods.run(t.Context(), client, client.podSource(), &corev1.Pod{})
 		time.Sleep(time.Minute)
 		if _, err := pods.list(); err != nil {

@@ -26,12 +26,15 @@ type object interface {
 // the methods of cache.ReflectorStore take any.
 type store[T object] struct {
 	trim func(T) T
+	// groupOf gives the key by which listGroup finds an object.
+	groupOf func(T) string
 	// changed is called for an object that has come, changed or gone. One that has come or gone is nil on one side.
 	// Both sides are nil if any object may have changed.
 	changed func(before, now T)
 
 	mu      sync.Mutex
 	objects map[types.NamespacedName]T
+	groups  map[string][]T
 	// version is the latest that the watch has delivered. It is "" until the first list.
 	version string
 	// broken is why the watch is not running.
@@ -65,6 +68,27 @@ func (s *store[T]) list() ([]T, error) {
 	}
 }
 
+// listGroup returns the objects of one group, which the caller must not change.
+func (s *store[T]) listGroup(key string) []T {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.groups[key]
+}
+
+func (s *store[T]) hold(o T) {
+	s.objects[keyOf(o)] = o
+	s.groups[s.groupOf(o)] = append(slices.Clip(s.groups[s.groupOf(o)]), o)
+}
+
+func (s *store[T]) drop(held T) {
+	delete(s.objects, keyOf(held))
+	group := s.groupOf(held)
+	s.groups[group] = slices.DeleteFunc(slices.Clone(s.groups[group]), func(o T) bool { return keyOf(o) == keyOf(held) })
+	if len(s.groups[group]) == 0 {
+		delete(s.groups, group)
+	}
+}
+
 func (s *store[T]) changedAll() {
 	var none T
 	s.changed(none, none)
@@ -91,7 +115,7 @@ func (s *store[T]) event(item any, apply func(T)) error {
 func (s *store[T]) remove(o T) {
 	if held, ok := s.objects[keyOf(o)]; ok {
 		var none T
-		delete(s.objects, keyOf(o))
+		s.drop(held)
 		s.changed(held, none)
 	}
 }
@@ -102,8 +126,11 @@ func (s *store[T]) put(o T) {
 	if isHeld && !IsNewer(o.GetResourceVersion(), held.GetResourceVersion()) {
 		return
 	}
+	if isHeld {
+		s.drop(held)
+	}
 	trimmed := s.trim(o)
-	s.objects[keyOf(o)] = trimmed
+	s.hold(trimmed)
 	s.changed(held, trimmed)
 }
 
@@ -113,15 +140,15 @@ func (s *store[T]) Delete(item any) error { return s.event(item, s.remove) }
 func (s *store[T]) Resync() error         { return nil }
 
 func (s *store[T]) Replace(items []any, version string) error {
-	objects := make(map[types.NamespacedName]T, len(items))
-	for _, item := range items {
-		if o, ok := item.(T); ok {
-			objects[keyOf(o)] = s.trim(o)
-		}
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.objects = objects
+	s.objects = make(map[types.NamespacedName]T, len(items))
+	s.groups = make(map[string][]T, len(items))
+	for _, item := range items {
+		if o, ok := item.(T); ok {
+			s.hold(s.trim(o))
+		}
+	}
 	s.version = version
 	s.changedAll()
 	return nil

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/observation/allowlist"
 )
 
@@ -42,7 +43,7 @@ func TestADirectReadRacesTheWatch(t *testing.T) {
 		}, []string{"b@12"}},
 		"it finds nothing": {func(s *store[*corev1.Pod]) error { s.correct(cached, nil); return nil }, nil},
 	} {
-		s := &store[*corev1.Pod]{trim: allowlist.Pod, changed: func(_, _ *corev1.Pod) {}}
+		s := &store[*corev1.Pod]{trim: allowlist.Pod, groupOf: kubelet.UID, changed: func(_, _ *corev1.Pod) {}}
 		if err := errors.Join(s.Replace([]any{cached[0]}, "10"), c.race(s)); err != nil {
 			t.Fatal(err)
 		}
@@ -53,6 +54,9 @@ func TestADirectReadRacesTheWatch(t *testing.T) {
 		}
 		if err != nil || !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v and %v, want %v", name, got, err, c.want)
+		}
+		if grouped := slices.Concat(s.listGroup("a"), s.listGroup("b")); !slices.Equal(grouped, pods) || len(s.groups) != len(pods) {
+			t.Errorf("%s: the groups are %v", name, s.groups)
 		}
 	}
 }

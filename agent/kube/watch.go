@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/observation/allowlist"
 )
 
@@ -37,13 +38,16 @@ func NewWatch(client *Client, listener Listener) *Watch {
 		client:   client,
 		listener: listener,
 		reads:    NewBackoff(),
-		pods:     &store[*corev1.Pod]{trim: allowlist.Pod, changed: podChanged},
-		nodes:    &store[*corev1.Node]{trim: allowlist.Node, changed: nodeChanged},
+		pods:     &store[*corev1.Pod]{trim: allowlist.Pod, groupOf: kubelet.UID, changed: podChanged},
+		nodes:    &store[*corev1.Node]{trim: allowlist.Node, groupOf: (*corev1.Node).GetName, changed: nodeChanged},
 	}
 }
 
 // Pod returns a pod as last seen, or nil.
 func (w *Watch) Pod(name types.NamespacedName) *corev1.Pod { return w.pods.get(name) }
+
+// PodsOf returns the pods that kubelet knows by a UID, as last seen.
+func (w *Watch) PodsOf(kubeletUID string) []*corev1.Pod { return w.pods.listGroup(kubeletUID) }
 
 // Run watches until ctx ends.
 func (w *Watch) Run(ctx context.Context) {

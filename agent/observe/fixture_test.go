@@ -147,7 +147,7 @@ func newNode(t *testing.T, uids ...string) *node {
 	n.runtime = &Runtime{Socket: n.serve()}
 	t.Cleanup(n.runtime.Close)
 	n.observer = New("node", n, n.cgroups, n.runtime)
-	n.observer.Follower = &Follower{Changes: n.changes, Resync: time.Hour, Poll: time.Hour, Log: slog.New(slog.DiscardHandler)}
+	n.observer.Follower = &Follower{Changes: n.changes, PodsOf: n.podsOf, Resync: time.Hour, Poll: time.Hour, Log: slog.New(slog.DiscardHandler)}
 	n.write("cgroup.controllers", "cpu memory")
 	n.write("kubepods/cgroup.events", "populated 1")
 	for _, uid := range uids {
@@ -209,6 +209,10 @@ func (n *node) Pods(context.Context, []types.NamespacedName) ([]*corev1.Pod, err
 		return nil, n.apiErr
 	}
 	return slices.Collect(maps.Values(n.objects)), nil
+}
+
+func (n *node) podsOf(uid string) []*corev1.Pod {
+	return byKubeletUID(slices.Collect(maps.Values(n.objects)))[uid]
 }
 
 func (n *node) Node(context.Context) (*corev1.Node, error) { return &corev1.Node{}, nil }

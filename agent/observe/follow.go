@@ -4,6 +4,8 @@ import (
 	"log/slog"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cgroup/hierarchy"
 )
@@ -15,6 +17,8 @@ const manyChanged = 3
 type Follower struct {
 	// Changes must learn of each change in the API.
 	Changes *Changes
+	// PodsOf returns what the API now has for a pod, so that a change costs the same however many other pods there are.
+	PodsOf func(kubeletUID string) []*corev1.Pod
 	// Resync is the longest time between two full readings, and Poll the same while the cgroups are not watched
 	// or the API cannot be read.
 	Resync, Poll time.Duration

@@ -2,7 +2,6 @@
 package observe
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,7 +63,7 @@ type Observer struct {
 	// tree is nil after a failure.
 	tree *cgroup.Tree
 	// pods is what the last observation had.
-	pods []*observation.Pod
+	pods podList
 }
 
 // New returns an Observer of the named node, whose cgroups are mounted at cgroupDir.
@@ -78,7 +77,7 @@ type uidSet = map[string]bool
 // Observe reads what has changed. A layer that cannot be read is noted in the result.
 func (o *Observer) Observe(ctx context.Context, request Request) *observation.Reading {
 	// The changes are taken first, so that one which comes during the reading is noted for the next.
-	changed, mustReadAll := o.Follower.changed(len(o.pods), o.seesAPI)
+	changed, mustReadAll := o.Follower.changed(len(o.pods.ordered), o.seesAPI)
 	reading := &observation.Reading{NodeName: o.nodeName, PageSize: actuals.Bytes(os.Getpagesize()), Errors: map[actuals.Layer]error{}}
 	reading.LimitWrites = o.Follower.limitWrites()
 	ahead := o.readAhead(request)
@@ -97,7 +96,7 @@ func (o *Observer) Observe(ctx context.Context, request Request) *observation.Re
 	if reading.IsFull {
 		ofRuntime.changed = o.readAllCgroups(reading, objects, ofRuntime.isOurs, request)
 	} else {
-		ofRuntime.changed = o.readChangedCgroups(objects, changed, request)
+		ofRuntime.changed = o.readChangedCgroups(changed, request)
 	}
 	if o.tree != nil {
 		maps.Copy(o.tree.Pods, ahead)
@@ -108,12 +107,12 @@ func (o *Observer) Observe(ctx context.Context, request Request) *observation.Re
 	runtime := o.runtime.read(ctx, ofRuntime)
 
 	if reading.IsFull {
-		o.pods = keepUnchanged(o.pods, observation.GroupByPod(objects, o.podCgroups(), o.runtime.allPods()))
+		o.pods.replaceAll(observation.GroupByPod(objects, o.podCgroups(), o.runtime.allPods()))
 	} else {
 		maps.Copy(changed.pods, runtime.updated)
 		o.regroup(changed.pods)
 	}
-	reading.Pods = o.pods
+	reading.Pods = o.pods.ordered
 	reading.Cgroups = o.tree
 	reading.Runtime = runtime.version
 	o.runtimeErr = o.runtimeFailure(runtime, reading)
@@ -160,17 +159,15 @@ func (o *Observer) readAPI(ctx context.Context, into *observation.Reading, fresh
 
 // isAmong returns a test for the node's own pods, which is safe for concurrent use. Without the API, any pod may be one.
 func isAmong(objects []*corev1.Pod, seesAPI bool) func(uid string) bool {
-	index := sync.OnceValue(func() map[string][]*corev1.Pod { return byKubeletUID(objects, nil) })
+	index := sync.OnceValue(func() map[string][]*corev1.Pod { return byKubeletUID(objects) })
 	return func(uid string) bool { return !seesAPI || index()[uid] != nil }
 }
 
-// byKubeletUID indexes the pods that are in only, or all of them if that is nil.
-func byKubeletUID(objects []*corev1.Pod, only uidSet) map[string][]*corev1.Pod {
+func byKubeletUID(objects []*corev1.Pod) map[string][]*corev1.Pod {
 	index := map[string][]*corev1.Pod{}
 	for _, object := range objects {
-		if uid := kubelet.UID(object); only == nil || only[uid] {
-			index[uid] = append(index[uid], object)
-		}
+		uid := kubelet.UID(object)
+		index[uid] = append(index[uid], object)
 	}
 	return index
 }
@@ -193,7 +190,7 @@ func (o *Observer) readAllCgroups(into *observation.Reading, objects []*corev1.P
 	note(into, actuals.LayerKernel, o.explain(err))
 	o.Follower.cover(o.cgroups, o.tree, startedAt)
 	if o.seesAPI {
-		o.objects = byKubeletUID(objects, nil)
+		o.objects = byKubeletUID(objects)
 	}
 
 	differing := uidSet{}
@@ -212,7 +209,7 @@ func (o *Observer) readAllCgroups(into *observation.Reading, objects []*corev1.P
 }
 
 // readChangedCgroups is readAllCgroups for some pods.
-func (o *Observer) readChangedCgroups(objects []*corev1.Pod, changed changeSet, request Request) uidSet {
+func (o *Observer) readChangedCgroups(changed changeSet, request Request) uidSet {
 	for _, pod := range request.Reread {
 		changed.addCgroup(pod.KubeletUID)
 	}
@@ -222,12 +219,8 @@ func (o *Observer) readChangedCgroups(objects []*corev1.Pod, changed changeSet, 
 		}
 	}
 	differing := uidSet{}
-	if len(changed.pods) == 0 {
-		return differing
-	}
-	current := byKubeletUID(objects, changed.pods)
 	for uid := range changed.pods {
-		if o.seesAPI && o.takeObjects(uid, current[uid]) {
+		if o.seesAPI && o.takeObjects(uid, o.Follower.PodsOf(uid)) {
 			differing[uid] = true
 		}
 		// A change of labels or conditions is no reason to read a cgroup that is watched.
@@ -270,19 +263,6 @@ func haveSameCgroups(before, now *cgroup.Pod) bool {
 	return reflect.DeepEqual(before.Group, now.Group) && reflect.DeepEqual(before.Containers, now.Containers)
 }
 
-// keepUnchanged gives its old layers to each pod of which a full reading has read nothing anew, so that it is not
-// judged again. Those are the pods with no cgroup, and a node can have thousands that have finished.
-func keepUnchanged(before, now []*observation.Pod) []*observation.Pod {
-	known := make(map[observation.Pod]*observation.Pod, len(before))
-	for _, pod := range before {
-		known[*pod] = pod
-	}
-	for i, pod := range now {
-		now[i] = cmp.Or(known[*pod], pod)
-	}
-	return now
-}
-
 // regroup makes new layers for some pods. The others keep theirs.
 func (o *Observer) regroup(uids uidSet) {
 	if len(uids) == 0 {
@@ -302,12 +282,7 @@ func (o *Observer) regroup(uids uidSet) {
 			records[uid] = record
 		}
 	}
-	pods := slices.DeleteFunc(slices.Clone(o.pods), func(pod *observation.Pod) bool { return uids[pod.KubeletUID] })
-	for _, pod := range observation.GroupByPod(objects, cgroups, records) {
-		at, _ := slices.BinarySearchFunc(pods, pod, observation.ComparePods)
-		pods = slices.Insert(pods, at, pod)
-	}
-	o.pods = pods
+	o.pods.replace(uids, observation.GroupByPod(objects, cgroups, records))
 }
 
 // explain adds to a failure to read the cgroups what to do about it.

@@ -33,7 +33,7 @@ func Summarize(r *track.Result, hold *actuals.Hold, limit int) actuals.Actuals {
 		Coverage: r.Coverage, Hold: hold, Generations: generations(r, limit/bytesPerGeneration),
 		Counts: map[actuals.Reason]int{}, Pods: []actuals.Pod{},
 	}
-	for _, finding := range r.Findings {
+	for _, finding := range r.Findings() {
 		summary.Counts[finding.Reason]++
 	}
 	summary.Message = messageOf(r)
@@ -110,7 +110,7 @@ func differs(finding *report.Finding) bool {
 func differingPods(r *track.Result) []actuals.Pod {
 	var order []types.UID
 	findings := map[types.UID][]*report.Finding{}
-	for _, finding := range r.Findings {
+	for _, finding := range r.Findings() {
 		if uid := finding.UID; differs(finding) {
 			if findings[uid] == nil {
 				order = append(order, uid)

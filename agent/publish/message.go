@@ -14,7 +14,7 @@ const maxMessage = 400
 // messageOf returns the worst finding that bears on the node as a whole. A pod that could not be checked is one, as it
 // can make the node Unknown and has no entry in the list.
 func messageOf(r *track.Result) string {
-	for _, finding := range r.Findings {
+	for _, finding := range r.Findings() {
 		message := finding.Message
 		switch {
 		case finding.UID == "":

@@ -77,7 +77,6 @@ func reportOf(cpu actuals.Millicores, driftingPods int) *track.Result {
 		name := fmt.Sprintf("pod-%04d", i)
 		pod := &track.Pod{Observed: &observation.Pod{}, Pod: report.Pod{Name: name, UID: types.UID(name), Containers: []report.Container{{Name: "app"}}}}
 		pod.Findings = []*report.Finding{{Reason: actuals.KernelMismatch, Severity: actuals.Critical, Pod: pod.Name, UID: pod.UID, Container: "app", Since: r.At}}
-		r.Findings = append(r.Findings, pod.Findings...)
 		r.Pods = append(r.Pods, pod)
 		r.State = actuals.Drift
 		r.Severity = actuals.Critical
@@ -190,7 +189,7 @@ func TestANodeInDriftWritesAtOnceOnlyWhatIsWorse(t *testing.T) {
 			t.Errorf("15 minutes with a new drifting pod every 10 s made %d writes, want one in 90 to 120 s", writes)
 		}
 		for _, worsen := range []func(*track.Result){
-			func(r *track.Result) { r.Findings[0].Reason = actuals.Orphan },
+			func(r *track.Result) { r.Findings()[0].Reason = actuals.Orphan },
 			func(r *track.Result) { r.Severity = actuals.Critical },
 			func(r *track.Result) { r.Unreadable = []actuals.Layer{actuals.LayerKernel} },
 		} {
@@ -198,7 +197,7 @@ func TestANodeInDriftWritesAtOnceOnlyWhatIsWorse(t *testing.T) {
 			r := warnings(110)
 			worsen(r)
 			if writes := a.run(time.Second, func(int) *track.Result { return r }); writes != 1 {
-				t.Errorf("%s with %s and %v made %d writes", r.Severity, r.Findings[0].Reason, r.Unreadable, writes)
+				t.Errorf("%s with %s and %v made %d writes", r.Severity, r.Findings()[0].Reason, r.Unreadable, writes)
 			}
 		}
 	})
@@ -214,7 +213,6 @@ func shrunk(pods int, cpu actuals.Millicores) *track.Result {
 		pod.Allocated.Requests.CPU = actuals.Of(cpu)
 		pod.Actual = pod.Allocated
 		pod.Findings = []*report.Finding{{Reason: actuals.Shrunk, Severity: actuals.Info, Pod: pod.Name, UID: pod.UID, Since: r.At}}
-		r.Findings = append(r.Findings, pod.Findings...)
 		r.Pods = append(r.Pods, pod)
 	}
 	return r
@@ -252,7 +250,6 @@ func TestGenerationsAreOnlyOfPodsThatTheAgentVouchesFor(t *testing.T) {
 	r.Pods[1].ReplacementUnknown = true
 	// This one is still being resized.
 	r.Pods[2].Findings = nil
-	r.Findings = r.Findings[:2]
 	summary := Summarize(r, nil, maxBytes)
 	for i, want := range []bool{true, false, false} {
 		if got := summary.Covers(r.Pods[i].UID, 2); got != want {
@@ -267,7 +264,7 @@ func TestTheMessageHasAPodsUIDAndNeverItsName(t *testing.T) {
 	r.Pods[0].Name = "web"
 	web := observation.PodRef{Namespace: "shop", Name: "web", UID: r.Pods[0].UID}
 	const quoted = `shop/web: pods "db" is forbidden in the namespace "bank"`
-	r.Findings = append(r.Findings,
+	r.NodeFindings = append(r.NodeFindings,
 		&report.Finding{Reason: actuals.Unverifiable, Severity: actuals.Warning, Layer: actuals.LayerKernel, Namespace: web.Namespace, Pod: web.Name, UID: web.UID, Message: quoted},
 		&report.Finding{Reason: actuals.Unverifiable, Severity: actuals.Info, Message: "something lesser"})
 	uid := string(web.UID)
@@ -345,7 +342,7 @@ func TestTwoAgentsThatDisagreeDoNotFight(t *testing.T) {
 
 func TestAThousandDriftingPodsFit(t *testing.T) {
 	r := reportOf(123, 1000)
-	r.Findings = append(r.Findings, &report.Finding{Reason: actuals.Unverifiable, Severity: actuals.Info, Message: strings.Repeat("<", 5000)})
+	r.NodeFindings = append(r.NodeFindings, &report.Finding{Reason: actuals.Unverifiable, Severity: actuals.Info, Message: strings.Repeat("<", 5000)})
 	for i := range 500 {
 		r.Pods[0].Containers = append(r.Pods[0].Containers, report.Container{Name: "app", ID: strconv.Itoa(i)})
 	}

@@ -59,7 +59,7 @@ func TestAFindingOutlivesTheAgentWithItsStartAndItsWriter(t *testing.T) {
 	n.now = time.Hour
 	n.restartAgent(Daemon)
 	n.verdictsFor(time.Second)
-	finding := n.pass(n.now).Findings[0]
+	finding := n.pass(n.now).Findings()[0]
 	if finding.Cause != "ChangedFromOutside" || !strings.Contains(finding.Explanation, "written by sh in tune.service") || !finding.Since.Equal(start) {
 		t.Errorf("since %s: %+v", finding.Since, finding)
 	}
@@ -87,7 +87,7 @@ func TestAnEarlierRunIsNotBlamedAfterARestartThatNoAgentSaw(t *testing.T) {
 	n.now = 2 * time.Hour
 	n.restartAgent(Daemon)
 	n.verdictsFor(time.Second)
-	if finding := n.pass(n.now).Findings[0]; finding.Cause == "ChangedFromOutside" {
+	if finding := n.pass(n.now).Findings()[0]; finding.Cause == "ChangedFromOutside" {
 		t.Errorf("the cause is %+v", finding)
 	}
 }
@@ -149,7 +149,7 @@ func TestOneCheckKnowsHowLongAgoAPodWasDeleted(t *testing.T) {
 		n.now = after
 		n.restartAgent(Once)
 		n.verdictsFor(20 * time.Second)
-		if finding := n.pass(n.now).Findings[0]; finding.Reason != actuals.Orphan || finding.Severity != want {
+		if finding := n.pass(n.now).Findings()[0]; finding.Reason != actuals.Orphan || finding.Severity != want {
 			t.Errorf("after %s: %s %s", after, finding.Severity, finding.Reason)
 		}
 	}

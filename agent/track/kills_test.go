@@ -127,7 +127,7 @@ func TestAKillIsAFindingIfItCameBelowTheLimit(t *testing.T) {
 					n.restartAgent(Daemon)
 				}
 				var severity actuals.Severity
-				for _, finding := range n.Update(n.observeKill(reason)).Findings {
+				for _, finding := range n.Update(n.observeKill(reason)).Findings() {
 					if finding.Reason == actuals.KilledBelowLimit {
 						severity = finding.Severity
 					}
@@ -174,7 +174,7 @@ func TestAKillConfirmsALowLimitAtOnce(t *testing.T) {
 	assertVerdicts(t, n.verdictsFor(300*time.Millisecond), "OK")
 	n.Update(n.observeKill("OOMKilled"))
 	n.restart()
-	if findings := n.pass(n.now + time.Second).Findings; len(findings) != 1 || findings[0].Reason != actuals.KernelMismatch {
+	if findings := n.pass(n.now + time.Second).Findings(); len(findings) != 1 || findings[0].Reason != actuals.KernelMismatch {
 		t.Errorf("got %+v", findings)
 	}
 }

@@ -20,10 +20,10 @@ const (
 
 	// In a storm of events, the loop pauses four times as long as it has worked, and so takes a fifth of a CPU. It may
 	// owe 2 s of pause before it has to take any, so one full pass does not delay the next event. No pause is longer
-	// than 2 s, so that a hold is in time.
+	// than 0.4 s, so that bad news is told within 2 s. Where a pass takes over 0.1 s, that costs more than the fifth.
 	pauseFactor  = 4
 	pauseMayOwe  = 2 * time.Second
-	longestPause = 2 * time.Second
+	longestPause = 400 * time.Millisecond
 
 	// outageGrace rides out a restart of the API server. Without it, every node would write Unknown and then OK
 	// to a server that has only just come back.
@@ -85,6 +85,7 @@ func (l *Loop) Run(ctx context.Context, checker *Checker, consumer Consumer) {
 		start := time.Now()
 		reading := checker.Observe(ctx)
 		if ctx.Err() != nil {
+			<-l.turn
 			return
 		}
 		wait := l.interval

@@ -132,7 +132,7 @@ func (n *node) verdictsFor(period time.Duration) []string {
 	for range period / step {
 		result := n.pass(n.now + step)
 		verdict := string(result.State)
-		for _, finding := range result.Findings {
+		for _, finding := range result.Findings() {
 			verdict += " " + cmp.Or(finding.Actual, string(finding.Severity))
 			if finding.Flapping {
 				verdict += " flapping"

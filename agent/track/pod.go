@@ -27,6 +27,7 @@ type trackedPod struct {
 	result, last *Pod
 	sums         totals.Sums
 	demand       verify.Demand
+	gist         gist
 	hasAlarm     bool
 	// judgeAt is when the result runs out, or zero if it holds until a layer changes.
 	judgeAt     time.Time
@@ -149,6 +150,7 @@ func (p pass) timelineFor(verdict *verify.Pod, findings []*verify.Candidate) []r
 func (pod *trackedPod) remember(verdict *verify.Pod, now time.Time) {
 	pod.last = pod.result
 	pod.demand = verdict.Demand
+	pod.gist = gistOf(pod.result.Findings)
 	pod.hasAlarm = slices.ContainsFunc(pod.result.Findings, (*report.Finding).IsAlarm)
 	pod.judgeAt = pod.settler.NextVerdict(now)
 	if verdict.JudgeAgainIn > 0 {

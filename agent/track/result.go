@@ -53,30 +53,52 @@ type Result struct {
 
 	// Pods has every pod and every orphan, ordered by namespace and name.
 	Pods []*Pod
-	// Findings has those of the node and of all its pods, worst first.
-	Findings    []*report.Finding
-	NodeCgroups []report.NodeCgroup
+	// NodeFindings has those that are about no pod.
+	NodeFindings []*report.Finding
+	NodeCgroups  []report.NodeCgroup
 }
 
-// conclude gathers the findings of the node and of its pods, and gives the result the state that they lead to.
-func (r *Result) conclude(ofNode []*report.Finding) {
-	var verdict actuals.Verdict
-	r.Unreadable = []actuals.Layer{}
-	r.Findings = ofNode
+// Findings returns those of the node and of all its pods, worst first.
+func (r *Result) Findings() []*report.Finding {
+	findings := slices.Clone(r.NodeFindings)
 	for _, pod := range r.Pods {
-		r.Findings = append(r.Findings, pod.Findings...)
+		findings = append(findings, pod.Findings...)
 	}
-	for _, finding := range r.Findings {
-		verdict.Add(finding.Reason, finding.Severity)
-		if finding.Layer != "" && !slices.Contains(r.Unreadable, finding.Layer) {
-			r.Unreadable = append(r.Unreadable, finding.Layer)
+	if r.Severity.Exceeds(actuals.Info) {
+		slices.SortStableFunc(findings, report.CompareHarm)
+	}
+	return findings
+}
+
+// gist is what some findings mean for the node's state. Each pod keeps its own, so that a pass need not read every finding.
+type gist struct {
+	verdict    actuals.Verdict
+	unreadable []actuals.Layer
+}
+
+func gistOf(findings []*report.Finding) gist {
+	var g gist
+	for _, finding := range findings {
+		g.verdict.Add(finding.Reason, finding.Severity)
+		if finding.Layer != "" {
+			g.unreadable = append(g.unreadable, finding.Layer)
 		}
 	}
-	r.State, r.Severity = verdict.Result()
-	slices.Sort(r.Unreadable)
-	if r.Severity.Exceeds(actuals.Info) {
-		slices.SortStableFunc(r.Findings, report.CompareHarm)
-	}
+	return g
+}
+
+func (g *gist) add(part gist) {
+	g.verdict.Merge(part.verdict)
+	g.unreadable = append(g.unreadable, part.unreadable...)
+}
+
+// conclude gives the result the state that its own findings and those of its pods lead to.
+func (r *Result) conclude(ofPods gist) {
+	whole := gistOf(r.NodeFindings)
+	whole.add(ofPods)
+	r.State, r.Severity = whole.verdict.Result()
+	slices.Sort(whole.unreadable)
+	r.Unreadable = append([]actuals.Layer{}, slices.Compact(whole.unreadable)...)
 }
 
 // Pod returns the verdict on the pod with a UID, or nil.
@@ -89,14 +111,15 @@ func (r *Result) Pod(uid types.UID) *Pod {
 
 // Report returns the result as `actuary verify -o json` prints it.
 func (r *Result) Report() *report.Report {
+	findings := r.Findings()
 	whole := &report.Report{
 		Version: report.Version, Node: r.NodeName, ObservedAt: report.Timestamp(r.At),
 		State: r.State, Severity: r.Severity, Unreadable: r.Unreadable,
 		Totals: r.Totals, Limits: r.Limits, Rounding: r.Rounding, ReplacementUnknown: r.ReplacementUnknown,
 		Coverage: r.Coverage, NodeInfo: r.NodeInfo, NodeCgroups: r.NodeCgroups,
-		Findings: make([]report.Finding, len(r.Findings)), Pods: make([]report.Pod, len(r.Pods)),
+		Findings: make([]report.Finding, len(findings)), Pods: make([]report.Pod, len(r.Pods)),
 	}
-	for i, finding := range r.Findings {
+	for i, finding := range findings {
 		whole.Findings[i] = finding.AsOf(r.At)
 	}
 	for i, pod := range r.Pods {

@@ -26,8 +26,8 @@ func TestASteadyPodIsConfirmedAfterHalfASecond(t *testing.T) {
 	if next := n.NextPass(); next != start.Add(500*time.Millisecond) || len(n.Request(next).Reread) != 1 || n.IsDecided() {
 		t.Errorf("next at %s, decided %t", next, n.IsDecided())
 	}
-	if result := n.pass(3 * time.Second); result.State != actuals.Drift || result.Findings[0].Since != start || !n.IsDecided() {
-		t.Errorf("got %+v", result.Findings)
+	if result := n.pass(3 * time.Second); result.State != actuals.Drift || result.Findings()[0].Since != start || !n.IsDecided() {
+		t.Errorf("got %+v", result.Findings())
 	}
 }
 
@@ -81,7 +81,7 @@ func TestAResizeThatKubeletCallsDoneGetsOneSecond(t *testing.T) {
 	n.pass(0)
 	n.resize(256)
 	n.assertStates(t, map[time.Duration]actuals.State{time.Second: actuals.OK, 1900 * time.Millisecond: actuals.OK, 2 * time.Second: actuals.Drift})
-	if finding := n.pass(3 * time.Second).Findings[0]; finding.Cause != "ResizeNeverApplied" {
+	if finding := n.pass(3 * time.Second).Findings()[0]; finding.Cause != "ResizeNeverApplied" {
 		t.Errorf("the cause is %+v", finding)
 	}
 }
@@ -91,7 +91,7 @@ func TestAValueThatWasRightHasAnotherCause(t *testing.T) {
 	n.pass(0)
 	n.kernelMi = 24
 	n.pass(time.Minute)
-	if finding := n.pass(61 * time.Second).Findings[0]; finding.Cause != "ChangedFromOutside" || !strings.Contains(finding.Explanation, "12:01:00Z") {
+	if finding := n.pass(61 * time.Second).Findings()[0]; finding.Cause != "ChangedFromOutside" || !strings.Contains(finding.Explanation, "12:01:00Z") {
 		t.Errorf("the cause is %+v", finding)
 	}
 }
@@ -136,7 +136,7 @@ func TestEvidenceAddsUpAcrossRestarts(t *testing.T) {
 		verdicts = append(verdicts, n.verdictsFor(10*time.Second)...)
 	}
 	assertVerdicts(t, verdicts, "OK", "Drift 32Mi")
-	if finding := n.pass(n.now).Findings[0]; finding.Cause != "ChangedAtEveryStart" {
+	if finding := n.pass(n.now).Findings()[0]; finding.Cause != "ChangedAtEveryStart" {
 		t.Errorf("the cause is %+v", finding)
 	}
 	n.kernelMi = 128
@@ -235,7 +235,7 @@ func TestANewWrongValueStartsAnew(t *testing.T) {
 	n.kernelMi = 256
 	n.verdictsFor(time.Minute)
 	n.kernelMi = 32
-	if since := n.pass(time.Hour).Findings[0].Since; !since.Equal(start.Add(time.Hour)) || len(n.TakeChanges().Started) != 2 {
+	if since := n.pass(time.Hour).Findings()[0].Since; !since.Equal(start.Add(time.Hour)) || len(n.TakeChanges().Started) != 2 {
 		t.Errorf("it is dated %s", since)
 	}
 }

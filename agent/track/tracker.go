@@ -109,14 +109,17 @@ func (t *Tracker) Update(reading *observation.Reading) *Result {
 		Sees: t.facts.Sees, Pods: make([]*Pod, 0, len(present)),
 	}
 	var demand verify.Demand
+	var ofPods gist
 	for _, pod := range present {
 		if pod.result != nil {
 			result.Pods = append(result.Pods, pod.result)
 			result.Add(&pod.sums)
 			demand = demand.Add(pod.demand)
+			ofPods.add(pod.gist)
 		}
 	}
-	result.conclude(p.judgeNode(reading, demand))
+	result.NodeFindings = p.judgeNode(reading, demand)
+	result.conclude(ofPods)
 	result.NodeCgroups = t.node.shares.Cgroups
 
 	if stated.Sees.API {

@@ -199,7 +199,7 @@ func TestACauseIsStatedOnlyIfTheEvidenceShowsIt(t *testing.T) {
 	for _, c := range slices.Concat(causesOfResizes, causesOfValues, otherCauses) {
 		n := newNode(usualMachine(), webSize)
 		c.spoil(n)
-		findings := n.judge().Findings
+		findings := n.judge().Findings()
 		if len(findings) == 0 {
 			t.Errorf("%s: no finding", c.name)
 		} else if got := findings[0]; got.Cause != string(c.cause) || got.Next != string(c.next) || got.Explanation == "" || got.Advice == "" {
@@ -236,7 +236,7 @@ func TestKubeletAcceptsTheLimitThatIsAdvised(t *testing.T) {
 		n := newNode(usualMachine(), webSize)
 		failsWith(tooHigh, cgroup.Usage{Memory: cgroup.Bytes(ofContainer)})(n)
 		n.usage[n.podGroup.Path] = cgroup.Usage{Memory: cgroup.Bytes(ofPod)}
-		advice := n.judge().Findings[0].Advice
+		advice := n.judge().Findings()[0].Advice
 		match := regexp.MustCompile(`at least (\w+) for container c0`).FindStringSubmatch(advice)
 		if match == nil {
 			t.Fatalf("the advice has no limit: %s", advice)
@@ -254,7 +254,7 @@ func TestASecondWrongValueHasItsOwnTime(t *testing.T) {
 		Reason: actuals.KernelMismatch, Severity: actuals.Critical, To: memoryOf(96),
 	}
 	lowAfter(changed(time.Hour, report.InKernel, 128, 96), started, changed(time.Minute, report.InKernel, 96, 64))(n)
-	if got := n.judge().Findings[0]; got.Since.Before(now.Add(-time.Minute)) || !strings.Contains(got.Explanation, "11:59:00Z") {
+	if got := n.judge().Findings()[0]; got.Since.Before(now.Add(-time.Minute)) || !strings.Contains(got.Explanation, "11:59:00Z") {
 		t.Errorf("since %s: %s", got.Since, got.Explanation)
 	}
 }
@@ -264,7 +264,7 @@ func TestANameInAdviceStaysOneWord(t *testing.T) {
 		n := newNode(usualMachine(), webSize)
 		n.pod.Name = name
 		n.container.MemoryMax = bytes(64 * mi)
-		_, command, _ := strings.Cut(n.judge().Findings[0].Advice, "`kubectl actuary reassert ")
+		_, command, _ := strings.Cut(n.judge().Findings()[0].Advice, "`kubectl actuary reassert ")
 		out, err := exec.CommandContext(t.Context(), "sh", "-c", "printf '<%s>' "+strings.TrimSuffix(command, "`.")).Output()
 		if want := "<pod/" + name + "><-n><test><--yes>"; err != nil || string(out) != want {
 			t.Errorf("the shell reads %q, want %q; error %v", out, want, err)

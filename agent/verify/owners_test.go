@@ -117,13 +117,13 @@ func TestAKnownWriterCanDeclareAnyMismatch(t *testing.T) {
 	for _, c := range slices.Concat(causesOfValues, otherCauses) {
 		n := newNode(usualMachine(), webSize)
 		c.spoil(n)
-		finding := n.judge().Findings[0]
+		finding := n.judge().Findings()[0]
 		if finding.Class() != actuals.Mismatch && finding.Reason != actuals.Leaked {
 			continue
 		}
 		n.knownWriters = writerOf(cmp.Or(finding.Field, report.CgroupPlace))
 		if result := n.judge(); result.State != actuals.OK {
-			t.Errorf("%s: got %+v", c.name, result.Findings[0])
+			t.Errorf("%s: got %+v", c.name, result.Findings()[0])
 		}
 	}
 }

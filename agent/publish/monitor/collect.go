@@ -71,7 +71,7 @@ func collectFindings(g gauges, r *track.Result) {
 	// Rounding is always given, so that a pod which is rounded adds no series.
 	counts := map[kind]float64{{actuals.Rounded, actuals.Info}: 0}
 	oldest := map[actuals.Reason]float64{}
-	for _, finding := range r.Findings {
+	for _, finding := range r.Findings() {
 		counts[kind{finding.Reason, finding.Severity}]++
 		if finding.Class() == actuals.Resize {
 			oldest[finding.Reason] = max(oldest[finding.Reason], time.Since(finding.Since).Seconds())
@@ -118,7 +118,7 @@ func (m *Monitor) collectPods(g gauges) {
 func collectMismatches(g gauges, r *track.Result) {
 	// One field can have two findings while either flaps, and a series that is given twice fails the whole scrape.
 	given := map[report.Key]bool{}
-	for _, f := range r.Findings {
+	for _, f := range r.Findings() {
 		key := report.Key{Pod: f.UID, Container: f.Container, Field: f.Field}
 		setting, isSetting := observation.SettingOf(f.Field)
 		if f.UID == "" || f.Class() != actuals.Mismatch || f.Reason == actuals.KilledBelowLimit || !isSetting || given[key] {

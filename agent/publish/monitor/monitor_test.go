@@ -64,10 +64,9 @@ func TestTheMetricsAreTheFrozenOnesAndDocumented(t *testing.T) {
 	size := actuals.Values{CPU: actuals.Of[actuals.Millicores](1), Memory: actuals.Of[actuals.Bytes](1)}
 	stuck.Containers = []report.Container{{Checked: true, Layers: report.Layers{Actual: actuals.Resources{Requests: size, Limits: size}}}}
 	m.ExportsContainers = true
-	m.Delivered(&track.Result{Pods: []*track.Pod{stuck}, Findings: []*report.Finding{
+	m.Delivered(&track.Result{Pods: []*track.Pod{stuck}, NodeFindings: []*report.Finding{
 		{Reason: actuals.KernelMismatch, UID: "a", Field: report.CPULimit},
 		{Reason: actuals.KernelMismatch, UID: "a", Field: report.MemoryLimit},
-		{Reason: actuals.ResizeStuck, UID: "a"},
 	}}, track.Changes{}, hold.Status{Reason: hold.Shrunk})
 	pods := prometheus.NewRegistry()
 	pods.MustRegister(collector(m.collectPods))
@@ -97,7 +96,7 @@ func TestTheMetricsAreTheFrozenOnesAndDocumented(t *testing.T) {
 
 func TestTwoFindingsOnOneFieldGiveTheWorstOnesSeries(t *testing.T) {
 	m := New(time.Second, nil)
-	m.Delivered(&track.Result{Findings: []*report.Finding{
+	m.Delivered(&track.Result{NodeFindings: []*report.Finding{
 		{Reason: actuals.KernelMismatch, UID: "a", Field: report.CPULimit, Values: report.Comparison{Expected: cpu(1000), Actual: cpu(250)}, Flapping: true},
 		{Reason: actuals.StatusMismatch, UID: "a", Field: report.CPULimit, Values: report.Comparison{Expected: cpu(1000), Actual: cpu(2000)}},
 	}}, track.Changes{}, hold.Status{})

@@ -1,7 +1,6 @@
 package history
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -104,14 +103,15 @@ func (h *History) content() state.Content {
 		copied.entries = slices.Clone(t.entries)
 		timelines = append(timelines, copied)
 	}
-	return func() ([]byte, error) {
-		var out bytes.Buffer
-		lines := json.NewEncoder(&out)
+	return func(out io.Writer) error {
+		lines := json.NewEncoder(out)
 		err := lines.Encode(header{Version: version, Pods: len(timelines)})
-		for _, t := range timelines {
-			err = errors.Join(err, lines.Encode(t.released()))
+		var line report.PodHistory
+		for i := 0; i < len(timelines) && err == nil; i++ {
+			line = timelines[i].released(line.Changes[:0])
+			err = lines.Encode(&line)
 		}
-		return out.Bytes(), err
+		return err
 	}
 }
 

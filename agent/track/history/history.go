@@ -128,7 +128,7 @@ func (h *History) Latest(uid types.UID, most int) []report.Change {
 	if t == nil {
 		return nil
 	}
-	changes := unpackAll(t.entries[max(len(t.entries)-most, 0):])
+	changes := appendUnpacked(nil, t.entries[max(len(t.entries)-most, 0):])
 	for i := range changes {
 		changes[i].Namespace = t.namespace
 		changes[i].Pod = t.name
@@ -144,7 +144,7 @@ func (h *History) UIDs() []types.UID { return slices.Sorted(maps.Keys(h.pods)) }
 func (h *History) Released() []report.PodHistory {
 	var pods []report.PodHistory
 	for _, t := range h.sorted() {
-		pods = append(pods, t.released())
+		pods = append(pods, t.released(nil))
 	}
 	return pods
 }
@@ -155,14 +155,15 @@ func (h *History) sorted() []*timeline {
 	})
 }
 
-func (t *timeline) released() report.PodHistory {
-	return report.PodHistory{Namespace: t.namespace, Name: t.name, UID: t.uid, Dropped: t.dropped, Changes: unpackAll(t.entries)}
+// released appends the changes to a buffer, which may be nil.
+func (t *timeline) released(buffer []report.Change) report.PodHistory {
+	return report.PodHistory{Namespace: t.namespace, Name: t.name, UID: t.uid, Dropped: t.dropped, Changes: appendUnpacked(buffer, t.entries)}
 }
 
-func unpackAll(entries []entry) []report.Change {
-	changes := make([]report.Change, len(entries))
+func appendUnpacked(changes []report.Change, entries []entry) []report.Change {
+	changes = slices.Grow(changes, len(entries))
 	for i := range entries {
-		changes[i] = entries[i].unpack()
+		changes = append(changes, entries[i].unpack())
 	}
 	return changes
 }

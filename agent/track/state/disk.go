@@ -1,13 +1,12 @@
 package state
 
 import (
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
 	"time"
-
-	"github.com/google/renameio/v2/maybe"
 )
 
 // This file has what every file in the state directory is written with.
@@ -29,8 +28,8 @@ type Saver struct {
 	writer    sync.WaitGroup
 }
 
-// Content gives the bytes of a file. It is called in the background, so it must share nothing that changes.
-type Content func() ([]byte, error)
+// Content writes the bytes of a file. It is called in the background, so it must share nothing that changes.
+type Content func(io.Writer) error
 
 // NewSaver returns a Saver, and removes the temporary files of one that was killed.
 func NewSaver(path string, log *slog.Logger) *Saver {
@@ -62,10 +61,7 @@ func (s *Saver) writeAll() {
 		s.next = nil
 
 		s.mu.Unlock()
-		data, err := content()
-		if err == nil {
-			err = maybe.WriteFile(s.path, data, 0o640)
-		}
+		err := replace(s.path, content)
 		s.mu.Lock()
 
 		if err != nil && !s.hasFailed {

@@ -126,7 +126,7 @@ func (f *File) Save(createdChanged bool) {
 		copied := f.State
 		copied.Causes = f.savedCauses
 		copied.Created = maps.Clone(f.Created)
-		f.saver.Offer(func() ([]byte, error) { return json.Marshal(copied) })
+		f.saver.Offer(func(out io.Writer) error { return json.NewEncoder(out).Encode(copied) })
 	}
 }
 

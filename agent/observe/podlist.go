@@ -1,0 +1,46 @@
+package observe
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kube-actuary/actuary/agent/observation"
+)
+
+// podList has the layers of each pod. A pod that has not changed keeps its pointer, so that it is not judged again.
+type podList struct {
+	// ordered is replaced and never changed, as readings share it.
+	ordered      []*observation.Pod
+	byKubeletUID map[string][]*observation.Pod
+}
+
+// replaceAll takes a full reading. That reads nothing anew of a pod with no cgroup, and a node can have thousands that have finished.
+func (l *podList) replaceAll(now []*observation.Pod) {
+	known := make(map[observation.Pod]*observation.Pod, len(l.ordered))
+	for _, pod := range l.ordered {
+		known[*pod] = pod
+	}
+	l.ordered = now
+	l.byKubeletUID = make(map[string][]*observation.Pod, len(now))
+	for i, pod := range now {
+		now[i] = cmp.Or(known[*pod], pod)
+		l.byKubeletUID[pod.KubeletUID] = append(l.byKubeletUID[pod.KubeletUID], now[i])
+	}
+}
+
+// replace takes a reading of the pods with some UIDs.
+func (l *podList) replace(uids uidSet, now []*observation.Pod) {
+	l.ordered = slices.Clone(l.ordered)
+	for uid := range uids {
+		for _, old := range l.byKubeletUID[uid] {
+			at := slices.Index(l.ordered, old)
+			l.ordered = slices.Delete(l.ordered, at, at+1)
+		}
+		delete(l.byKubeletUID, uid)
+	}
+	for _, pod := range now {
+		at, _ := slices.BinarySearchFunc(l.ordered, pod, observation.ComparePods)
+		l.ordered = slices.Insert(l.ordered, at, pod)
+		l.byKubeletUID[pod.KubeletUID] = append(l.byKubeletUID[pod.KubeletUID], pod)
+	}
+}

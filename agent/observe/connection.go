@@ -27,8 +27,9 @@ const (
 	// readerStartsWithin allows for kubelet, which starts cri-reader after the agent. Without it, each node would write that
 	// it cannot read the runtime, and a moment later that it can.
 	readerStartsWithin = 15 * time.Second
-	// maxPodLists is the most pods that are listed one by one. For more, one list of all is cheaper.
+	// Up to maxPodLists pods are listed one by one, or on a larger node one in podsPerList. For more, one list of all is cheaper.
 	maxPodLists = 3
+	podsPerList = 30
 )
 
 // recordsByPod is keyed by the UID that kubelet knows.
@@ -53,7 +54,7 @@ func (c *connection) close() {
 // read returns the pods that it has listed, with nil for one that has gone. It asks about a container only if that is new
 // or may have changed. It returns both pods and an error if only some containers could not be read.
 func (c *connection) read(ctx context.Context, socket, hostRoot string, request runtimeRequest, known recordsByPod) (recordsByPod, error) {
-	listAll := request.listAll || len(request.changed) > maxPodLists || c.client == nil
+	listAll := request.listAll || len(request.changed) > max(maxPodLists, len(known)/podsPerList) || c.client == nil
 	err := c.connect(ctx, socket, hostRoot, request.isOurs)
 	listed := recordsByPod{}
 	if err == nil {

@@ -103,7 +103,7 @@ func (l *Loop) Run(ctx context.Context, checker *Checker, consumer Consumer) {
 		took := time.Since(start)
 		consumer.Turned(reading, took)
 		<-l.turn
-		l.sleep(ctx, wait, l.pauseAfter(start, took))
+		l.sleep(ctx, wait, l.pauseAfter(start, took, wait))
 	}
 }
 
@@ -136,12 +136,17 @@ func (l *Loop) isBriefOutage(reading *observation.Reading) bool {
 	return !isRefused && reading.At.Sub(l.outageSince) < outageGrace
 }
 
-// pauseAfter returns how long to ignore triggers after a pass.
-func (l *Loop) pauseAfter(start time.Time, took time.Duration) time.Duration {
+// pauseAfter returns how long to ignore triggers after a pass, when the next is due after wait.
+func (l *Loop) pauseAfter(start time.Time, took, wait time.Duration) time.Duration {
 	owedBefore := max(l.pauseOwedUntil.Sub(start), 0)
 	owed := min(owedBefore+pauseFactor*took, pauseMayOwe+longestPause)
 	l.pauseOwedUntil = start.Add(took + owed)
-	return max(owed-pauseMayOwe, 0)
+	pause := max(owed-pauseMayOwe, 0)
+	// A pass that began just before a suspect is due would hold up the one that confirms it.
+	if pause > 0 && wait < pause+took {
+		return wait
+	}
+	return pause
 }
 
 // sleep returns after wait, or sooner if there is a trigger and the pause is over.

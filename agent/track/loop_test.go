@@ -61,7 +61,7 @@ func passesUnder(ctx context.Context, triggerEvery time.Duration) []time.Duratio
 		passStart := time.Now()
 		passes = append(passes, passStart.Sub(began))
 		time.Sleep(took)
-		l.sleep(ctx, l.interval, l.pauseAfter(passStart, took))
+		l.sleep(ctx, l.interval, l.pauseAfter(passStart, took, l.interval))
 	}
 	return passes
 }
@@ -79,4 +79,20 @@ func TestOnlyAStormOfEventsMakesTheLoopPause(t *testing.T) {
 			t.Errorf("in a storm it works for %.2f of the time, and the first passes begin at %v", share, passes[:4])
 		}
 	})
+}
+
+func TestInAStormBadNewsWaitsForNoLongPause(t *testing.T) {
+	const took = 200 * time.Millisecond
+	l := NewLoop(10*time.Second, nil)
+	start := time.Now()
+	for range 10 {
+		start = start.Add(took + l.pauseAfter(start, took, l.interval))
+	}
+	if pause := l.pauseAfter(start, took, l.interval); pause != 400*time.Millisecond {
+		t.Errorf("the pause is %s", pause)
+	}
+	const untilASuspectIsDue = 480 * time.Millisecond
+	if pause := l.pauseAfter(start, took, untilASuspectIsDue); pause != untilASuspectIsDue {
+		t.Errorf("a pass may begin after %s, and still run when the suspect is due", pause)
+	}
 }

@@ -26,7 +26,7 @@ func Plan(pod *track.Pod, runtime cri.Version) []report.Repair {
 		if refusal := refusalFor(pod, container, runtime); refusal != "" {
 			repair.Outcome = report.Refused
 			repair.Refusal = string(refusal)
-			repair.Message = refusalTexts[refusal]
+			repair.Message = refusal.text(pod, container.Name)
 		}
 		repairs = append(repairs, repair)
 	}

@@ -3,6 +3,7 @@ package reassert_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -104,6 +105,13 @@ func TestAKnownWritersChangeIsNotRefusedAloud(t *testing.T) {
 	runtime := &deaf{}
 	if runtime.auto().Update(t.Context(), judged("[{name: nri, fields: [memory.limit]}]")); len(runtime.calls)+len(runtime.outcomes) > 0 {
 		t.Errorf("it made %d calls, and announced %v", len(runtime.calls), runtime.outcomes)
+	}
+}
+
+func TestARefusalNamesTheKnownWriter(t *testing.T) {
+	r := judged("[{name: tuner, fields: [memory.limit]}]")
+	if got := reassert.Plan(r.Pods[0], r.Runtime)[0]; got.Refusal != string(reassert.KnownWriter) || !strings.Contains(got.Message, "tuner") {
+		t.Errorf("got %+v", got)
 	}
 }
 

@@ -1,6 +1,8 @@
 package reassert
 
 import (
+	"fmt"
+
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
@@ -25,16 +27,25 @@ const (
 	UsageIsNearLimit Refusal = "UsageIsNearLimit"
 )
 
+// refusalTexts lacks KnownWriter, whose text names the writer.
 var refusalTexts = map[Refusal]string{
 	LayerUnread:      "it takes both the API and the runtime's record to know that the record is right",
 	RuntimeUnproven:  "only containerd 2.4 and later 2.x are known to apply their record again safely",
 	BeingResized:     "the pod is being resized",
-	KnownWriter:      "it would undo what a known writer has set",
 	Flapping:         "something keeps changing the container's cgroup",
 	RecordIsWrong:    "the runtime's record or status is not the allocation",
 	NotRunning:       "the container is not running",
 	UsageUnknown:     "it would lower the memory limit, and the usage is not known",
 	UsageIsNearLimit: "it would lower the memory limit to about what the container uses, or less",
+}
+
+func (r Refusal) text(pod *track.Pod, container string) string {
+	for _, finding := range pod.Findings {
+		if r == KnownWriter && finding.Container == container && finding.KnownWriter != "" {
+			return fmt.Sprintf("it would undo the %s that the known writer %s set", finding.Field, finding.KnownWriter)
+		}
+	}
+	return refusalTexts[r]
 }
 
 // refusalFor returns "" if a container may be repaired.

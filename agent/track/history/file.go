@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"path/filepath"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -99,9 +98,7 @@ func decode(in io.Reader) (*History, error) {
 func (h *History) content() state.Content {
 	timelines := make([]timeline, 0, len(h.pods))
 	for _, t := range h.sorted() {
-		copied := *t
-		copied.entries = slices.Clone(t.entries)
-		timelines = append(timelines, copied)
+		timelines = append(timelines, *t)
 	}
 	return func(out io.Writer) error {
 		lines := json.NewEncoder(out)

@@ -30,8 +30,9 @@ type History struct {
 type timeline struct {
 	namespace, name string
 	uid             types.UID
-	entries         []entry
-	dropped         int
+	// entries is replaced and never changed, so that the file can be written from it in the background.
+	entries []entry
+	dropped int
 }
 
 // From returns the History that a report or a snapshot has.
@@ -71,11 +72,7 @@ func (h *History) Add(change report.Change) {
 			at--
 		}
 	}
-	if len(t.entries) == cap(t.entries) {
-		// append would double the capacity, and so leave up to half of the memory unused.
-		t.entries = append(make([]entry, 0, len(t.entries)+len(t.entries)/8+1), t.entries...)
-	}
-	t.entries = slices.Insert(t.entries, at, added)
+	t.entries = slices.Concat(t.entries[:at], []entry{added}, t.entries[at:])
 	h.changes++
 	h.isUnsaved = true
 	if len(t.entries) > maxPodChanges {
@@ -96,7 +93,7 @@ func (h *History) WithdrawNoResize(uid types.UID, since time.Time) {
 		}
 		if change.NoResize {
 			change.NoResize = false
-			t.entries[i] = pack(change)
+			t.entries = slices.Concat(t.entries[:i], []entry{pack(change)}, t.entries[i+1:])
 			h.isUnsaved = true
 		}
 	}

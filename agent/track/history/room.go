@@ -25,14 +25,16 @@ const (
 // Expire forgets what is older than Retention. That alone is no reason to write the file, as its readers do the same.
 func (h *History) Expire(now time.Time) {
 	oldest := now.Add(-Retention).UnixMilli()
+	isExpired := func(e entry) bool { return e.atMillis < oldest }
 	for _, t := range h.pods {
-		before := len(t.entries)
-		t.entries = slices.DeleteFunc(t.entries, func(e entry) bool { return e.atMillis < oldest })
-		h.changes -= before - len(t.entries)
-		if len(t.entries) < before {
-			// What was dropped for lack of room was older still.
-			t.dropped = 0
+		if !slices.ContainsFunc(t.entries, isExpired) {
+			continue
 		}
+		kept := slices.DeleteFunc(slices.Clone(t.entries), isExpired)
+		h.changes -= len(t.entries) - len(kept)
+		t.entries = kept
+		// What was dropped for lack of room was older still.
+		t.dropped = 0
 		if len(t.entries) == 0 {
 			h.forget(t)
 		}
@@ -101,12 +103,9 @@ func (h *History) dropOldest(t *timeline) {
 		oldest++
 	}
 	oldest %= len(t.entries)
-	t.entries = slices.Delete(t.entries, oldest, oldest+1)
+	t.entries = slices.Concat(t.entries[:oldest], t.entries[oldest+1:])
 	t.dropped++
 	h.changes--
-	if len(t.entries) < cap(t.entries)*3/4 {
-		t.entries = slices.Clone(t.entries)
-	}
 }
 
 // openFindings returns the places of the findings that have started and not ended.

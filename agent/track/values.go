@@ -58,7 +58,10 @@ func valueChanges(before, after *report.Pod, now time.Time) []report.Change {
 		// A new cgroup has the kernel's defaults until kubelet has set it up, which it does before the first container.
 		podStages = []report.Stage{report.InSpec, report.InAllocation}
 	}
-	changes := diff(about, valuesOf(before.Layers, before.Settings, podStages), valuesOf(after.Layers, after.Settings, podStages))
+	var changes []report.Change
+	if before.Layers != after.Layers || !slices.Equal(before.Settings, after.Settings) {
+		changes = diff(about, valuesOf(before.Layers, before.Settings, podStages), valuesOf(after.Layers, after.Settings, podStages))
+	}
 
 	for i := range after.Containers {
 		later := &after.Containers[i]

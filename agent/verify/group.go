@@ -2,6 +2,8 @@ package verify
 
 import (
 	"cmp"
+	"iter"
+	"slices"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
@@ -66,23 +68,26 @@ func (c *containerCheck) nestedGroups() []cgroup.Group {
 }
 
 // nestedLimits returns the lowest limits that the container has put on itself.
-func (c *containerCheck) nestedLimits() actuals.Values { return lowestLimits(c.nestedGroups()) }
+func (c *containerCheck) nestedLimits() actuals.Values {
+	return lowestLimits(slices.Values(c.nestedGroups()))
+}
 
 // groupsAbove returns the cgroups above a pod's, up to the root.
-func (f *Facts) groupsAbove(pod *cgroup.Pod) []cgroup.Group {
-	if pod.QoS == nil {
-		return f.above
+func (f *Facts) groupsAbove(pod *cgroup.Pod) iter.Seq[cgroup.Group] {
+	return func(yield func(cgroup.Group) bool) {
+		if pod.QoS == nil || yield(*pod.QoS) {
+			slices.Values(f.above)(yield)
+		}
 	}
-	return append([]cgroup.Group{*pod.QoS}, f.above...)
 }
 
 // ceiling returns the lowest limits above a pod's cgroup.
 func (f *Facts) ceiling(pod *cgroup.Pod) actuals.Values { return lowestLimits(f.groupsAbove(pod)) }
 
 // lowestLimits counts memory.high as a limit. It is for cgroups in which kubelet sets none.
-func lowestLimits(groups []cgroup.Group) actuals.Values {
+func lowestLimits(groups iter.Seq[cgroup.Group]) actuals.Values {
 	lowest := actuals.Values{CPU: actuals.Unlimited[actuals.Millicores](), Memory: noMemoryLimit()}
-	for _, group := range groups {
+	for group := range groups {
 		lowest = lowest.Lower(limitsIn(group))
 		lowest.Memory = lowest.Memory.Lower(memoryHigh.value(group))
 	}

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
@@ -116,8 +115,11 @@ func (p *Check) listFile(file memoryFile, expected memoryValue) {
 }
 
 func (p *Check) describeFile(file memoryFile, expected, held memoryValue, nested ...cgroup.Group) (setting report.Setting, isSet bool) {
-	effective := cmp.Or(held, noMemoryLimit())
-	for _, group := range slices.Concat(nested, []cgroup.Group{p.cgroup.Group}, p.node.groupsAbove(p.cgroup)) {
+	effective := cmp.Or(held, noMemoryLimit()).Lower(file.value(p.cgroup.Group))
+	for _, group := range nested {
+		effective = effective.Lower(file.value(group))
+	}
+	for group := range p.node.groupsAbove(p.cgroup) {
 		effective = effective.Lower(file.value(group))
 	}
 	_, isExpected := expected.Get()

@@ -11,7 +11,7 @@ const (
 	// memoryLimitVariable has the container's memory limit in bytes. The chart sets it through the downward API.
 	memoryLimitVariable = "ACTUARY_MEMORY_LIMIT"
 	// gcPercent trades CPU for memory, as the agent makes little garbage and runs on every node.
-	gcPercent = 20
+	gcPercent = 25
 )
 
 // limitMemory has Go's collector keep the agent within three quarters of its container's limit. The rest is for the

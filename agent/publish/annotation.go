@@ -33,11 +33,12 @@ func Summarize(r *track.Result, hold *actuals.Hold, limit int) actuals.Actuals {
 		Coverage: r.Coverage, Hold: hold, Generations: generations(r, limit/bytesPerGeneration),
 		Counts: map[actuals.Reason]int{}, Pods: []actuals.Pod{},
 	}
-	for _, finding := range r.Findings() {
+	findings := r.Findings()
+	for _, finding := range findings {
 		summary.Counts[finding.Reason]++
 	}
-	summary.Message = messageOf(r)
-	pods := differingPods(r)
+	summary.Message = messageOf(r, findings)
+	pods := differingPods(r, findings)
 	summary.Omitted = len(pods)
 	room := limit - len(encode(summary))
 	summary.Pods = thatFit(pods, room)
@@ -106,11 +107,11 @@ func differs(finding *report.Finding) bool {
 	return finding.UID != "" && class != actuals.Expected && class != actuals.Unchecked
 }
 
-// differingPods keeps the order of the findings, which is worst first.
-func differingPods(r *track.Result) []actuals.Pod {
+// differingPods keeps the order of the findings.
+func differingPods(r *track.Result, worstFirst []*report.Finding) []actuals.Pod {
 	var order []types.UID
 	findings := map[types.UID][]*report.Finding{}
-	for _, finding := range r.Findings() {
+	for _, finding := range worstFirst {
 		if uid := finding.UID; differs(finding) {
 			if findings[uid] == nil {
 				order = append(order, uid)

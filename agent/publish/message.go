@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/track"
 )
 
@@ -13,8 +14,8 @@ const maxMessage = 400
 
 // messageOf returns the worst finding that bears on the node as a whole. A pod that could not be checked is one, as it
 // can make the node Unknown and has no entry in the list.
-func messageOf(r *track.Result) string {
-	for _, finding := range r.Findings() {
+func messageOf(r *track.Result, worstFirst []*report.Finding) string {
+	for _, finding := range worstFirst {
 		message := finding.Message
 		switch {
 		case finding.UID == "":

@@ -46,7 +46,7 @@ func stateOf(hold *actuals.Hold) holdState {
 func headlinesOf(r *track.Result, hold *actuals.Hold) *headlines {
 	h := &headlines{state: r.State, severity: r.Severity, unreadable: r.Unreadable, shrunk: map[types.UID]actuals.Totals{}, hold: stateOf(hold)}
 	var alarms strings.Builder
-	for _, finding := range r.Findings() {
+	for _, finding := range r.UnsortedFindings() {
 		if !finding.IsAlarm() {
 			continue
 		}

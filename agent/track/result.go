@@ -58,12 +58,18 @@ type Result struct {
 	NodeCgroups  []report.NodeCgroup
 }
 
-// Findings returns those of the node and of all its pods, worst first.
-func (r *Result) Findings() []*report.Finding {
+// UnsortedFindings returns those of the node, and then those of each pod.
+func (r *Result) UnsortedFindings() []*report.Finding {
 	findings := slices.Clone(r.NodeFindings)
 	for _, pod := range r.Pods {
 		findings = append(findings, pod.Findings...)
 	}
+	return findings
+}
+
+// Findings returns them all, worst first.
+func (r *Result) Findings() []*report.Finding {
+	findings := r.UnsortedFindings()
 	if r.Severity.Exceeds(actuals.Info) {
 		slices.SortStableFunc(findings, report.CompareHarm)
 	}

@@ -71,7 +71,7 @@ func collectFindings(g gauges, r *track.Result) {
 	// Rounding is always given, so that a pod which is rounded adds no series.
 	counts := map[kind]float64{{actuals.Rounded, actuals.Info}: 0}
 	oldest := map[actuals.Reason]float64{}
-	for _, finding := range r.Findings() {
+	for _, finding := range r.UnsortedFindings() {
 		counts[kind{finding.Reason, finding.Severity}]++
 		if finding.Class() == actuals.Resize {
 			oldest[finding.Reason] = max(oldest[finding.Reason], time.Since(finding.Since).Seconds())

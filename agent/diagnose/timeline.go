@@ -66,7 +66,9 @@ func (q *inquiry) departures() []report.Change {
 		allocatedAt = resizes[len(resizes)-1].At
 	}
 	return slices.DeleteFunc(q.changesOfThisRun(report.InKernel), func(change report.Change) bool {
-		return change.At.Before(allocatedAt) || !q.isRoundedFrom(change.From, q.Values.Expected)
+		// A resize of any field rewrites the files of others too, so what changed during one shows no outside writer.
+		mayBeOfAResize := q.wasResized() && !change.NoResize
+		return mayBeOfAResize || change.At.Before(allocatedAt) || !q.isRoundedFrom(change.From, q.Values.Expected)
 	})
 }
 

@@ -72,6 +72,28 @@ func lowAfter(timeline ...report.Change) func(*node) {
 	}
 }
 
+func withNoResize(change report.Change) report.Change {
+	change.NoResize = true
+	return change
+}
+
+func resized(spoil func(*node)) func(*node) {
+	return func(n *node) {
+		n.markResized()
+		spoil(n)
+	}
+}
+
+func losesHugePages(change report.Change) func(*node) {
+	return func(n *node) {
+		n.pod.Spec.Containers[0].Resources.Requests["hugepages-2Mi"] = resource.MustParse("16Mi")
+		n.podGroup.HugePages = hugePagesOf(0)
+		change.Container = ""
+		change.Field = "hugepages-2Mi"
+		n.timeline = []report.Change{change}
+	}
+}
+
 func killedBy(level report.Level) func(*node) {
 	return func(n *node) {
 		n.timeline = []report.Change{{At: now, Kind: report.OOMKilled, Container: "c0", From: memoryOf(128), ImposedBy: level, BelowLimit: true}}
@@ -144,6 +166,10 @@ var causesOfValues = []causeCase{
 	{"a write", lowAfter(changed(time.Minute, report.InKernel, 128, 64)), "ChangedFromOutside", diagnose.Repair},
 	{"a write that has come back", lowAfter(changed(time.Hour, report.InKernel, 128, 64), changed(time.Minute, report.InKernel, 128, 64)),
 		"ChangedFromOutside", diagnose.StopWriter},
+	{"a write during a resize of something else", resized(lowAfter(changed(time.Minute, report.InKernel, 128, 64))), diagnose.Undetermined, diagnose.Repair},
+	{"one after it", resized(lowAfter(withNoResize(changed(time.Minute, report.InKernel, 128, 64)))), "ChangedFromOutside", diagnose.Repair},
+	{"huge pages that went in a resize", resized(losesHugePages(changed(time.Minute, report.InKernel, 16, 0))), "HugePagesReset", diagnose.RecreateForHugePages},
+	{"or after it", resized(losesHugePages(withNoResize(changed(time.Minute, report.InKernel, 16, 0)))), "ChangedFromOutside", diagnose.RecreatePod},
 	{"a resize that wrote nothing", lowAfter(changed(time.Minute, report.InAllocation, 64, 128)), "ResizeNeverApplied", diagnose.Repair},
 	{"a value that a restart did not cure", lowAfter(
 		report.Change{At: now, Kind: report.FindingStarted, Container: "c0", Field: report.MemoryLimit, Reason: actuals.KernelMismatch, Severity: actuals.Critical, To: memoryOf(64)},

@@ -97,7 +97,13 @@ func TestDiagnose(t *testing.T) {
 	user.expect(1, "no", "auth", "can-i", "create", "pods", "--subresource=exec", "--namespace", agentNamespace)
 	user.expect(1, `RUNTIME KERNEL .* \[64Mi\].* History`, "actuary", "explain", "tenant-web")
 	user.expect(1, "KernelMismatch .* memory.limit is 64Mi, not 128Mi", "actuary", "verify", "--node", cluster.node.Name)
-	s.userWith(cluster.Kubeconfig()).expect(0, "default/tenant-web", "actuary", "nodes")
+	// After an earlier test, the agent's pod may have only just become Ready again.
+	s.await("nodes to name the pod", func(context.Context) error {
+		if got := s.userWith(cluster.Kubeconfig()).kubectl("actuary", "nodes"); got.status != 0 || !strings.Contains(got.text, "default/tenant-web") {
+			return errors.New(got.text)
+		}
+		return nil
+	})
 
 	file := filepath.Join(t.TempDir(), "node.tar.gz")
 	user.expect(0, "", "actuary", "snapshot", "--node", cluster.node.Name, "--anonymize", "-f", file)

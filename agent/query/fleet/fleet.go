@@ -61,6 +61,8 @@ func NodeOf(node *corev1.Node, liveness actuals.Liveness, now time.Time) Node {
 		result.Problem = fmt.Sprintf("expired %s ago: is the agent running?", duration.HumanDuration(now.Sub(published.ValidUntil)))
 	case Silence(liveness) != "" && len(published.Unreadable) > 0:
 		result.Problem = Silence(liveness) + "; it last said: " + published.Message
+	case Silence(liveness) != "" && published.State == actuals.Drift:
+		result.Problem = fmt.Sprintf("%s; it last said: %s, %s", Silence(liveness), published.State, published.Severity)
 	case Silence(liveness) != "":
 		result.Problem = Silence(liveness)
 	default:

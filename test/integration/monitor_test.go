@@ -180,5 +180,5 @@ func TestAKnownWritersChangeIsInfoAndStillPublished(t *testing.T) {
 	if pod, _ := published.Pod(web.UID); pod.Severity != actuals.Info || pod.Containers[0].Actual.Limits.Memory.String() != "32Mi" {
 		t.Errorf("published %s", asJSON(published))
 	}
-	w.expect(1, "Refused .* undo what a known writer has set", "reassert", "--yes", "--host-root", w.node.Root, "--known-writers", file)
+	w.expect(1, "Refused .* undo the memory.limit that the known writer koordinator set", "reassert", "--yes", "--host-root", w.node.Root, "--known-writers", file)
 }

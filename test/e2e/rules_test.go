@@ -66,8 +66,10 @@ func TestKillBelowTheLimit(t *testing.T) {
 	large, _ := s.cgroups("by-node")
 	s.awaitText("the pods to have their memory", fmt.Sprintf("[ $(cat %s/memory.current) -gt %d ] && echo full; true", large, 400<<20), "full")
 	s.sh(fmt.Sprintf("echo 32M >%s/memory.max; echo 32M >%s/memory.max; echo 128M >%[2]s/memory.max", container, pod))
-	// The kernel goes on killing until the first victim's memory is free, and the watchdog is in the same cgroup.
-	s.sh("echo -1000 >/proc/$(pgrep --newest --full '^(/usr/local/bin/)?actuary watchdog')/oom_score_adj")
+	// The kernel goes on killing until the first victim's memory is free, and Actuary's own pods are in the same cgroup.
+	s.sh(fmt.Sprintf(`for pid in $(find $(dirname %s) -path %[1]s -prune -o -name cgroup.procs -exec cat {} + 2>/dev/null); do
+		echo -1000 >/proc/$pid/oom_score_adj || true
+	done`, large))
 	s.sh(fmt.Sprintf("cd %s/.. && echo 300M >memory.max; echo max >memory.max", large))
 
 	for name, severity := range map[string]actuals.Severity{"by-container": actuals.Critical, "by-pod": actuals.Critical, "by-node": actuals.Warning} {

@@ -87,7 +87,7 @@ func (v *Verdict) Merge(other Verdict) {
 	if other.severity.Exceeds(v.severity) {
 		v.severity = other.severity
 	}
-	if other.state != "" && stateRank(other.state) > stateRank(v.state) {
+	if stateRank(other.state) > stateRank(v.state) {
 		v.state = other.state
 	}
 }

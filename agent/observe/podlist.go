@@ -14,7 +14,8 @@ type podList struct {
 	byKubeletUID map[string][]*observation.Pod
 }
 
-// replaceAll takes a full reading. That reads nothing anew of a pod with no cgroup, and a node can have thousands that have finished.
+// replaceAll takes a full reading. A pod with no cgroup comes back from it unchanged, and so keeps its pointer.
+// That matters, as a node can have thousands of finished pods.
 func (l *podList) replaceAll(now []*observation.Pod) {
 	known := make(map[observation.Pod]*observation.Pod, len(l.ordered))
 	for _, pod := range l.ordered {

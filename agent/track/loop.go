@@ -20,7 +20,7 @@ const (
 
 	// In a storm of events, the loop pauses four times as long as it has worked, and so takes a fifth of a CPU. It may
 	// owe 2 s of pause before it has to take any, so one full pass does not delay the next event. No pause is longer
-	// than 0.4 s, so that bad news is told within 2 s. Where a pass takes over 0.1 s, that costs more than the fifth.
+	// than 0.4 s, so that bad news is told within 2 s. With passes of over 0.1 s, the loop then takes more than a fifth.
 	pauseFactor  = 4
 	pauseMayOwe  = 2 * time.Second
 	longestPause = 400 * time.Millisecond
@@ -136,7 +136,7 @@ func (l *Loop) isBriefOutage(reading *observation.Reading) bool {
 	return !isRefused && reading.At.Sub(l.outageSince) < outageGrace
 }
 
-// pauseAfter returns how long to ignore triggers after a pass, when the next is due after wait.
+// pauseAfter returns how long to ignore triggers after a pass. wait is the time until the next pass is due anyway.
 func (l *Loop) pauseAfter(start time.Time, took, wait time.Duration) time.Duration {
 	owedBefore := max(l.pauseOwedUntil.Sub(start), 0)
 	owed := min(owedBefore+pauseFactor*took, pauseMayOwe+longestPause)

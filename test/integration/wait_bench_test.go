@@ -12,7 +12,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 )
 
-// BenchmarkWait times the whole command for a user who has only the role view, with a watchdog and an agent as shipped.
+// BenchmarkWait times the whole command for a user who has only the role view, with a watchdog and a Ready agent.
 func BenchmarkWait(b *testing.B) {
 	const runs = 20
 	w := newSerialWorld(b)

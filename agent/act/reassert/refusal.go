@@ -2,6 +2,7 @@ package reassert
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
@@ -40,12 +41,11 @@ var refusalTexts = map[Refusal]string{
 }
 
 func (r Refusal) text(pod *track.Pod, container string) string {
-	for _, finding := range pod.Findings {
-		if r == KnownWriter && finding.Container == container && finding.KnownWriter != "" {
-			return fmt.Sprintf("it would undo the %s that the known writer %s set", finding.Field, finding.KnownWriter)
-		}
+	if r != KnownWriter {
+		return refusalTexts[r]
 	}
-	return refusalTexts[r]
+	i := slices.IndexFunc(pod.Findings, func(f *report.Finding) bool { return f.Container == container && f.KnownWriter != "" })
+	return fmt.Sprintf("it would undo the %s that the known writer %s set", pod.Findings[i].Field, pod.Findings[i].KnownWriter)
 }
 
 // refusalFor returns "" if a container may be repaired.

@@ -102,13 +102,18 @@ func (h *History) content() state.Content {
 	}
 	return func(out io.Writer) error {
 		lines := json.NewEncoder(out)
-		err := lines.Encode(header{Version: version, Pods: len(timelines)})
-		var line report.PodHistory
-		for i := 0; i < len(timelines) && err == nil; i++ {
-			line = timelines[i].released(line.Changes[:0])
-			err = lines.Encode(&line)
+		if err := lines.Encode(header{Version: version, Pods: len(timelines)}); err != nil {
+			return err
 		}
-		return err
+		var buffer []report.Change
+		for _, t := range timelines {
+			line := t.released(buffer[:0])
+			if err := lines.Encode(&line); err != nil {
+				return err
+			}
+			buffer = line.Changes
+		}
+		return nil
 	}
 }
 

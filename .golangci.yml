@@ -73,7 +73,7 @@ linters:
             - {pkg: google.golang.org/grpc, desc: this stage does no I/O}
         # These work on what was judged, or on what kubelet would do.
         after-verify:
-          files: ["**/agent/diagnose/**", "**/agent/totals/**", "**/agent/resize/predict/**", "!$test"]
+          files: ["**/agent/diagnose/**", "**/agent/totals/**", "**/agent/plugin/predict/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/kube-actuary/actuary/agent/actuals
@@ -100,6 +100,12 @@ linters:
             - {pkg: github.com/kube-actuary/actuary/agent/track, desc: what reads does not judge}
             - {pkg: github.com/kube-actuary/actuary/agent/diagnose, desc: what reads does not judge}
             - {pkg: github.com/kube-actuary/actuary/agent/totals, desc: what reads does not judge}
+        # actuary-agent links neither.
+        node-side:
+          files: ["**/agent/**", "**/cgroup/**", "**/cri/**", "**/cmd/actuary-agent/**", "**/cmd/internal/daemon/**", "!**/agent/plugin/**", "!**/agent/clusterwide/**", "!$test"]
+          deny:
+            - {pkg: github.com/kube-actuary/actuary/agent/plugin, desc: the node's side does not know the plugin}
+            - {pkg: github.com/kube-actuary/actuary/agent/clusterwide, desc: the node's side does not know the controller or the watchdog}
         no-commands:
           files: ["**/agent/**"]
           deny:

@@ -12,7 +12,7 @@ GO_TEST := $(if $(RACE),CGO_ENABLED=1 go test -race,go test)
 
 # The tag v1.2.3 gives 1.2.3. With no tag it is 0.0.0-gCOMMIT, as a chart's version must be a semantic one.
 VERSION ?= $(shell (git describe --tags --match 'v[0-9]*' --always --dirty 2>/dev/null || echo dev) | sed -E 's/^v//; s/^[0-9a-f]{7,}(-dirty)?$$/0.0.0-g&/')
-LAST_RELEASE := c9a9005
+LAST_RELEASE := 096a585
 IMAGE ?= actuary:dev
 PROFILE ?= default
 RUN ?= .

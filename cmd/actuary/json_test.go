@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kube-actuary/actuary/agent/query"
-	"github.com/kube-actuary/actuary/agent/query/fleet"
+	"github.com/kube-actuary/actuary/agent/plugin/fleet"
+	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/resize"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/agent/resize"
 )
 
 // jsonOf lists the JSON of a type, as "PATH KIND" for each value in it. It names an object once, where it first occurs.

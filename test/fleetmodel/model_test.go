@@ -12,7 +12,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/act/hold/grant"
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/controller/plan"
+	"github.com/kube-actuary/actuary/agent/clusterwide/controller/plan"
 )
 
 var (

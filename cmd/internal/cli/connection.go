@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/kube-actuary/actuary/agent/query/cluster"
+	"github.com/kube-actuary/actuary/agent/plugin/cluster"
 	"github.com/kube-actuary/actuary/cmd/internal/credentials"
 	"github.com/kube-actuary/actuary/cmd/internal/program"
 )

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-actuary/actuary/agent/controller"
+	"github.com/kube-actuary/actuary/agent/clusterwide/controller"
 	"github.com/kube-actuary/actuary/cmd/internal/program"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-actuary/actuary/agent/query/fleet"
+	"github.com/kube-actuary/actuary/agent/plugin/fleet"
 )
 
 // Each try lists all nodes, so the pause between tries grows.

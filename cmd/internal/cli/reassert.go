@@ -11,9 +11,9 @@ import (
 
 	"github.com/kube-actuary/actuary/agent"
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/query"
+	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/resize"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/agent/resize"
 	"github.com/kube-actuary/actuary/cmd/internal/render"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )

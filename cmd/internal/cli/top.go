@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-actuary/actuary/agent/query"
+	"github.com/kube-actuary/actuary/agent/plugin/query"
 )
 
 // topInterval is the time between two pictures of top --watch. Each asks the agents on all the pods' nodes.

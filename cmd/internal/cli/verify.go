@@ -11,8 +11,8 @@ import (
 
 	"github.com/kube-actuary/actuary/agent"
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/query"
-	"github.com/kube-actuary/actuary/agent/query/cluster"
+	"github.com/kube-actuary/actuary/agent/plugin/cluster"
+	"github.com/kube-actuary/actuary/agent/plugin/query"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cmd/internal/render"
 )

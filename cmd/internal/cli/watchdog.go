@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-actuary/actuary/agent/watchdog"
+	"github.com/kube-actuary/actuary/agent/clusterwide/watchdog"
 	"github.com/kube-actuary/actuary/cmd/internal/program"
 )
 

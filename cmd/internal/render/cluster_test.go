@@ -8,8 +8,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/query"
-	"github.com/kube-actuary/actuary/agent/query/fleet"
+	"github.com/kube-actuary/actuary/agent/plugin/fleet"
+	"github.com/kube-actuary/actuary/agent/plugin/query"
 )
 
 func TestACloudsNodesFitEightyColumns(t *testing.T) {

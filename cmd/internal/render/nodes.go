@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/query/fleet"
+	"github.com/kube-actuary/actuary/agent/plugin/fleet"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
 

@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/query"
+	"github.com/kube-actuary/actuary/agent/plugin/query"
 )
 
 // eraseLine moves the cursor to the start of its line, and erases that.

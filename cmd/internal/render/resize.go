@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kube-actuary/actuary/agent/resize"
-	"github.com/kube-actuary/actuary/agent/resize/predict"
+	"github.com/kube-actuary/actuary/agent/plugin/predict"
+	"github.com/kube-actuary/actuary/agent/plugin/resize"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
 

@@ -19,6 +19,7 @@ func main() { program.Main(run) }
 func run(ctx context.Context) int {
 	root := daemon.Command("actuary-agent")
 	root.AddCommand(readerCommand(), shareStateCommand())
+	program.RegisterVerbosity(root.PersistentFlags(), os.Stderr)
 	root.Version = program.Build()
 	root.SilenceErrors = true
 	root.SilenceUsage = true

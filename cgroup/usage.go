@@ -19,6 +19,8 @@ type Usage struct {
 	// ThrottledPeriods counts the Periods in which the cgroup ran out of CPU quota.
 	Periods          int64
 	ThrottledPeriods int64
+	// CPU is read along with the rest. EarlierCPU is from a few seconds before, and only a snapshot has it.
+	CPU, EarlierCPU CPUReading
 }
 
 // OOM is what a pod's cgroup has counted since it was made. A container's cgroup goes with its processes, and its pod's

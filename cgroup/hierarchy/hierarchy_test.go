@@ -13,6 +13,7 @@ import (
 	"testing/fstest"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"k8s.io/utils/cpuset"
 
 	"github.com/kube-actuary/actuary/cgroup"
@@ -255,7 +256,7 @@ func TestUsageIsTheSameFromADirectoryAndACopy(t *testing.T) {
 	for _, cgroups := range []*hierarchy.Hierarchy{hierarchy.Open(dir), hierarchy.OpenFS(files)} {
 		pod := &cgroup.Pod{Group: cgroup.Group{Path: "/kubepods"}, Containers: map[string]*cgroup.Container{"gone": {Group: cgroup.Group{Path: "/gone"}}}}
 		cgroups.Measure(pod)
-		if diff := cmp.Diff(map[string]cgroup.Usage{"/kubepods": want}, pod.Usage); diff != "" {
+		if diff := cmp.Diff(map[string]cgroup.Usage{"/kubepods": want}, pod.Usage, cmpopts.IgnoreTypes(cgroup.CPUReading{})); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
 	}

@@ -11,14 +11,15 @@ import (
 // reading, as the kernel gathers it from every CPU. A cgroup that has gone has none.
 func (h *Hierarchy) Measure(pod *cgroup.Pod) {
 	pod.Usage = map[string]cgroup.Usage{}
-	measure := func(group string) {
+	measure := func(group string, leaf *cgroup.Group) {
 		if usage, err := h.usage(dirOf(group)); err == nil {
+			usage.EarlierCPU, usage.CPU = h.cpuReadings(group, leaf)
 			pod.Usage[group] = usage
 		}
 	}
-	measure(pod.Path)
+	measure(pod.Path, nil)
 	for _, container := range pod.Containers {
-		measure(container.Path)
+		measure(container.Path, container.Leaf)
 	}
 }
 

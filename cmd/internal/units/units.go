@@ -3,15 +3,12 @@ package units
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
 const (
-	mebibyte = 1 << 20
 	// Three decimals of a Mi tell one page from the next, and seven one byte from the next.
 	pageDecimals = 3
 	byteDecimals = 7
@@ -21,15 +18,10 @@ const (
 func CPU(amount actuals.Millicores) string { return fmt.Sprintf("%dm", amount) }
 
 // Memory returns an amount in Mi, exact to the page.
-func Memory(amount actuals.Bytes) string { return mebibytes(amount, pageDecimals) }
+func Memory(amount actuals.Bytes) string { return amount.InMi(pageDecimals) }
 
 // Usage returns an amount in Mi, as exact as a figure that keeps moving deserves.
-func Usage(amount actuals.Bytes) string { return mebibytes(amount, 1) }
-
-func mebibytes(amount actuals.Bytes, decimals int) string {
-	text := strconv.FormatFloat(float64(amount)/mebibyte, 'f', decimals, 64)
-	return strings.TrimSuffix(strings.TrimRight(text, "0"), ".") + "Mi"
-}
+func Usage(amount actuals.Bytes) string { return amount.Approx() }
 
 // Value returns a request or limit, or "-" for one that is absent.
 func Value[T actuals.Unit](value actuals.Value[T], format func(T) string) string {
@@ -67,7 +59,7 @@ func Compared(finding report.Finding) (expected, actual string) {
 		return Setting(values.Expected), fmt.Sprintf("%d-%s", within.Min, CPU(within.Max))
 	}
 	for decimals := pageDecimals; ; decimals++ {
-		format := func(amount actuals.Bytes) string { return mebibytes(amount, decimals) }
+		format := func(amount actuals.Bytes) string { return amount.InMi(decimals) }
 		expected = inUnit(values.Expected, format)
 		actual = inUnit(values.Actual, format)
 		if expected != actual || decimals == byteDecimals {

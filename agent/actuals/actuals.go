@@ -56,6 +56,8 @@ type Actuals struct {
 	ReplacementUnknown int `json:"replacementUnknown,omitempty"`
 	// Coverage is left out if no container runs, and by agents that are older than the field.
 	Coverage Coverage `json:"coverage,omitzero"`
+	// KubeletIsNewer says that kubelet is of a later release than the agent knows. A value that kubelet chose is then no fault.
+	KubeletIsNewer bool `json:"kubeletIsNewer,omitempty"`
 	// Hold is nil unless the agent holds the node, or would but for a dry run or a release.
 	Hold *Hold `json:"hold,omitempty"`
 	// Generations has the metadata.generation that the figures are for, of each pod whose spec has changed since it was

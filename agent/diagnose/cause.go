@@ -4,10 +4,11 @@ import (
 	"slices"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
 )
 
 // Cause is a stable code for what lies behind a finding. docs/reasons.md lists them.
-type Cause string
+type Cause = kubelet.Code
 
 // Undetermined is for a finding whose cause the evidence does not show. Its explanation says what is possible.
 const Undetermined Cause = "Undetermined"

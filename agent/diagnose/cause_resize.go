@@ -18,42 +18,42 @@ var (
 )
 
 var causesOfResizes = []row{
-	{"NodeLacksRoom", refused, says(kubelet.NoRoom), (*inquiry).shortage, (*inquiry).findRoom},
+	{kubelet.NodeLacksRoom, refused, says(kubelet.NodeLacksRoom), (*inquiry).shortage, (*inquiry).findRoom},
 	{
-		"NodeUnderPressure", refused, says(kubelet.Pressure),
+		kubelet.NodeUnderPressure, refused, says(kubelet.NodeUnderPressure),
 		say("The node is short of disk, memory or process IDs. kubelet admits no resize while that lasts, not even to a smaller size."),
 		then(RelievePressure),
 	},
-	{"NodeShuttingDown", refused, says(kubelet.ShuttingDown), say("The node is shutting down, and kubelet admits nothing more."), then(ResizeTemplate)},
+	{kubelet.NodeShuttingDown, refused, says(kubelet.NodeShuttingDown), say("The node is shutting down, and kubelet admits nothing more."), then(ResizeTemplate)},
 	{
-		"NodeNoLongerMatches", refused, says(kubelet.NoLongerFits),
+		kubelet.NodeNoLongerMatches, refused, says(kubelet.NodeNoLongerMatches),
 		say("kubelet admits a resize as it would a new pod, and the node's labels or taints no longer suit this one."),
 		then(RestoreMatch),
 	},
 	{
-		"StaticManagerPolicy", refused, says(kubelet.StaticPolicy),
+		kubelet.StaticManagerPolicy, refused, says(kubelet.StaticManagerPolicy),
 		say("Under a static CPU or memory policy, kubelet does not resize that resource of a Guaranteed pod."),
 		then(ResizeBack),
 	},
 	{
-		"ContainerHasSwap", refused, says(kubelet.HasSwap),
+		kubelet.ContainerHasSwap, refused, says(kubelet.ContainerHasSwap),
 		say("kubelet does not change the memory of a container that may swap, unless its resizePolicy is RestartContainer."),
 		then(ResizeBack),
 	},
-	{"ResizeUnsupported", refused, says(kubelet.Unsupported), say("This kubelet does not make this kind of resize in place."), then(ResizeBack)},
+	{kubelet.ResizeUnsupported, refused, says(kubelet.ResizeUnsupported), say("This kubelet does not make this kind of resize in place."), then(ResizeBack)},
 	{"SharedMemoryAboveLimit", failed, (*inquiry).isBlockedBySharedMemory, (*inquiry).sharedMemory, then(DeleteSharedFiles)},
-	{"UsageAboveLimit", failed, says(kubelet.UsageTooHigh), (*inquiry).usage, (*inquiry).lowerUsage},
+	{kubelet.UsageAboveLimit, failed, says(kubelet.UsageAboveLimit), (*inquiry).usage, (*inquiry).lowerUsage},
 	{
-		"UsageNotMeasured", of(actuals.ResizeFailed, actuals.ResizeInProgress), says(kubelet.UsageUnknown),
+		kubelet.UsageNotMeasured, of(actuals.ResizeFailed, actuals.ResizeInProgress), says(kubelet.UsageNotMeasured),
 		say("kubelet will not lower a memory limit until it has measured the usage, and it has no figure for this pod. That follows a restart of a container."),
 		then(AwaitUsage),
 	},
-	{"BurstAboveQuota", of(actuals.ResizeFailed, actuals.ResizeStuck), (*inquiry).hasBurstAboveQuota, (*inquiry).burst, then(LowerBurst)},
-	{"RuntimeCannotResize", failed, says(kubelet.RuntimeUnable), say("The pod's runtime does not resize a running container."), then(ResizeBack)},
-	{"RuntimeRefused", failed, says(kubelet.RuntimeError), say("The runtime answered kubelet's update with an error, or not in time."), then(ReadRuntimeLog)},
+	{kubelet.BurstAboveQuota, of(actuals.ResizeFailed, actuals.ResizeStuck), (*inquiry).hasBurstAboveQuota, (*inquiry).burst, then(LowerBurst)},
+	{kubelet.RuntimeCannotResize, failed, says(kubelet.RuntimeCannotResize), say("The pod's runtime does not resize a running container."), then(ResizeBack)},
+	{kubelet.RuntimeRefused, failed, says(kubelet.RuntimeRefused), say("The runtime answered kubelet's update with an error, or not in time."), then(ReadRuntimeLog)},
 }
 
-func says(obstacle kubelet.Obstacle) func(*inquiry) bool {
+func says(obstacle kubelet.Code) func(*inquiry) bool {
 	return func(q *inquiry) bool { return q.step().Obstacle() == obstacle }
 }
 

@@ -38,17 +38,17 @@ var causesOfValues = []row{
 	},
 	{"ChangedFromOutside", inEither, (*inquiry).hasChangedFromOutside, (*inquiry).changeFromOutside, (*inquiry).stopOrMend},
 	{
-		"HugePagesReset", inPod, (*inquiry).hasLostHugePages,
+		kubelet.HugePagesReset, inPod, (*inquiry).hasLostHugePages,
 		say("A bug in kubelet sets a pod's huge page limits to 0 when its CPU or memory is resized. A process that needs another huge page then gets SIGBUS."),
 		then(RecreateForHugePages),
 	},
 	{
-		"StaleMemoryHigh", inEither, (*inquiry).hasStaleMemoryHigh,
+		kubelet.StaleMemoryHigh, inEither, (*inquiry).hasStaleMemoryHigh,
 		say("kubelet sends no memory.high for the pod's present size, and so the value from before a resize stays. The kernel throttles the workload there."),
 		(*inquiry).clearMemoryHigh,
 	},
 	{
-		"StalePodProtection", inPod, (*inquiry).hasStaleProtection,
+		kubelet.StalePodProtection, inPod, (*inquiry).hasStaleProtection,
 		say("A resize has changed the memory request, and kubelet has left the pod's cgroup with the old one. The containers are protected only up to that."),
 		then(RecreatePod),
 	},
@@ -74,9 +74,9 @@ var causesOfValues = []row{
 		(*inquiry).mend,
 	},
 	{
-		"CrashLoopResize", inPod, (*inquiry).hitsCrashLoopBug,
+		kubelet.CrashLoopResize, inPod, (*inquiry).hitsCrashLoopBug,
 		func(q *inquiry) string {
-			return "A bug in kubelet " + q.pod.Node.KubeletVersion + ": a container that is resized while it is not running starts with its new size, " +
+			return "A bug in kubelet " + q.pod.Node.Kubelet.String() + ": a container that is resized while it is not running starts with its new size, " +
 				"under a pod cgroup that keeps the old one. No condition says so."
 		},
 		then(RecreateAndUpgrade),
@@ -89,7 +89,7 @@ var causesOfValues = []row{
 		then(AwaitRestart),
 	},
 	{
-		"VolumeSizedAtCreation", of(actuals.VolumeNotResized), always,
+		kubelet.VolumeSizedAtCreation, of(actuals.VolumeNotResized), always,
 		say(`kubelet sizes a memory-backed emptyDir when the pod is created. Writes beyond that fail with "No space left on device".`),
 		then(RecreateForVolume),
 	},
@@ -110,7 +110,7 @@ func (q *inquiry) hasCrunsQuota() bool {
 // hasLostHugePages recognises https://github.com/kubernetes/kubernetes/issues/141991.
 func (q *inquiry) hasLostHugePages() bool {
 	isHugePages := strings.HasPrefix(string(q.Field), corev1.ResourceHugePagesPrefix)
-	return isHugePages && q.wasResized() && q.Values.Actual.Memory == actuals.Of[actuals.Bytes](0)
+	return isHugePages && q.pod.Node.Kubelet.Has(kubelet.HugePagesBug) && q.wasResized() && q.Values.Actual.Memory == actuals.Of[actuals.Bytes](0)
 }
 
 // hasStaleMemoryHigh is for a resize after which kubelet's rule gives no memory.high: the request equals the limit, or
@@ -140,7 +140,8 @@ func (q *inquiry) clearMemoryHigh() Step {
 }
 
 func (q *inquiry) hasStaleProtection() bool {
-	return q.Field == report.MemoryRequest && q.wasResized() && kubelet.IsLimit(q.Values.Actual.Memory)
+	hasBug := q.pod.Node.Kubelet.Has(kubelet.MemoryRequestBug)
+	return hasBug && q.Field == report.MemoryRequest && q.wasResized() && kubelet.IsLimit(q.Values.Actual.Memory)
 }
 
 // in returns what a runtime's record has for the finding's field, as the kernel would hold it. It is zero for no record.
@@ -208,7 +209,7 @@ func (q *inquiry) hasRestartedInMidResize() bool {
 
 func (q *inquiry) hitsCrashLoopBug() bool {
 	setting, _ := observation.SettingOf(q.Field)
-	return setting.InPod && kubelet.HasCrashLoopBug(q.pod.Node.KubeletVersion) && q.hasStartedAtNewSize()
+	return setting.InPod && q.pod.Node.Kubelet.Has(kubelet.CrashLoopBug) && q.hasStartedAtNewSize()
 }
 
 // hasWrongDriver goes by the path that containerd gives, in systemd's form SLICE:PREFIX:ID. Without SystemdCgroup, runc

@@ -68,7 +68,7 @@ func (q *inquiry) aboveItsLimit() (h holder, limit actuals.Bytes, found bool) {
 // isBlockedBySharedMemory is for usage that would fit the limit but for tmpfs, or where tmpfs alone does not fit.
 func (q *inquiry) isBlockedBySharedMemory() bool {
 	h, limit, found := q.aboveItsLimit()
-	if !found || q.step().Obstacle() != kubelet.UsageTooHigh {
+	if !found || q.step().Obstacle() != kubelet.UsageAboveLimit {
 		return false
 	}
 	used := h.evidence

@@ -21,11 +21,6 @@ func systemdQuotaPerSecond(asked, period cgroup.Microseconds) cgroup.Microsecond
 	return (asked*second/period + systemdStep - 1) / systemdStep * systemdStep
 }
 
-// WritesSystemdQuota reports whether the kubelet is known to write a pod's quota as systemd stores it, as 1.35 and later
-// do. An earlier one writes the exact quota, which systemd may then replace.
-// https://github.com/opencontainers/cgroups/blob/v0.0.3/systemd/common.go
-func (m Minor) WritesSystemdQuota() bool { return m >= 35 }
-
 // Defaulted returns a template's resources as a pod of it gets them: a limit with no request is the request too.
 // https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/apis/core/v1/defaults.go
 func Defaulted(resources actuals.Resources) actuals.Resources {

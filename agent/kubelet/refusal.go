@@ -9,48 +9,30 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Obstacle is why kubelet has not made a resize. It is empty where its message does not say.
-type Obstacle string
-
-// The obstacles.
-const (
-	NoRoom        Obstacle = "NoRoom"
-	Pressure      Obstacle = "Pressure"
-	ShuttingDown  Obstacle = "ShuttingDown"
-	NoLongerFits  Obstacle = "NoLongerFits"
-	StaticPolicy  Obstacle = "StaticPolicy"
-	HasSwap       Obstacle = "HasSwap"
-	Unsupported   Obstacle = "Unsupported"
-	UsageTooHigh  Obstacle = "UsageTooHigh"
-	UsageUnknown  Obstacle = "UsageUnknown"
-	RuntimeUnable Obstacle = "RuntimeUnable"
-	RuntimeError  Obstacle = "RuntimeError"
-)
-
-// obstacles has the words by which kubelet 1.33 to 1.37 and the runtimes give each. The first that matches counts.
+// obstacles has the words by which kubelet 1.33 to 1.38 and the runtimes refuse a resize. The first that matches counts.
 // They are in pkg/kubelet, at allocation/handlers.go, lifecycle/predicate.go, eviction/helpers.go, nodeshutdown and
 // kuberuntime/kuberuntime_manager.go: https://github.com/kubernetes/kubernetes/tree/v1.37.2/pkg/kubelet
 var obstacles = []struct {
-	obstacle Obstacle
+	obstacle Code
 	words    []string
 }{
-	{NoRoom, []string{"Node didn't have enough"}},
-	{Pressure, []string{"The node had condition"}},
-	{ShuttingDown, []string{"the node is shutting down"}},
-	{NoLongerFits, []string{"Predicate NodeAffinity failed", "Predicate TaintToleration failed"}},
-	{StaticPolicy, []string{"alongside CPU Manager", "alongside Memory Manager"}},
-	{HasSwap, []string{"containers with swap"}},
+	{NodeLacksRoom, []string{"Node didn't have enough"}},
+	{NodeUnderPressure, []string{"The node had condition"}},
+	{NodeShuttingDown, []string{"the node is shutting down"}},
+	{NodeNoLongerMatches, []string{"Predicate NodeAffinity failed", "Predicate TaintToleration failed"}},
+	{StaticManagerPolicy, []string{"alongside CPU Manager", "alongside Memory Manager", "allocation mode is"}},
+	{ContainerHasSwap, []string{"containers with swap", "its LimitedSwap allocation"}},
 	// After kubelet's own words come those of CRI-O, runc and crun, which can test the usage too.
-	{UsageTooHigh, []string{"below current usage", "less than current memory usage", "current usage is", "<= usage", "lower than its current usage"}},
-	{UsageUnknown, []string{"missing pod memory usage", "missing container", "unable to read memory usage"}},
+	{UsageAboveLimit, []string{"below current usage", "less than current memory usage", "current usage is", "<= usage", "lower than its current usage"}},
+	{UsageNotMeasured, []string{"missing pod memory usage", "missing container", "unable to read memory usage"}},
 	// kubelet passes on what the runtime answers, as a gRPC status.
-	{RuntimeUnable, []string{"code = Unimplemented", "not implemented"}},
-	{RuntimeError, []string{"rpc error"}},
-	{Unsupported, []string{"is not supported", "Scaling is disabled", "requires node features"}},
+	{RuntimeCannotResize, []string{"code = Unimplemented", "not implemented"}},
+	{RuntimeRefused, []string{"rpc error"}},
+	{ResizeUnsupported, []string{"is not supported", "Scaling is disabled", "resize is disabled", "requires node features"}},
 }
 
-// Obstacle reads kubelet's message. A nil Step has none.
-func (s *Step) Obstacle() Obstacle {
+// Obstacle says why kubelet has not made a resize. It is empty for a nil Step, and where kubelet's message does not say.
+func (s *Step) Obstacle() Code {
 	if s == nil {
 		return ""
 	}
@@ -71,7 +53,7 @@ type Shortage struct {
 // An infeasible resize has no "used".
 var shortagePattern = regexp.MustCompile(`enough \w+: (cpu|memory), requested: (\d{1,18}), (?:used: (\d{1,18}), )?capacity: (\d{1,18})`)
 
-// Shortage returns kubelet's figures for the obstacle NoRoom, and reports false if it gave none for CPU or memory.
+// Shortage returns kubelet's figures for the obstacle NodeLacksRoom, and reports false if it gave none for CPU or memory.
 func (s *Step) Shortage() (Shortage, bool) {
 	match := shortagePattern.FindStringSubmatch(s.Message)
 	if match == nil {

@@ -30,7 +30,7 @@ func Summarize(r *track.Result, hold *actuals.Hold, limit int) actuals.Actuals {
 		Version: actuals.Version, ObservedAt: observedAt, ValidUntil: observedAt.Add(validity),
 		State: r.State, Severity: r.Severity, Unreadable: r.Unreadable,
 		Totals: r.Totals, Limits: r.Limits, Rounding: r.Rounding, ReplacementUnknown: r.ReplacementUnknown,
-		Coverage: r.Coverage, Hold: hold, Generations: generations(r, limit/bytesPerGeneration),
+		Coverage: r.Coverage, KubeletIsNewer: r.NodeInfo.KubeletIsNewer, Hold: hold, Generations: generations(r, limit/bytesPerGeneration),
 		Counts: map[actuals.Reason]int{}, Pods: []actuals.Pod{},
 	}
 	findings := r.Findings()

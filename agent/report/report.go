@@ -56,6 +56,8 @@ type NodeInfo struct {
 	Runtime      string          `json:"runtime,omitempty"`
 	CgroupDriver string          `json:"cgroupDriver,omitempty"`
 	Allocatable  actuals.Amounts `json:"allocatable,omitzero"`
+	// KubeletIsNewer says that kubelet is of a later release than Actuary knows. A value that kubelet chose is then no fault.
+	KubeletIsNewer bool `json:"kubeletIsNewer,omitempty"`
 	// PageSize is what the kernel rounds memory to.
 	PageSize actuals.Bytes `json:"pageSize,omitzero"`
 }

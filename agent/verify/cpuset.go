@@ -6,6 +6,7 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/kubelet/crio"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cgroup"
@@ -40,7 +41,7 @@ func (c *containerCheck) exclusiveCount() int {
 	count := int(request / oneCPU)
 	hasLiftedQuota := record.Quota < 0 && record.Period > 0
 	// Where the quota cannot show the policy, the size of the set must. An NRI plugin can give a set of that size too.
-	quotaCanShowIt := record.Period > 0 && c.pod.node.kubelet.LiftsQuotaOfExclusiveCPUs()
+	quotaCanShowIt := record.Period > 0 && c.pod.node.Kubelet.Has(kubelet.LiftsQuotaOfExclusiveCPUs)
 	if hasLiftedQuota || (!quotaCanShowIt && c.recordedCPUs().Size() == count) {
 		return count
 	}

@@ -56,7 +56,7 @@ func (p *Check) size(resourcesOf func(*containerCheck) corev1.ResourceRequiremen
 // followsOldRule reports whether a pod's limit is by the rule of kubelet 1.33 to 1.36. A pod's cgroup outlives an
 // upgrade of kubelet, so on any later version the cgroup itself says.
 func followsOldRule[T actuals.Unit](p *Check, kind limitKind[T], size kubelet.Size) bool {
-	if p.node.kubelet.CapsPodByRunningSum() {
+	if p.node.Kubelet.Has(kubelet.CapsPodByRunningSum) {
 		return true
 	}
 	old := kind.of(size.PodLimitsBefore137)

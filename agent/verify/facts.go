@@ -30,15 +30,14 @@ type Facts struct {
 	RuntimeStandsIn bool
 	// KnownWriters may be nil.
 	KnownWriters KnownWriters
-	// KubeletVersion and Runtime are empty where they could not be read.
-	KubeletVersion string
-	Runtime        cri.Version
-	PageSize       actuals.Bytes
+	// Kubelet and Runtime are zero where they could not be read.
+	Kubelet  kubelet.Version
+	Runtime  cri.Version
+	PageSize actuals.Bytes
 
 	driver cgroup.Driver
 	// above has kubepods, and then each cgroup up to the root.
 	above       []cgroup.Group
-	kubelet     kubelet.Minor
 	allocatable actuals.Amounts
 	// capacity has the node's memory and huge pages.
 	capacity corev1.ResourceList
@@ -89,8 +88,7 @@ func FactsOf(reading *observation.Reading) Facts {
 		facts.above = tree.Node
 	}
 	if node := reading.Node; node != nil {
-		facts.KubeletVersion = node.Status.NodeInfo.KubeletVersion
-		facts.kubelet = kubelet.MinorOf(facts.KubeletVersion)
+		facts.Kubelet = kubelet.VersionOf(node)
 		facts.allocatable = kubelet.AmountsOf(node.Status.Allocatable)
 		facts.capacity = node.Status.Capacity
 		if swap := node.Status.NodeInfo.Swap; swap != nil {
@@ -103,7 +101,8 @@ func FactsOf(reading *observation.Reading) Facts {
 // NodeInfo returns what the node runs.
 func (f *Facts) NodeInfo() report.NodeInfo {
 	return report.NodeInfo{
-		Kubelet: f.KubeletVersion, Runtime: strings.TrimSpace(f.Runtime.Name + " " + f.Runtime.Version),
+		Kubelet: f.Kubelet.String(), KubeletIsNewer: f.Kubelet.IsNewerThanTable(),
+		Runtime:      strings.TrimSpace(f.Runtime.Name + " " + f.Runtime.Version),
 		CgroupDriver: string(f.driver), Allocatable: f.allocatable, PageSize: f.PageSize,
 	}
 }

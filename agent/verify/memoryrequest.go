@@ -75,7 +75,7 @@ func (c *containerCheck) reservationClues() []Clue {
 		return file.holds(c.pod.node, *c.group, request)
 	}
 	// Both policies put a Guaranteed pod's request in memory.min.
-	mayBeTiered := c.pod.pod.Status.QOSClass == corev1.PodQOSGuaranteed && c.pod.node.kubelet.HasTieredReservation()
+	mayBeTiered := c.pod.pod.Status.QOSClass == corev1.PodQOSGuaranteed && c.pod.node.Kubelet.Has(kubelet.HasTieredReservation)
 	clue := Clue{kind: reservationPolicy, reservation: kubelet.NoReservation}
 	switch {
 	case holdsRequest(memoryLow), holdsRequest(memoryMin) && mayBeTiered:

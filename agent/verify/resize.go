@@ -59,7 +59,7 @@ func ofResize(reason actuals.Reason, detail Detail, step *kubelet.Step) *Candida
 // one on a healthy node.
 func (p *Check) checkFailure(step *kubelet.Step) {
 	retrying := ofResize(actuals.ResizeInProgress, Retrying, step)
-	if step.Obstacle() == kubelet.UsageUnknown && !p.hasOutlasted(p.age(step.Since), usageGrace-time.Millisecond) {
+	if step.Obstacle() == kubelet.UsageNotMeasured && !p.hasOutlasted(p.age(step.Since), usageGrace-time.Millisecond) {
 		p.add(retrying)
 		return
 	}

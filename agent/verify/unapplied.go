@@ -31,14 +31,14 @@ func (p *Check) mayLag(hasPodLevelValue bool) bool {
 // mayBeUnapplied reports whether the container may have a size that kubelet has not had to apply.
 func (c *containerCheck) mayBeUnapplied() bool {
 	hasOwnSize := len(c.Spec.Requests) > 0 || len(c.Spec.Limits) > 0
-	canBeResized := hasOwnSize && (c.Kind != report.Init || c.pod.node.kubelet.ResizesInitContainers())
+	canBeResized := hasOwnSize && (c.Kind != report.Init || c.pod.node.Kubelet.Has(kubelet.ResizesInitContainers))
 	switch {
 	case c.runs() || !canBeResized:
 		return false
 	case c.hasFinished():
 		// After two resizes, the last may have taken back one that the pod's cgroup has.
 		return c.pod.pod.Generation > 2 || !c.lastRunHadItsSpec()
-	case c.isDown() && c.Status.RestartCount > 0 && kubelet.HasCrashLoopBug(c.pod.node.KubeletVersion):
+	case c.isDown() && c.Status.RestartCount > 0 && c.pod.node.Kubelet.Has(kubelet.CrashLoopBug):
 		// This kubelet will not update the pod's cgroup at the next start either.
 		return false
 	default:

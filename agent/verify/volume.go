@@ -14,7 +14,7 @@ import (
 // to the pod's memory limit, or to its sizeLimit if that is lower. The volumes are never looked at.
 // https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/volume/emptydir/empty_dir.go
 func (p *Check) checkVolumes() {
-	if len(p.pod.Spec.Volumes) == 0 || !p.wasResized() || !p.resize.IsSettled() {
+	if len(p.pod.Spec.Volumes) == 0 || !p.wasResized() || !p.resize.IsSettled() || p.node.Kubelet.Has(kubelet.ResizesMemoryVolumes) {
 		return
 	}
 	first := p.firstMemoryLimit()

@@ -26,7 +26,7 @@ var (
 // release is one of Kubernetes, as test/tools/podcgroups pins it.
 type release struct{ minor, patch int }
 
-func releases() []release { return []release{{33, 5}, {34, 3}, {35, 0}, {36, 2}, {37, 2}} }
+func releases() []release { return []release{{33, 5}, {34, 3}, {35, 0}, {36, 2}, {37, 2}, {38, 0}} }
 
 func (r release) String() string { return fmt.Sprintf("1.%d", r.minor) }
 
@@ -65,7 +65,7 @@ func (r release) runGenerator(t *testing.T) []byte {
 	}
 	generator := exec.CommandContext(t.Context(), "go", append(args, ".", fmt.Sprint("-pods=", *generate), fmt.Sprint("-seed=", *seed))...)
 	generator.Dir = filepath.Join("..", "tools", "podcgroups")
-	generator.Env = append(os.Environ(), "CGO_ENABLED=0")
+	generator.Env = append(os.Environ(), "CGO_ENABLED=0", "GOTOOLCHAIN=auto")
 	lines, err := process.Output(generator)
 	must(t, err)
 	return []byte(lines)

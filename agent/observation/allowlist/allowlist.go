@@ -64,8 +64,9 @@ func Node(node *corev1.Node) *corev1.Node {
 	return &corev1.Node{
 		ObjectMeta: meta,
 		Status: corev1.NodeStatus{
-			Capacity:    node.Status.Capacity,
-			Allocatable: node.Status.Allocatable,
+			Capacity:         node.Status.Capacity,
+			Allocatable:      node.Status.Allocatable,
+			DeclaredFeatures: node.Status.DeclaredFeatures,
 			NodeInfo: corev1.NodeSystemInfo{
 				KubeletVersion: info.KubeletVersion, ContainerRuntimeVersion: info.ContainerRuntimeVersion,
 				KernelVersion: info.KernelVersion, Architecture: info.Architecture, Swap: info.Swap,

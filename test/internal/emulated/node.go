@@ -3,6 +3,7 @@
 package emulated
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -58,8 +59,11 @@ func prepareDisk(ctx context.Context, profile Profile) (machine.Disk, error) {
 }
 
 func preparePrograms(ctx context.Context, profile Profile) (tools.Paths, error) {
-	programs, err := tools.AllGo(ctx, "etcd", "containerd", "containerd-shim-runc-v2", "ctr", "crictl", "runc")
+	programs, err := tools.AllGo(ctx, "etcd", "containerd", "containerd-shim-runc-v2", "ctr", "crictl")
 	if err != nil {
+		return nil, err
+	}
+	if programs["runc"], err = tools.Go(ctx, cmp.Or(profile.RuncTool, "runc")); err != nil {
 		return nil, err
 	}
 	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet"} {
@@ -75,6 +79,8 @@ func kubernetesProgram(ctx context.Context, profile Profile, name string) (strin
 	case version != "":
 		bin, err := tools.Conda(ctx, "kubernetes-old", "kubernetes-server="+version, "kubernetes-node="+version)
 		return filepath.Join(bin, name), err
+	case profile.BuiltKubernetes != "":
+		return tools.Go(ctx, name+"-"+profile.BuiltKubernetes)
 	case name == "kubelet" && profile.KubeletTool != "":
 		return tools.Go(ctx, profile.KubeletTool)
 	default:

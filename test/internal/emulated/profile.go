@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// Profile is a kind of node. The zero value of each field is the newest release, or kubelet's default.
+// Profile is a kind of node. The zero value of each field is the release that test/tools pins under the program's own name, or
+// kubelet's default.
 type Profile struct {
 	Name string
 	// Scenarios is a pattern for the tests that the matrix runs on it. The default is Shapes.
@@ -14,6 +15,10 @@ type Profile struct {
 	CondaKubernetes string
 	// KubeletTool names a pinned kubelet of another release than the control plane's.
 	KubeletTool string
+	// BuiltKubernetes is another release that test/tools pins, for kubelet and the control plane.
+	BuiltKubernetes string
+	// RuncTool names another pinned runc.
+	RuncTool string
 	// OldContainerd is Debian's 1.7.
 	OldContainerd bool
 	// OCIRuntime is the path of Debian's runc 1.1 or crun.
@@ -42,6 +47,7 @@ func Profiles() []Profile {
 		{Name: "old", Scenarios: "Shapes|CrashLoop|TooBig|PodRulesBefore137|ResizeDuringInit|Walk|Predictions|Editor", CondaKubernetes: "1.34.3", OldContainerd: true, OCIRuntime: debianRunc},
 		{Name: "kubernetes-1.33", Scenarios: "Shapes|CrashLoop|TooBig", CondaKubernetes: "1.33.4"},
 		{Name: "kubelet-1.36", Scenarios: "Shapes|CrashLoop|TooBig|PodRulesBefore137", KubeletTool: "kubelet-1.36"},
+		{Name: "kubernetes-1.38", Scenarios: "Shapes|CrashLoop|TooBig|Faults|OddButHealthy|ResizeDuringInit|Predictions", BuiltKubernetes: "1.38", RuncTool: "runc-1.6"},
 		{Name: "static-cpu", Scenarios: "Shapes|NRI|Predictions", CPUs: 2, Kubelet: "cpuManagerPolicy: static\nkubeReserved: {cpu: 100m}"},
 		{Name: "memory-qos", Scenarios: "Shapes|StaleSettings", HugePages: 32, Kubelet: memoryQoS},
 		{Name: "crun", Scenarios: "Shapes|Faults", OCIRuntime: debianCrun},

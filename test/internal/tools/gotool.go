@@ -14,7 +14,7 @@ import (
 // KubernetesVersion is the release that test/tools/kubernetes pins.
 const KubernetesVersion = "v1.37.2"
 
-// ownToolchain lets a tool's go.mod ask for a newer Go than the project needs, as Karpenter's does.
+// ownToolchain lets a tool's go.mod ask for a newer Go than the project needs, as those of Karpenter and Kubernetes 1.38 do.
 const ownToolchain = "GOTOOLCHAIN=auto"
 
 // goTool is a program that a go.mod under test/tools pins.
@@ -46,6 +46,12 @@ func goTools() map[string]goTool {
 		all["vpa-"+name] = goTool{module: "vpa", pkg: "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/" + name}
 	}
 	all["kubelet-1.36"] = goTool{module: "kubelet-1.36", pkg: "k8s.io/kubernetes/cmd/kubelet", ldflags: versionFlags("v1.36.2")}
+	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet"} {
+		all[name+"-1.38"] = goTool{module: "kubernetes-1.38", pkg: "k8s.io/kubernetes/cmd/" + name, ldflags: versionFlags("v1.38.0-rc.0")}
+	}
+	newerRunc := all["runc"]
+	newerRunc.module = "runc-1.6"
+	all["runc-1.6"] = newerRunc
 	return all
 }
 

@@ -43,9 +43,11 @@ type Actuals struct {
 	ObservedAt time.Time `json:"observedAt"`
 	// ValidUntil is when the figures expire, unless the agent renews them.
 	ValidUntil time.Time `json:"validUntil"`
-	State      State     `json:"state"`
-	Severity   Severity  `json:"severity"`
-	Unreadable []Layer   `json:"unreadable"`
+	// Watchdog says that the install has a watchdog. The state then counts only while the watchdog's Status lists the node.
+	Watchdog   bool     `json:"watchdog,omitempty"`
+	State      State    `json:"state"`
+	Severity   Severity `json:"severity"`
+	Unreadable []Layer  `json:"unreadable"`
 	// Message is the worst finding about the node as a whole, such as why its state is Unknown.
 	Message string `json:"message,omitempty"`
 	Totals  Totals `json:"totals"`

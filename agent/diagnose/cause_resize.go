@@ -68,7 +68,7 @@ func (q *inquiry) shortage() string {
 	amount := func(millicores int64) string { return fmt.Sprintf("%dm", millicores) }
 	if short.Resource == corev1.ResourceMemory {
 		name = "memory"
-		amount = func(bytes int64) string { return mebibytes(actuals.Bytes(bytes)) }
+		amount = func(bytes int64) string { return actuals.Bytes(bytes).Approx() }
 	}
 	whose := "the node has"
 	if q.Reason == actuals.ResizeDeferred {

@@ -14,6 +14,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/verify"
 	"github.com/kube-actuary/actuary/agent/vpa"
+	"github.com/kube-actuary/actuary/cgroup"
 )
 
 // Pod completes the findings about a pod with their evidence, causes and text, and gives the pod its notes. timeline has
@@ -132,5 +133,14 @@ func evidenceAt(path string, pod *observation.Pod) *report.Evidence {
 	return &report.Evidence{
 		MemoryUsage: actuals.Bytes(used.Memory), FileCache: actuals.Bytes(used.FileCache), SharedMemory: actuals.Bytes(used.SharedMemory),
 		OOMKills: used.OOMKills, MemoryHighEvents: used.MemoryHighEvents, Periods: used.Periods, ThrottledPeriods: used.ThrottledPeriods,
+		CPU: cpuReading(used.CPU), EarlierCPU: cpuReading(used.EarlierCPU),
+	}
+}
+
+func cpuReading(read cgroup.CPUReading) report.CPUReading {
+	waiting, hasPressure := read.Waiting.Get()
+	return report.CPUReading{
+		At: read.At.UTC(), UsedMicroseconds: int64(read.Used), WaitingMicroseconds: int64(waiting), HasPressure: hasPressure,
+		Periods: read.Periods, ThrottledPeriods: read.ThrottledPeriods,
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"strconv"
 	"strings"
 	"time"
 
@@ -228,7 +227,7 @@ func leaked(what string) text {
 		if q.Evidence == nil {
 			return summary
 		}
-		return summary + ", and they use " + mebibytes(q.Evidence.MemoryUsage)
+		return summary + ", and they use " + q.Evidence.MemoryUsage.Approx()
 	}
 }
 
@@ -250,13 +249,6 @@ func (q *inquiry) harm() string {
 	default:
 		return ""
 	}
-}
-
-const mebibyte = 1 << 20
-
-// mebibytes writes an amount of memory as exactly as a figure that keeps moving deserves.
-func mebibytes(amount actuals.Bytes) string {
-	return strings.TrimSuffix(strconv.FormatFloat(float64(amount)/mebibyte, 'f', 1, 64), ".0") + "Mi"
 }
 
 // clock writes a time of day.

@@ -96,7 +96,7 @@ func sharedMemoryFillsPod(pod *verify.Pod) string {
 		return ""
 	}
 	return fmt.Sprintf("Files in tmpfs or shared memory, such as a memory-backed emptyDir, take %s of the pod's %s. "+
-		"They outlive a restart, so each new run starts with the pod that full. Delete them, or raise the limit.", mebibytes(shared), mebibytes(limit))
+		"They outlive a restart, so each new run starts with the pod that full. Delete them, or raise the limit.", shared.Approx(), limit.Approx())
 }
 
 // mayLeaveItsCgroup names a blind spot: only the cgroups under kubepods are read.

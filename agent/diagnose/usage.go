@@ -80,7 +80,7 @@ func (q *inquiry) isBlockedBySharedMemory() bool {
 func (q *inquiry) sharedMemory() string {
 	h, limit, _ := q.aboveItsLimit()
 	return fmt.Sprintf("%s uses %s, above its new limit of %s. %s of that is in tmpfs or shared memory, such as a memory-backed emptyDir or /dev/shm.",
-		h.title(), mebibytes(h.evidence.MemoryUsage), mebibytes(limit), mebibytes(h.evidence.SharedMemory))
+		h.title(), h.evidence.MemoryUsage.Approx(), limit.Approx(), h.evidence.SharedMemory.Approx())
 }
 
 func (q *inquiry) usage() string {
@@ -89,7 +89,7 @@ func (q *inquiry) usage() string {
 		return "At kubelet's last try the usage was above the new memory limit, and it will not lower a limit below usage."
 	}
 	return fmt.Sprintf("%s uses %s, above its new limit of %s, and kubelet will not lower a limit below usage. %s of that is file cache.",
-		h.title(), mebibytes(h.evidence.MemoryUsage), mebibytes(limit), mebibytes(h.evidence.FileCache))
+		h.title(), h.evidence.MemoryUsage.Approx(), limit.Approx(), h.evidence.FileCache.Approx())
 }
 
 // lowerUsage gives no advice to restart: in mid-resize, that leaves the pod's cgroup at the old size.
@@ -108,7 +108,7 @@ func (q *inquiry) limitsThatFit() string {
 	}
 	fitting := func(h holder, raise actuals.Bytes) actuals.Bytes {
 		least := h.allocated.Limits.Amounts().Memory + raise
-		return (least + least/10 + mebibyte) / mebibyte * mebibyte
+		return (least + least/10 + actuals.Mebibyte) / actuals.Mebibyte * actuals.Mebibyte
 	}
 	pod := holders[len(holders)-1]
 	podExcess := pod.excess()

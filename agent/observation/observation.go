@@ -28,6 +28,8 @@ type Reading struct {
 	Node    *corev1.Node
 	Cgroups *cgroup.Tree
 	Runtime cri.Version
+	// Kubelet is zero unless the reading was made through kubelet.
+	Kubelet KubeletConfig
 	// Pods has every pod that any layer knows, ordered by namespace and name. A pod that has not changed keeps its
 	// pointer from one observation to the next.
 	Pods []*Pod

@@ -165,4 +165,8 @@ type Evidence struct {
 	// ThrottledPeriods counts the Periods in which the cgroup ran out of CPU quota.
 	Periods          int64 `json:"periods"`
 	ThrottledPeriods int64 `json:"throttledPeriods"`
+	// CPU was read along with the rest, so its time is that of all. EarlierCPU is from some seconds before, where a
+	// command has asked twice. A snapshot has both or neither.
+	CPU        CPUReading `json:"cpu,omitzero"`
+	EarlierCPU CPUReading `json:"earlierCPU,omitzero"`
 }

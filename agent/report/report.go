@@ -15,6 +15,7 @@ type Report struct {
 	Version    int           `json:"version"`
 	Node       string        `json:"node"`
 	ObservedAt time.Time     `json:"observedAt"`
+	Source     Source        `json:"source,omitempty"`
 	State      actuals.State `json:"state"`
 	// Severity is the worst finding's.
 	Severity actuals.Severity `json:"severity"`

@@ -38,6 +38,7 @@ type Facts struct {
 	driver cgroup.Driver
 	// above has kubepods, and then each cgroup up to the root.
 	above       []cgroup.Group
+	config      observation.KubeletConfig
 	allocatable actuals.Amounts
 	// capacity has the node's memory and huge pages.
 	capacity corev1.ResourceList
@@ -82,6 +83,7 @@ func FactsOf(reading *observation.Reading) Facts {
 		},
 		PageSize: reading.PageSize,
 		Runtime:  reading.Runtime,
+		config:   reading.Kubelet,
 	}
 	if tree := reading.Cgroups; tree != nil {
 		facts.driver = tree.Driver

@@ -62,6 +62,8 @@ func (c *containerCheck) quotaExemption() *quotaExemption {
 	switch record := c.record(); {
 	case c.byCRIO.NoQuota:
 		return &quotaExemption{actuals.QuotaDisabled, QuotaLiftedByCRIO}
+	case record == nil && c.pod.node.config.SetsNoQuotas:
+		return &quotaExemption{actuals.QuotaDisabled, QuotaOff}
 	case record == nil && (c.mayHaveExclusiveCPUs() || !c.pod.node.setsQuotas):
 		return &quotaExemption{actuals.Unverifiable, QuotaMayBeOff}
 	case record != nil && record.Period == 0 && record.Quota <= 0:
@@ -94,7 +96,7 @@ func (c *containerCheck) mayHaveExclusiveCPUs() bool {
 	if !isSet && c.pod.pod.Spec.Resources != nil {
 		request, isSet = allocated.Pod.Requests.CPU.Get()
 	}
-	return c.pod.pod.Status.QOSClass == corev1.PodQOSGuaranteed && isSet && request%oneCPU == 0
+	return !c.pod.node.config.SharesAllCPUs && c.pod.pod.Status.QOSClass == corev1.PodQOSGuaranteed && isSet && request%oneCPU == 0
 }
 
 // hasAllocatedQuota reports whether one of the pod's cgroups shows that kubelet sets quotas. A quota of another

@@ -7,8 +7,9 @@ import (
 	"testing"
 
 	"github.com/kube-actuary/actuary/agent/plugin/fleet"
-	"github.com/kube-actuary/actuary/agent/plugin/query"
 	"github.com/kube-actuary/actuary/agent/plugin/resize"
+	"github.com/kube-actuary/actuary/agent/plugin/top"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
@@ -41,11 +42,11 @@ func TestNoJSONFieldIsLost(t *testing.T) {
 	var fields []string
 	for command, output := range map[string]reflect.Type{
 		"verify":   reflect.TypeFor[report.Report](),
-		"explain":  reflect.TypeFor[query.Result](),
+		"explain":  reflect.TypeFor[verdict.Result](),
 		"nodes":    reflect.TypeFor[[]fleet.Node](),
 		"reassert": reflect.TypeFor[[]resize.Repair](),
 		"resize":   reflect.TypeFor[resize.Plan](),
-		"top":      reflect.TypeFor[query.Top](),
+		"top":      reflect.TypeFor[top.Top](),
 	} {
 		// The report is listed once, under verify.
 		seen := map[reflect.Type]bool{reflect.TypeFor[report.Report](): command != "verify"}

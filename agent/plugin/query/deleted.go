@@ -4,16 +4,14 @@ import (
 	"slices"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
-// Deleted is why the state of a pod that only a node's history has is Unknown.
-const Deleted actuals.Reason = "Deleted"
-
 // FromHistory returns the pod that a filter names, from the history in a node's report. Of the pods that have had
 // one name in a namespace it returns the last.
-func FromHistory(node *report.Report, filter Filter) Result {
-	var pods []Pod
+func FromHistory(node *report.Report, filter Filter) verdict.Result {
+	var pods []verdict.PodResult
 	for _, past := range node.History {
 		isNamed := len(filter.Args) > 0 && filter.Keeps(&report.Pod{Namespace: past.Namespace, Name: past.Name, UID: past.UID})
 		// Without the API, a report also lacks pods that are still there.
@@ -21,9 +19,9 @@ func FromHistory(node *report.Report, filter Filter) Result {
 		if !isNamed || !isKnownToBeGone {
 			continue
 		}
-		pod := Pod{
+		pod := verdict.PodResult{
 			Namespace: past.Namespace, Name: past.Name, UID: past.UID, Node: node.Node,
-			Verdict: Verdict{State: actuals.Unknown, Reason: Deleted, Message: "the node no longer has this pod", Source: FromAgent},
+			Verdict: verdict.Verdict{State: actuals.Unknown, Reason: verdict.Deleted, Message: "the node no longer has this pod", Source: verdict.FromAgent},
 			Report:  node.Filter(func(pod *report.Pod) bool { return pod.UID == past.UID }), NodeReport: node,
 		}
 		// The history is ordered by namespace, name and age.
@@ -32,11 +30,11 @@ func FromHistory(node *report.Report, filter Filter) Result {
 		}
 		// Its processes may still run, as an orphan whose name the runtime has not given.
 		if len(pod.Report.Pods) > 0 {
-			pod = pod.withReport(node)
+			pod = pod.WithReading(verdict.Reading{Report: node, Source: verdict.FromAgent})
 		}
 		pods = append(pods, pod)
 	}
-	return ResultOf(pods)
+	return verdict.ResultOf(pods)
 }
 
 func isDeletion(change report.Change) bool { return change.Kind == report.PodDeleted }

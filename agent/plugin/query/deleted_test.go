@@ -5,6 +5,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
@@ -18,7 +19,7 @@ func TestOnlyAPodThatIsGoneIsCalledDeleted(t *testing.T) {
 		t.Errorf("without the API: %+v", pods)
 	}
 	node.History[0].Changes[0].Kind = report.PodDeleted
-	if pods := query.FromHistory(node, web).Pods; len(pods) != 1 || pods[0].Reason != query.Deleted {
+	if pods := query.FromHistory(node, web).Pods; len(pods) != 1 || pods[0].Reason != verdict.Deleted {
 		t.Errorf("with a recorded deletion: %+v", pods)
 	}
 	node.Pods = []report.Pod{{UID: "a"}}

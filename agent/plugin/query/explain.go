@@ -1,51 +1,58 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/kube-actuary/actuary/agent/plugin/evidence"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 )
 
-// mostAsked is how many agents Explain asks, unless the user wants all.
+// mostAsked is how many nodes Explain asks, unless the user wants all.
 const mostAsked = 8
 
-// Explanation is a Result with all that the user's rights reveal.
+// Explanation is a result with all that the user's rights reveal.
 type Explanation struct {
-	Result
-	// AskErr says why some agents could not be asked. Their pods have the verdict of the API server.
+	verdict.Result
+	// AskErr says why some nodes could not be asked. Their pods have the verdict of the API server.
 	AskErr error
 }
 
-// Explain returns the selected pods with their containers' sizes. It also asks the agents on the nodes of the worst
-// pods for their reports, or with everyNode all of them.
+// Explain returns the selected pods with their containers' sizes. It also asks the nodes of the worst pods for their
+// reports, or with everyNode all of them.
 func Explain(ctx context.Context, source Cluster, everyNode bool) (Explanation, error) {
-	listed, err := List(ctx, source, WithSizes)
-	if err != nil {
-		return Explanation{}, err
+	gatherer := evidence.NewGatherer(source)
+	pods, err := gatherer.Selected(ctx, source)
+	if err != nil || len(pods) == 0 {
+		return Explanation{}, cmp.Or(err, errNoPods(source))
 	}
-	pods := listed.Pods
-	if len(pods) == 0 {
-		return Explanation{}, errNoPods(source)
+	asked := pods
+	if !everyNode {
+		asked = onWorstNodes(pods)
 	}
-	most := mostAsked
-	if everyNode {
-		most = len(pods)
+	askErr := gatherer.AskNodes(ctx, asked)
+	return Explanation{Result: judgeAll(pods, WithSizes), AskErr: askErr}, nil
+}
+
+func judgeAll(pods []*verdict.Evidence, sizes Sizes) verdict.Result {
+	results := make([]verdict.PodResult, len(pods))
+	for i, known := range pods {
+		results[i] = resultOf(*known, sizes)
 	}
-	askErr := askAgents(ctx, source, pods, most)
-	return Explanation{Result: ResultOf(pods), AskErr: askErr}, nil
+	return verdict.ResultOf(results)
+}
+
+// onWorstNodes returns the pods that share a node with one of the worst.
+func onWorstNodes(pods []*verdict.Evidence) []*verdict.Evidence {
+	nodes := map[string]bool{}
+	for _, pod := range judgeAll(pods, WithoutSizes).Pods {
+		if pod.Node != "" && len(nodes) < mostAsked {
+			nodes[pod.Node] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(pods), func(known *verdict.Evidence) bool { return !nodes[known.Pod.Spec.NodeName] })
 }
 
 func errNoPods(selection fmt.Stringer) error { return fmt.Errorf("found no pod for %s", selection) }
-
-// Examples returns the worst pod for each reason, as the pods of one workload mostly go wrong in the same way.
-// If no pod differs it returns the first.
-func (r Result) Examples() []Pod {
-	var examples []Pod
-	for _, pod := range r.Pods {
-		isNew := !slices.ContainsFunc(examples, func(example Pod) bool { return example.Reason == pod.Reason })
-		if len(examples) == 0 || (pod.Differs() && isNew) {
-			examples = append(examples, pod)
-		}
-	}
-	return examples
-}

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
@@ -56,12 +57,13 @@ func isKind(typeName, kind string) bool {
 }
 
 // FromReport returns the verdict on the pods of one node's report that a filter picks.
-func FromReport(node *report.Report, filter Filter) Result {
-	var pods []Pod
+func FromReport(node *report.Report, filter Filter) verdict.Result {
+	var pods []verdict.PodResult
 	for i := range node.Pods {
 		if pod := &node.Pods[i]; filter.Keeps(pod) {
-			pods = append(pods, Pod{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Node: node.Node}.withReport(node))
+			named := verdict.PodResult{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Node: node.Node}
+			pods = append(pods, named.WithReading(verdict.Reading{Report: node, Source: verdict.FromAgent}))
 		}
 	}
-	return ResultOf(pods)
+	return verdict.ResultOf(pods)
 }

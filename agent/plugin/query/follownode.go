@@ -5,8 +5,15 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/kube-actuary/actuary/agent/report"
 )
+
+// Agents is the way to the agents' reports.
+type Agents interface {
+	Report(ctx context.Context, node string, pods ...types.UID) (*report.Report, error)
+}
 
 // FollowNode asks a node's agent again and again until ctx ends, and gives each report to deliver. Its Changes has what
 // the history has gained since the report before.

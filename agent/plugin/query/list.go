@@ -1,3 +1,7 @@
+// Package query has the commands that only read: it gathers evidence on the selected pods, and asks for their verdicts.
+//
+// It needs only the right to read those pods. It also uses the Nodes' annotations and the agents' reports, where the
+// user has the rights for them.
 package query
 
 import (
@@ -8,9 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
-	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/plugin/evidence"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 )
 
 // Cluster is what this package asks of a cluster.Selected.
@@ -18,14 +22,10 @@ type Cluster interface {
 	fmt.Stringer
 	EachPod(ctx context.Context, visit func(*corev1.Pod) error) (cluster.Listing, error)
 	WatchPods(ctx context.Context, since cluster.Listing, changed func(cluster.PodChange) bool)
-	Node(ctx context.Context, name string) (*corev1.Node, error)
-	EachNode(ctx context.Context, selection cluster.NodeSelection, visit func(*corev1.Node) error) (string, error)
-	Status(ctx context.Context) (*actuals.Status, error)
-	Report(ctx context.Context, node string, pods ...types.UID) (*report.Report, error)
-	Now() time.Time
+	evidence.Cluster
 }
 
-// Sizes says whether a Pod has its Containers.
+// Sizes says whether a result has its Containers.
 type Sizes bool
 
 // The values of Sizes.
@@ -35,23 +35,23 @@ const (
 )
 
 // List returns the verdict on each selected pod, from what the API server has.
-func List(ctx context.Context, source Cluster, sizes Sizes) (Result, error) {
+func List(ctx context.Context, source Cluster, sizes Sizes) (verdict.Result, error) {
 	pods := &podSet{source: source, sizes: sizes}
 	if err := pods.read(ctx); err != nil {
-		return Result{}, err
+		return verdict.Result{}, err
 	}
-	return ResultOf(pods.all()), nil
+	return verdict.ResultOf(pods.all()), nil
 }
 
 // Follow gives changed the verdict on the selected pods, and then each pod whose verdict changes, until ctx ends.
-func Follow(ctx context.Context, source Cluster, sizes Sizes, first func(Result), changed func(Pod)) error {
+func Follow(ctx context.Context, source Cluster, sizes Sizes, first func(verdict.Result), changed func(verdict.PodResult)) error {
 	// The watch shows changes to the pods. That an agent has gone shows only when all is read again.
 	const round = 30 * time.Second
 	pods := &podSet{source: source, sizes: sizes}
 	if err := pods.read(ctx); err != nil {
 		return err
 	}
-	first(ResultOf(pods.all()))
+	first(verdict.ResultOf(pods.all()))
 	pods.changed = changed
 	for {
 		pods.follow(ctx, round, func() bool { return false })
@@ -72,31 +72,38 @@ const shortRound = time.Second
 type podSet struct {
 	source Cluster
 	sizes  Sizes
-	// skips, changed and visit may be nil. changed learns of each new verdict, and visit of each Pod object that is read.
+	// skips and changed may be nil. changed learns of each new verdict.
 	skips   func(*corev1.Pod) bool
-	changed func(Pod)
-	visit   func(*corev1.Pod)
+	changed func(verdict.PodResult)
+	// keepsOpen keeps the evidence on the pods that have no answer, so that their nodes can be asked.
+	keepsOpen bool
 
-	listing cluster.Listing
-	nodes   *nodeViews
-	pods    map[types.UID]Pod
+	listing  cluster.Listing
+	gatherer *evidence.Gatherer
+	pods     map[types.UID]judged
 }
 
-func (s *podSet) all() []Pod {
-	all := make([]Pod, 0, len(s.pods))
+// judged is a pod's verdict. open is the evidence for it, where that is kept.
+type judged struct {
+	verdict.PodResult
+	open *verdict.Evidence
+}
+
+func (s *podSet) all() []verdict.PodResult {
+	all := make([]verdict.PodResult, 0, len(s.pods))
 	for _, pod := range s.pods {
-		all = append(all, pod)
+		all = append(all, pod.PodResult)
 	}
 	return all
 }
 
 // read replaces all that is known of the pods. If it fails, it changes nothing.
 func (s *podSet) read(ctx context.Context) error {
-	nodes := &nodeViews{source: s.source}
-	pods := map[types.UID]Pod{}
+	gatherer := evidence.NewGatherer(s.source)
+	pods := map[types.UID]judged{}
 	listing, err := s.source.EachPod(ctx, func(object *corev1.Pod) (err error) {
 		if s.skips == nil || !s.skips(object) {
-			pods[object.UID], err = s.judge(ctx, nodes, object)
+			pods[object.UID], err = s.judge(ctx, gatherer, object)
 		}
 		return err
 	})
@@ -107,38 +114,43 @@ func (s *podSet) read(ctx context.Context) error {
 		s.announce(pod)
 	}
 	s.listing = listing
-	s.nodes = nodes
+	s.gatherer = gatherer
 	s.pods = pods
 	return nil
 }
 
-func (s *podSet) judge(ctx context.Context, nodes *nodeViews, object *corev1.Pod) (Pod, error) {
-	view, err := nodes.of(ctx, object.Spec.NodeName)
+func (s *podSet) judge(ctx context.Context, gatherer *evidence.Gatherer, object *corev1.Pod) (judged, error) {
+	known, err := gatherer.FromAPI(ctx, object)
 	if err != nil {
-		return Pod{}, err
+		return judged{}, err
 	}
-	pod := judge(object, view, s.source.Now())
-	if s.sizes == WithSizes {
-		pod.Containers = containersOf(object)
-	}
-	if s.visit != nil {
-		s.visit(object)
+	pod := judged{PodResult: resultOf(known, s.sizes)}
+	if s.keepsOpen && pod.Answer == verdict.CannotTell {
+		pod.open = &known
 	}
 	return pod, nil
 }
 
-func (s *podSet) announce(pod Pod) {
+func resultOf(known verdict.Evidence, sizes Sizes) verdict.PodResult {
+	pod := verdict.Of(known)
+	if sizes == WithSizes {
+		pod.Containers = verdict.ContainersOf(known.Pod)
+	}
+	return pod
+}
+
+func (s *podSet) announce(pod judged) {
 	before := s.pods[pod.UID]
 	isNews := before.State != pod.State || before.Reason != pod.Reason || before.Generation != pod.Generation
 	if isNews && s.changed != nil {
-		s.changed(pod)
+		s.changed(pod.PodResult)
 	}
 }
 
 // follow applies changes to the pods for one round. It returns early, with true, once isDone says so after a change.
 func (s *podSet) follow(ctx context.Context, round time.Duration, isDone func() bool) (endedEarly bool) {
 	for _, pod := range s.pods {
-		if pod.isTooNew {
+		if pod.IsTooNew {
 			round = min(round, shortRound)
 		}
 	}
@@ -148,10 +160,10 @@ func (s *podSet) follow(ctx context.Context, round time.Duration, isDone func() 
 	s.source.WatchPods(watching, s.listing, func(change cluster.PodChange) bool {
 		if change.Gone || (s.skips != nil && s.skips(change.Pod)) {
 			delete(s.pods, change.Pod.UID)
-		} else if pod, err := s.judge(ctx, s.nodes, change.Pod); err == nil {
+		} else if pod, err := s.judge(ctx, s.gatherer, change.Pod); err == nil {
 			s.announce(pod)
 			s.pods[pod.UID] = pod
-			if pod.isTooNew {
+			if pod.IsTooNew {
 				// No further change need come for it to get its verdict.
 				time.AfterFunc(shortRound, cancel)
 			}

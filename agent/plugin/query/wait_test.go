@@ -16,6 +16,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
@@ -181,90 +182,90 @@ func TestWait(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		story  story
-		want   Outcome
+		want   verdict.Answer
 		after  time.Duration
 		reason actuals.Reason
 	}{
-		"it returns when the condition arrives": {story{liveness: live, pods: resized, watched: resized[1:]}, Enforced, 7 * time.Second, ""},
-		"it polls if it may not watch":          {story{liveness: live, pods: resized}, Enforced, 14 * time.Second, ""},
-		"it outlasts an outage":                 {story{liveness: live, pods: resized, outage: [2]time.Duration{time.Second, 20 * time.Second}}, Enforced, 29 * time.Second, ""},
+		"it returns when the condition arrives": {story{liveness: live, pods: resized, watched: resized[1:]}, verdict.Enforced, 7 * time.Second, ""},
+		"it polls if it may not watch":          {story{liveness: live, pods: resized}, verdict.Enforced, 14 * time.Second, ""},
+		"it outlasts an outage":                 {story{liveness: live, pods: resized, outage: [2]time.Duration{time.Second, 20 * time.Second}}, verdict.Enforced, 29 * time.Second, ""},
 		"a watch that lags proves nothing": {
-			story{liveness: live, pods: always(running(3, enforced(2))), watched: resized[1:]}, CannotTell, timeout, NotChecked,
+			story{liveness: live, pods: always(running(3, enforced(2))), watched: resized[1:]}, verdict.CannotTell, timeout, verdict.NotChecked,
 		},
-		"True without a generation proves nothing": {story{liveness: live, pods: always(running(2, enforced(0)))}, CannotTell, timeout, NotChecked},
+		"True without a generation proves nothing": {story{liveness: live, pods: always(running(2, enforced(0)))}, verdict.CannotTell, timeout, verdict.NotChecked},
 		"a mismatch fails at once": {
-			story{liveness: live, pods: always(running(2, notEnforced(2, actuals.KernelMismatch)))}, NotEnforced, 0, actuals.KernelMismatch,
+			story{liveness: live, pods: always(running(2, notEnforced(2, actuals.KernelMismatch)))}, verdict.NotEnforced, 0, actuals.KernelMismatch,
 		},
 		"a mismatch of the last generation does not": {
-			story{liveness: live, pods: always(running(3, notEnforced(2, actuals.KernelMismatch)))}, CannotTell, timeout, NotChecked,
+			story{liveness: live, pods: always(running(3, notEnforced(2, actuals.KernelMismatch)))}, verdict.CannotTell, timeout, verdict.NotChecked,
 		},
 		"an infeasible resize fails at once, with no agent": {
-			story{liveness: live, pods: always(running(2, pending(2, corev1.PodReasonInfeasible)))}, NotEnforced, 0, actuals.ResizeInfeasible,
+			story{liveness: live, pods: always(running(2, pending(2, corev1.PodReasonInfeasible)))}, verdict.NotEnforced, 0, actuals.ResizeInfeasible,
 		},
 		"an earlier infeasible resize does not": {
-			story{liveness: live, pods: always(running(3, pending(2, corev1.PodReasonInfeasible)))}, NotEnforced, timeout, actuals.ResizeInfeasible,
+			story{liveness: live, pods: always(running(3, pending(2, corev1.PodReasonInfeasible)))}, verdict.NotEnforced, timeout, actuals.ResizeInfeasible,
 		},
 		"a deferred resize gets its time": {
-			story{liveness: live, pods: always(running(2, pending(2, corev1.PodReasonDeferred)))}, NotEnforced, timeout, actuals.ResizeDeferred,
+			story{liveness: live, pods: always(running(2, pending(2, corev1.PodReasonDeferred)))}, verdict.NotEnforced, timeout, actuals.ResizeDeferred,
 		},
 		"so does one that kubelet retries": {
-			story{liveness: live, pods: always(running(2, failing(2)))}, NotEnforced, timeout, actuals.ResizeFailed,
+			story{liveness: live, pods: always(running(2, failing(2)))}, verdict.NotEnforced, timeout, actuals.ResizeFailed,
 		},
-		"a missing replica is waited for":                    {story{liveness: live, pods: always(resized[1].pod), listing: cluster.Listing{Replicas: 2}}, NotEnforced, timeout, ""},
-		"so is a controller that lags":                       {story{liveness: live, pods: always(resized[1].pod), listing: cluster.Listing{ControllerLags: true}}, NotEnforced, timeout, ""},
-		"silence vouches for a pod that was never resized":   {story{liveness: live, pods: always(running(1))}, Enforced, 0, ""},
-		"and for one that was resized long ago":              {story{liveness: live, pods: always(running(2))}, Enforced, 0, ""},
-		"for one that was just resized, only after a minute": {story{liveness: live, pods: always(justResized())}, Enforced, 74 * time.Second, ""},
-		"a new pod must have had time to be checked":         {story{liveness: live, pods: always(startedAt(0))}, Enforced, 8 * time.Second, ""},
-		"also where kubelet was late to report it":           {story{liveness: live, pods: always(startedAt(-time.Minute))}, Enforced, 6 * time.Second, ""},
+		"a missing replica is waited for":                    {story{liveness: live, pods: always(resized[1].pod), listing: cluster.Listing{Replicas: 2}}, verdict.NotEnforced, timeout, ""},
+		"so is a controller that lags":                       {story{liveness: live, pods: always(resized[1].pod), listing: cluster.Listing{ControllerLags: true}}, verdict.NotEnforced, timeout, ""},
+		"silence vouches for a pod that was never resized":   {story{liveness: live, pods: always(running(1))}, verdict.Enforced, 0, ""},
+		"and for one that was resized long ago":              {story{liveness: live, pods: always(running(2))}, verdict.Enforced, 0, ""},
+		"for one that was just resized, only after a minute": {story{liveness: live, pods: always(justResized())}, verdict.Enforced, 74 * time.Second, ""},
+		"a new pod must have had time to be checked":         {story{liveness: live, pods: always(startedAt(0))}, verdict.Enforced, 8 * time.Second, ""},
+		"also where kubelet was late to report it":           {story{liveness: live, pods: always(startedAt(-time.Minute))}, verdict.Enforced, 6 * time.Second, ""},
 		"a fault that comes in that time is found": {
 			story{liveness: live, pods: []step{{0, startedAt(0)}, {3 * time.Second, running(1, notEnforced(1, actuals.KernelMismatch))}}},
-			NotEnforced, 3 * time.Second, actuals.KernelMismatch,
+			verdict.NotEnforced, 3 * time.Second, actuals.KernelMismatch,
 		},
-		"True counts for nothing with no ready agent": {story{liveness: actuals.NotChecked, pods: always(resized[1].pod)}, CannotTell, timeout, actuals.AgentSilent},
+		"True counts for nothing with no ready agent": {story{liveness: actuals.NotChecked, pods: always(resized[1].pod)}, verdict.CannotTell, timeout, actuals.AgentSilent},
 		"nor with a dead watchdog, whatever the Node says": {
-			story{liveness: actuals.StatusExpired, pods: always(resized[1].pod), published: annotated(nil)}, CannotTell, timeout, actuals.AgentSilent,
+			story{liveness: actuals.StatusExpired, pods: always(resized[1].pod), published: annotated(nil)}, verdict.CannotTell, timeout, actuals.AgentSilent,
 		},
-		"nor with no watchdog and no Node": {story{pods: always(resized[1].pod)}, CannotTell, 44 * time.Second, AgentUnknown},
-		"nor where conditions are off":     {story{liveness: actuals.CheckedWithoutConditions, pods: always(resized[1].pod)}, CannotTell, timeout, NotChecked},
+		"nor with no watchdog and no Node": {story{pods: always(resized[1].pod)}, verdict.CannotTell, 44 * time.Second, verdict.AgentUnknown},
+		"nor where conditions are off":     {story{liveness: actuals.CheckedWithoutConditions, pods: always(resized[1].pod)}, verdict.CannotTell, timeout, verdict.NotChecked},
 		"nor where the Node says that its agent is blind": {
 			story{liveness: live, pods: always(resized[1].pod), published: annotated(func(a *actuals.Actuals) { a.State = actuals.Unknown })},
-			CannotTell, timeout, actuals.AgentSilent,
+			verdict.CannotTell, timeout, actuals.AgentSilent,
 		},
-		"silence means nothing where conditions are off": {story{liveness: actuals.CheckedWithoutConditions, pods: always(running(1))}, CannotTell, 44 * time.Second, NotReported},
+		"silence means nothing where conditions are off": {story{liveness: actuals.CheckedWithoutConditions, pods: always(running(1))}, verdict.CannotTell, 44 * time.Second, verdict.NotReported},
 		"a denial that kubelet has overcome is not the verdict": {
-			story{liveness: live, pods: always(running(2, notEnforced(2, actuals.ResizeDeferred)))}, CannotTell, timeout, NotChecked,
+			story{liveness: live, pods: always(running(2, notEnforced(2, actuals.ResizeDeferred)))}, verdict.CannotTell, timeout, verdict.NotChecked,
 		},
-		"the Node vouches for an unresized pod":   {story{pods: always(running(1)), published: annotated(nil)}, Enforced, 0, ""},
-		"the Node cannot vouch for a resized pod": {story{pods: always(running(2)), published: annotated(nil)}, CannotTell, timeout, NotChecked},
+		"the Node vouches for an unresized pod":   {story{pods: always(running(1)), published: annotated(nil)}, verdict.Enforced, 0, ""},
+		"the Node cannot vouch for a resized pod": {story{pods: always(running(2)), published: annotated(nil)}, verdict.CannotTell, timeout, verdict.NotChecked},
 		"nor if it omits pods": {
-			story{pods: always(running(1)), published: annotated(func(a *actuals.Actuals) { a.Omitted = 1 })}, CannotTell, 44 * time.Second, NotReported,
+			story{pods: always(running(1)), published: annotated(func(a *actuals.Actuals) { a.Omitted = 1 })}, verdict.CannotTell, 44 * time.Second, verdict.NotReported,
 		},
 		"nor if it is in Drift, and so slow to list more": {
-			story{pods: always(running(1)), published: annotated(func(a *actuals.Actuals) { a.State = actuals.Drift })}, CannotTell, 44 * time.Second, NotReported,
+			story{pods: always(running(1)), published: annotated(func(a *actuals.Actuals) { a.State = actuals.Drift })}, verdict.CannotTell, 44 * time.Second, verdict.NotReported,
 		},
 		"nor if a container was not checked": {
-			story{pods: always(running(1)), published: annotated(func(a *actuals.Actuals) { a.Coverage.Running++ })}, CannotTell, 44 * time.Second, NotReported,
+			story{pods: always(running(1)), published: annotated(func(a *actuals.Actuals) { a.Coverage.Running++ })}, verdict.CannotTell, 44 * time.Second, verdict.NotReported,
 		},
 		"nor if it is older than the pod": {
 			story{pods: always(running(1)), published: annotated(func(a *actuals.Actuals) { a.ObservedAt = epoch().Add(-time.Hour) })},
-			CannotTell, 44 * time.Second, NotReported,
+			verdict.CannotTell, 44 * time.Second, verdict.NotReported,
 		},
 		"an expired Node overrules True": {
-			story{pods: always(running(2, enforced(2))), published: annotated(func(a *actuals.Actuals) { a.ValidUntil = epoch() })}, CannotTell, timeout, actuals.AgentSilent,
+			story{pods: always(running(2, enforced(2))), published: annotated(func(a *actuals.Actuals) { a.ValidUntil = epoch() })}, verdict.CannotTell, timeout, actuals.AgentSilent,
 		},
 		"so does a later fault on the Node": {
-			story{pods: always(running(2, enforced(2))), published: annotated(lists)}, NotEnforced, timeout, actuals.KernelMismatch,
+			story{pods: always(running(2, enforced(2))), published: annotated(lists)}, verdict.NotEnforced, timeout, actuals.KernelMismatch,
 		},
-		"an agent that is asked can vouch":  {story{pods: always(running(2)), checked: checkedNode(true)}, Enforced, firstRound, ""},
-		"or find a fault":                   {story{pods: always(running(2)), checked: checkedNode(true, mismatch)}, NotEnforced, firstRound, actuals.KernelMismatch},
-		"but not for what it did not check": {story{pods: always(running(2)), checked: checkedNode(false)}, CannotTell, 44 * time.Second, AgentUnknown},
-		"nor for an earlier generation":     {story{pods: always(running(3)), checked: checkedNode(true)}, CannotTell, 44 * time.Second, AgentUnknown},
+		"an agent that is asked can vouch":  {story{pods: always(running(2)), checked: checkedNode(true)}, verdict.Enforced, firstRound, ""},
+		"or find a fault":                   {story{pods: always(running(2)), checked: checkedNode(true, mismatch)}, verdict.NotEnforced, firstRound, actuals.KernelMismatch},
+		"but not for what it did not check": {story{pods: always(running(2)), checked: checkedNode(false)}, verdict.CannotTell, 44 * time.Second, verdict.AgentUnknown},
+		"nor for an earlier generation":     {story{pods: always(running(3)), checked: checkedNode(true)}, verdict.CannotTell, 44 * time.Second, verdict.AgentUnknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c.story.start = time.Now()
-				waiter := Waiter{Cluster: &c.story, Timeout: timeout, Progress: func(Result) {}}
+				waiter := Waiter{Cluster: &c.story, Timeout: timeout, Progress: func(verdict.Result) {}}
 				outcome, result, err := waiter.Wait(t.Context())
 				took := time.Since(c.story.start)
 				if err != nil || outcome != c.want || took != c.after || result.Pods[0].Reason != c.reason {
@@ -278,8 +279,8 @@ func TestWait(t *testing.T) {
 func TestAWaitThatEndsInAnOutageCannotTell(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source := &story{start: time.Now(), pods: []step{{0, running(2)}}, outage: [2]time.Duration{time.Second, time.Hour}}
-		waiter := Waiter{Cluster: source, Timeout: time.Minute, Progress: func(Result) {}}
-		if outcome, _, err := waiter.Wait(t.Context()); outcome != CannotTell || err == nil || !strings.Contains(err.Error(), "refused") {
+		waiter := Waiter{Cluster: source, Timeout: time.Minute, Progress: func(verdict.Result) {}}
+		if outcome, _, err := waiter.Wait(t.Context()); outcome != verdict.CannotTell || err == nil || !strings.Contains(err.Error(), "refused") {
 			t.Errorf("got outcome %d and error %v", outcome, err)
 		}
 	})

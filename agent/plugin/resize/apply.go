@@ -16,7 +16,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
 	"github.com/kube-actuary/actuary/agent/plugin/predict"
-	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 )
 
 // Result is what came of one pod's turn.
@@ -145,7 +145,7 @@ func (r *Resizer) reread(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, err
 }
 
 // refusal is kubelet's word that it cannot make a resize, at least for now.
-type refusal struct{ verdict query.Verdict }
+type refusal struct{ verdict verdict.Verdict }
 
 func (r *refusal) Error() string { return fmt.Sprintf("%s: %s", r.verdict.Reason, r.verdict.Message) }
 
@@ -167,12 +167,12 @@ func (r *Resizer) awaitKubelet(ctx context.Context, resized *corev1.Pod, oldIDs 
 		wasRestarted[container.Name] = slices.Contains(oldIDs, container.ID())
 	}
 	return r.poll(ctx, r.Timeout, resized, func(pod *corev1.Pod) (waitingFor string, err error) {
-		verdict, isResizing := query.Resizing(pod, r.Cluster.Now())
+		said, isResizing := verdict.Resizing(pod, r.Cluster.Now())
 		switch {
-		case isResizing && verdict.Reason != actuals.ResizeInProgress && query.HasAnswered(pod):
-			return "", &refusal{verdict}
+		case isResizing && said.Reason != actuals.ResizeInProgress && verdict.HasAnswered(pod):
+			return "", &refusal{said}
 		case isResizing:
-			return verdict.FindingLines()[0], nil
+			return said.FindingLines()[0], nil
 		case pod.Status.ObservedGeneration == 0 && kubelet.SpecAhead(pod):
 			// Up to 1.33 only the sizes show whether kubelet has seen the spec.
 			return "kubelet has not yet reported on the new spec", nil

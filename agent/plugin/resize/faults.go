@@ -11,7 +11,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/plugin/predict"
-	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
@@ -42,7 +42,7 @@ func isWrongValue(reason actuals.Reason) bool {
 }
 
 // faultsOf returns a pod's wrong values, or why it has one that cannot be made out.
-func faultsOf(pod query.Pod) ([]fault, predict.Note) {
+func faultsOf(pod verdict.PodResult) ([]fault, predict.Note) {
 	var faults []fault
 	if pod.Report != nil {
 		for _, finding := range pod.Report.Findings {

@@ -9,8 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/plugin/evidence"
 	"github.com/kube-actuary/actuary/agent/plugin/fleet"
-	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 )
 
 const (
@@ -30,10 +31,14 @@ func (r *Resizer) prove(ctx context.Context, resized *corev1.Pod) (Result, strin
 	isWatched := fleet.LivenessOf(status, resized.Spec.NodeName, r.Cluster.Now()) == actuals.Checked
 	start := time.Now()
 	var faultSince time.Time
-	var last query.Verdict
+	var last verdict.Verdict
 	err := r.poll(ctx, min(r.Timeout, agentPatience), resized, func(pod *corev1.Pod) (string, error) {
 		var hasAgent bool
-		last, hasAgent = query.Proof(ctx, r.Cluster, pod)
+		gatherer := evidence.NewGatherer(r.Cluster)
+		known, _ := gatherer.FromAPI(ctx, pod)
+		known.IsJustResized = true
+		_ = gatherer.AskNodes(ctx, []*verdict.Evidence{&known})
+		last, hasAgent = verdict.Of(known).Verdict, !known.NothingCanAsk()
 		isInstalled = isInstalled || hasAgent
 		isFault := last.State == actuals.Drift
 		if !isFault || faultSince.IsZero() {
@@ -41,9 +46,9 @@ func (r *Resizer) prove(ctx context.Context, resized *corev1.Pod) (Result, strin
 		}
 		isWorthWaiting := isWatched || hasAgent || (!r.hasNoAgent && time.Since(start) < signOfLife)
 		switch {
-		case last.State == actuals.OK || time.Since(faultSince) >= faultLasts:
+		case last.Answer == verdict.Enforced || time.Since(faultSince) >= faultLasts:
 			return "", nil
-		case !isFault && (!isWorthWaiting || last.Source == query.FromCondition):
+		case !isFault && (!isWorthWaiting || last.Source == verdict.FromCondition):
 			return "", nil
 		default:
 			return "the agent has not confirmed the new size", nil
@@ -53,7 +58,7 @@ func (r *Resizer) prove(ctx context.Context, resized *corev1.Pod) (Result, strin
 	switch {
 	case err != nil && !isTimeUp:
 		return Failed, err.Error()
-	case last.State == actuals.OK:
+	case last.Answer == verdict.Enforced:
 		return Enforced, "the kernel enforces the new size"
 	case last.State == actuals.Drift:
 		return Failed, "kubelet calls it done, but the agent finds " + string(last.Reason) + ": " + last.Message

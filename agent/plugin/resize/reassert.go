@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-actuary/actuary/agent/plugin/predict"
-	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
@@ -26,7 +26,7 @@ type Repair struct {
 
 // PlanRepairs returns a repair for each of some pods that has a wrong value: Planned, or Refused with the reason.
 // It changes nothing. It fails if the user may not resize.
-func (r *Resizer) PlanRepairs(ctx context.Context, pods []query.Pod) ([]*Repair, error) {
+func (r *Resizer) PlanRepairs(ctx context.Context, pods []verdict.PodResult) ([]*Repair, error) {
 	repairs := []*Repair{}
 	tried := &trial{source: r.Cluster}
 	known := newNodes(r.Cluster)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
 	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cmd/internal/render"
 )
@@ -73,14 +74,14 @@ func (a *app) explain(ctx context.Context, f *explainFlags) error {
 	return cmp.Or(page.Err(), exitFor(result.State))
 }
 
-func podNames(pods []query.Pod) []string {
-	return namesOf(pods, func(pod query.Pod) string { return "pod/" + pod.Name })
+func podNames(pods []verdict.PodResult) []string {
+	return namesOf(pods, func(pod verdict.PodResult) string { return "pod/" + pod.Name })
 }
 
-func (a *app) explainInCluster(ctx context.Context, f *explainFlags) (query.Result, error) {
+func (a *app) explainInCluster(ctx context.Context, f *explainFlags) (verdict.Result, error) {
 	selected, err := a.selected(ctx, &f.selection)
 	if err != nil {
-		return query.Result{}, err
+		return verdict.Result{}, err
 	}
 	explanation, err := query.Explain(ctx, selected, f.all)
 	if targets := selected.Targets; len(targets) == 1 && targets[0].IsPod() && apierrors.IsNotFound(err) {
@@ -101,17 +102,17 @@ func (a *app) warnNotAsked(err error) {
 }
 
 // explainDeleted asks an agent about a pod that the API does not have. Without a node, it goes by the pod's Events.
-func explainDeleted(ctx context.Context, connection *cluster.Cluster, pod cluster.Target, node string, notFound error) (query.Result, error) {
+func explainDeleted(ctx context.Context, connection *cluster.Cluster, pod cluster.Target, node string, notFound error) (verdict.Result, error) {
 	if node == "" {
 		// A user who may not read Events can still name the node.
 		node, _ = connection.LastNodeOf(ctx, pod.Namespace, pod.Name)
 	}
 	if node == "" {
-		return query.Result{}, fmt.Errorf("%w. If it was deleted in the last 24 hours, give its node with --node to see its history", notFound)
+		return verdict.Result{}, fmt.Errorf("%w. If it was deleted in the last 24 hours, give its node with --node to see its history", notFound)
 	}
 	checked, err := connection.Report(ctx, node)
 	if err != nil {
-		return query.Result{}, fmt.Errorf("%w, and its history cannot be read: %w", notFound, err)
+		return verdict.Result{}, fmt.Errorf("%w, and its history cannot be read: %w", notFound, err)
 	}
 	result := presentOrDeleted(checked, query.Filter{Namespace: pod.Namespace, Args: []string{pod.Name}})
 	if len(result.Pods) == 0 {
@@ -121,28 +122,30 @@ func explainDeleted(ctx context.Context, connection *cluster.Cluster, pod cluste
 }
 
 // presentOrDeleted returns the pods of a node that a filter picks, or if there are none, the deleted pod of that name.
-func presentOrDeleted(node *report.Report, filter query.Filter) query.Result {
+func presentOrDeleted(node *report.Report, filter query.Filter) verdict.Result {
 	if result := query.FromReport(node, filter); len(result.Pods) > 0 {
 		return result
 	}
 	return query.FromHistory(node, filter)
 }
 
-func (a *app) explainOnNode(ctx context.Context, f *explainFlags) (query.Result, error) {
+func (a *app) explainOnNode(ctx context.Context, f *explainFlags) (verdict.Result, error) {
 	filter, err := a.filter(&f.selection)
 	if err != nil {
-		return query.Result{}, err
+		return verdict.Result{}, err
 	}
 	node, err := a.check(ctx, &f.source)
 	if err != nil {
-		return query.Result{}, err
+		return verdict.Result{}, err
 	}
 	result := presentOrDeleted(node, filter)
 	if len(result.Pods) == 0 {
 		return result, cmp.Or(errNoMatch(node, filter), fmt.Errorf("node %s has no pods", node.Node))
 	}
 	if isOneName := len(filter.Args) == 1 && !strings.Contains(filter.Args[0], "/"); isOneName && len(result.Pods) > 1 {
-		matches := namesOf(result.Pods, func(pod query.Pod) string { return fmt.Sprintf("%s/%s (UID %s)", pod.Namespace, pod.Name, pod.UID) })
+		matches := namesOf(result.Pods, func(pod verdict.PodResult) string {
+			return fmt.Sprintf("%s/%s (UID %s)", pod.Namespace, pod.Name, pod.UID)
+		})
 		return result, fmt.Errorf("%d pods are named %s: give the namespace or the UID of one of %s", len(matches), filter.Args[0], strings.Join(matches, ", "))
 	}
 	return result, nil

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/cmd/internal/render"
 )
 
@@ -67,14 +68,14 @@ func (a *app) pods(ctx context.Context, f *podsFlags) error {
 	return exitFor(result.State)
 }
 
-func (a *app) printPods(f *podsFlags, result query.Result) error {
+func (a *app) printPods(f *podsFlags, result verdict.Result) error {
 	if f.output.isForPeople() {
 		page := a.page(&f.output)
 		page.Pods(result, render.Detail(f.all))
 		return page.Err()
 	}
 	if !f.all {
-		result.Pods = slices.DeleteFunc(result.Pods, func(pod query.Pod) bool { return !pod.Differs() })
+		result.Pods = slices.DeleteFunc(result.Pods, func(pod verdict.PodResult) bool { return !pod.Differs() })
 	}
 	if f.watch {
 		return printNext(a.stdout, &f.output, result, podNames(result.Pods))
@@ -87,13 +88,13 @@ func (a *app) followPods(ctx context.Context, f *podsFlags, selected query.Clust
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var printErr error
-	show := func(result query.Result) {
+	show := func(result verdict.Result) {
 		if printErr = a.printPods(f, result); printErr != nil {
 			cancel()
 		}
 		f.all = true
 		f.output.noHeaders = true
 	}
-	err := query.Follow(ctx, selected, sizes, show, func(pod query.Pod) { show(query.ResultOf([]query.Pod{pod})) })
+	err := query.Follow(ctx, selected, sizes, show, func(pod verdict.PodResult) { show(verdict.ResultOf([]verdict.PodResult{pod})) })
 	return cmp.Or(printErr, err)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/plugin/query"
 	"github.com/kube-actuary/actuary/agent/plugin/resize"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cmd/internal/render"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
@@ -134,10 +135,10 @@ func (a *app) reassertByResize(ctx context.Context, f *reassertFlags) error {
 }
 
 // concludeRepairs says what was not repaired for want of a wrong value, and returns how the command ends.
-func concludeRepairs(page *render.Page, pods []query.Pod, repairs []*resize.Repair) error {
-	others := query.ResultOf(slices.DeleteFunc(slices.Clone(pods), func(pod query.Pod) bool {
+func concludeRepairs(page *render.Page, pods []verdict.PodResult, repairs []*resize.Repair) error {
+	others := verdict.ResultOf(slices.DeleteFunc(slices.Clone(pods), func(pod verdict.PodResult) bool {
 		hasRepair := slices.ContainsFunc(repairs, func(repair *resize.Repair) bool { return repair.UID == pod.UID })
-		return hasRepair || pod.State == actuals.OK || pod.Reason == query.NotRunning
+		return hasRepair || pod.State == actuals.OK || pod.Reason == verdict.NotRunning
 	}))
 	switch {
 	case len(others.Pods) > 0:

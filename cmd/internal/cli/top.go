@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/top"
 )
 
 // topInterval is the time between two pictures of top --watch. Each asks the agents on all the pods' nodes.
@@ -54,18 +54,18 @@ func (a *app) top(ctx context.Context, f *topFlags) error {
 		return err
 	}
 	for {
-		top, askErr, err := read()
+		table, askErr, err := read()
 		if f.watch && ctx.Err() != nil {
 			return nil //nolint:nilerr // An interrupt is how following ends.
 		}
 		if err != nil {
 			return err
 		}
-		if err := a.printTop(f, top); err != nil {
+		if err := a.printTop(f, table); err != nil {
 			return err
 		}
 		a.warnNotAsked(askErr)
-		if len(top.Containers) == 0 {
+		if len(table.Containers) == 0 {
 			a.warn("found no container")
 		}
 		if !f.watch || !sleep(ctx, topInterval) {
@@ -75,35 +75,35 @@ func (a *app) top(ctx context.Context, f *topFlags) error {
 }
 
 // topReader returns how to read the containers. That also says why some agents were not asked.
-func (a *app) topReader(ctx context.Context, f *topFlags) (func() (top query.Top, askErr, err error), error) {
+func (a *app) topReader(ctx context.Context, f *topFlags) (func() (table top.Top, askErr, err error), error) {
 	if f.source.asksCluster() {
 		selected, err := a.selectedOn(ctx, f.selection, f.source.node.Name)
-		return func() (query.Top, error, error) { return query.TopOf(ctx, selected) }, err
+		return func() (top.Top, error, error) { return top.Of(ctx, selected) }, err
 	}
 	filter, err := a.filter(&f.selection)
-	return func() (query.Top, error, error) {
+	return func() (top.Top, error, error) {
 		node, err := a.check(ctx, &f.source)
 		if err != nil {
-			return query.Top{}, nil, err
+			return top.Top{}, nil, err
 		}
 		a.warnUnreadable(node)
-		return query.TopOfReport(node, filter), nil, nil
+		return top.OfReport(node, filter), nil, nil
 	}, err
 }
 
-func (a *app) printTop(f *topFlags, top query.Top) error {
-	names := namesOf(top.Containers, func(usage query.Usage) string { return "pod/" + usage.Pod })
+func (a *app) printTop(f *topFlags, table top.Top) error {
+	names := namesOf(table.Containers, func(usage top.Usage) string { return "pod/" + usage.Pod })
 	switch {
 	case f.output.isForPeople():
 		page := a.page(&f.output)
 		if f.watch {
 			page.Clear()
 		}
-		page.Top(top)
+		page.Top(table)
 		return page.Err()
 	case f.watch:
-		return printNext(a.stdout, &f.output, top, names)
+		return printNext(a.stdout, &f.output, table, names)
 	default:
-		return printData(a.stdout, &f.output, top, names)
+		return printData(a.stdout, &f.output, table, names)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
 	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cmd/internal/render"
 )
@@ -136,7 +137,7 @@ func (a *app) printReport(f *verifyFlags, result *report.Report) error {
 	}
 	page := a.page(&f.output)
 	page.Findings(result, render.Detail(f.all || page.Wide))
-	findings := query.KillingFirst(result.Findings)
+	findings := verdict.KillingFirst(result.Findings)
 	if i := slices.IndexFunc(findings, isAlarmOfAPod); i >= 0 && !f.watch {
 		page.Hint("To follow one pod from its spec down to the kernel:", f.explainCommandFor(findings[i]))
 	}

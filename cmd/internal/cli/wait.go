@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/cmd/internal/render"
 )
 
@@ -62,7 +63,7 @@ func (a *app) wait(ctx context.Context, f *waitFlags) error {
 	if err != nil {
 		return err
 	}
-	status := map[query.Outcome]error{query.NotEnforced: exitDrift, query.CannotTell: exitUnknown}[outcome]
+	status := map[verdict.Answer]error{verdict.NotEnforced: exitDrift, verdict.CannotTell: exitUnknown}[outcome]
 	if !f.output.isForPeople() {
 		return cmp.Or(printData(a.stdout, &f.output, result, podNames(result.Pods)), status)
 	}

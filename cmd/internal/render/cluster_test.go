@@ -9,7 +9,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/plugin/fleet"
-	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 )
 
 func TestACloudsNodesFitEightyColumns(t *testing.T) {
@@ -58,8 +58,8 @@ CPU/memory requests: 191.5/1500.5Gi for the scheduler, 191.5/1500.5Gi corrected,
 }
 
 func TestProgressIsOneLineAndOnlyOnATerminal(t *testing.T) {
-	result := query.Result{Message: "Waiting: 1 of 2", Pods: []query.Pod{
-		{Name: strings.Repeat("w", 100), Verdict: query.Verdict{State: actuals.Resizing, Reason: actuals.ResizeDeferred}},
+	result := verdict.Result{Message: "Waiting: 1 of 2", Pods: []verdict.PodResult{
+		{Name: strings.Repeat("w", 100), Verdict: verdict.Verdict{State: actuals.Resizing, Reason: actuals.ResizeDeferred}},
 	}}
 	var piped, shown strings.Builder
 	NewProgress(&piped, Terminal{Columns: 80}).Show(result)

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
@@ -16,7 +16,7 @@ import (
 // Explain writes what is wrong with one pod and why, and then the evidence. own is the node's report filtered to that pod.
 func (p *Page) Explain(node, own *report.Report) {
 	pod := &own.Pods[0]
-	findings := query.KillingFirst(own.Findings)
+	findings := verdict.KillingFirst(own.Findings)
 	title := subject(pod.Namespace, pod.Name, pod.UID)
 	p.paragraph("", cell{fmt.Sprintf("%s: %s on %s", own.State, title, own.Node), cmp.Or(stateStyle(own.State), bold)})
 	p.line()

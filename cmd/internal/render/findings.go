@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
@@ -29,7 +29,7 @@ const mostWorded = 3
 // Findings writes the verdict, and then the findings by cause, worst first and each cause with its next step.
 func (p *Page) Findings(r *report.Report, detail Detail) {
 	p.verdict(r)
-	shown := query.KillingFirst(r.Findings)
+	shown := verdict.KillingFirst(r.Findings)
 	if detail == Summed {
 		shown = slices.DeleteFunc(shown, func(finding report.Finding) bool { return finding.IsExpected() || isLaggingWeight(finding) })
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
@@ -157,7 +157,7 @@ func (p *Page) grid(pod *report.Pod, findings []report.Finding) {
 }
 
 // gridFromAPI writes the layers that the Pod object has.
-func (p *Page) gridFromAPI(containers []query.Container) {
+func (p *Page) gridFromAPI(containers []verdict.Container) {
 	const shown = 1 + statusColumn + 1
 	rows := [][]cell{gridHeader()[:shown]}
 	for _, container := range containers {

@@ -9,23 +9,23 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/plugin/fleet"
-	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
 
 // Pods writes a row for each pod that differs, or for every pod, and a line that counts them all.
-func (p *Page) Pods(result query.Result, detail Detail) {
+func (p *Page) Pods(result verdict.Result, detail Detail) {
 	if len(result.Pods) == 0 {
 		return
 	}
-	p.podTable(result.Pods, func(pod query.Pod) bool { return detail == Listed || pod.Differs() })
+	p.podTable(result.Pods, func(pod verdict.PodResult) bool { return detail == Listed || pod.Differs() })
 	if !p.NoHeaders {
 		p.paragraph("", cell{text: podCounts(result.Pods)})
 	}
 }
 
 // podTable writes the pods that show accepts, and an empty line after them.
-func (p *Page) podTable(pods []query.Pod, show func(query.Pod) bool) {
+func (p *Page) podTable(pods []verdict.PodResult, show func(verdict.PodResult) bool) {
 	header := []string{"POD", "STATE", "REASON", "FOR", "NODE", "FINDING"}
 	if p.Wide {
 		header = slices.Insert(header, len(header)-1, "CPU", "MEMORY")
@@ -44,14 +44,14 @@ func (p *Page) podTable(pods []query.Pod, show func(query.Pod) bool) {
 	}
 }
 
-func (p *Page) podRow(pod query.Pod) []cell {
+func (p *Page) podRow(pod verdict.PodResult) []cell {
 	// A report can be a recording's.
 	now := time.Now()
 	if pod.Report != nil {
 		now = pod.Report.ObservedAt
 	}
 	finding := strings.Join(pod.FindingLines(), "; ")
-	if pod.State == actuals.OK || pod.Reason == query.NotReported {
+	if pod.State == actuals.OK || pod.Reason == verdict.NotReported {
 		finding = ""
 	}
 	if pod.Severity.Exceeds(actuals.Info) {
@@ -86,14 +86,14 @@ func orNone[T actuals.Unit](value actuals.Value[T], format func(T) string) strin
 	return "-"
 }
 
-func podName(pod query.Pod) string {
+func podName(pod verdict.PodResult) string {
 	if pod.Name == "" {
 		return string(pod.UID)
 	}
 	return pod.Namespace + "/" + pod.Name
 }
 
-func podCounts(pods []query.Pod) string {
+func podCounts(pods []verdict.PodResult) string {
 	states := fleet.Counts{}
 	quiet := map[actuals.Reason]int{}
 	for i := range pods {
@@ -104,18 +104,18 @@ func podCounts(pods []query.Pod) string {
 		}
 	}
 	parts, _ := countedStates(states)
-	if n := quiet[query.NotRunning]; n > 0 {
+	if n := quiet[verdict.NotRunning]; n > 0 {
 		parts = append(parts, fmt.Sprintf("%d not running", n))
 	}
-	if n := quiet[query.NotReported]; n > 0 {
+	if n := quiet[verdict.NotReported]; n > 0 {
 		parts = append(parts, fmt.Sprintf("%d never resized and not reported on", n))
 	}
 	return fmt.Sprintf("%s: %s.", units.Count(len(pods), "pod"), strings.Join(parts, ", "))
 }
 
 // Waited writes how a wait ended: the pods that lack their size, and the cause and next step for one of each kind.
-func (p *Page) Waited(result query.Result) {
-	isLeft := func(pod query.Pod) bool { return pod.State != actuals.OK }
+func (p *Page) Waited(result verdict.Result) {
+	isLeft := func(pod verdict.PodResult) bool { return pod.State != actuals.OK }
 	p.podTable(result.Pods, isLeft)
 	var explained []actuals.Reason
 	for _, pod := range result.Pods {
@@ -136,7 +136,7 @@ func (p *Page) messageLines(indent, message string) {
 }
 
 // ExplainPods writes one pod for each reason layer by layer, or every pod. Several pods come after a table of them.
-func (p *Page) ExplainPods(result query.Result, detail Detail) {
+func (p *Page) ExplainPods(result verdict.Result, detail Detail) {
 	shown := result.Pods
 	if detail == Summed {
 		shown = result.Examples()
@@ -150,7 +150,7 @@ func (p *Page) ExplainPods(result query.Result, detail Detail) {
 			p.line()
 		}
 		switch {
-		case pod.Reason == query.Deleted:
+		case pod.Reason == verdict.Deleted:
 			p.explainDeleted(pod.NodeReport, pod.Report)
 		case pod.Report != nil:
 			p.Explain(pod.NodeReport, pod.Report)
@@ -165,7 +165,7 @@ func (p *Page) ExplainPods(result query.Result, detail Detail) {
 }
 
 // ExplainWorst writes the worst of a node's pods layer by layer, and counts the others.
-func (p *Page) ExplainWorst(result query.Result) {
+func (p *Page) ExplainWorst(result verdict.Result) {
 	worst := result.Pods[0]
 	p.Explain(worst.NodeReport, worst.Report)
 	p.line()
@@ -173,7 +173,7 @@ func (p *Page) ExplainWorst(result query.Result) {
 }
 
 // explainFromAPI writes what the agent wrote on a pod, and the layers that the Pod object has.
-func (p *Page) explainFromAPI(pod query.Pod) {
+func (p *Page) explainFromAPI(pod verdict.PodResult) {
 	title := fmt.Sprintf("%s: %s on %s", pod.State, podName(pod), cmp.Or(pod.Node, "no node"))
 	p.paragraph("", cell{title, cmp.Or(stateStyle(pod.State), bold)})
 	p.line()

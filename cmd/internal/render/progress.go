@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 )
 
 // eraseLine moves the cursor to the start of its line, and erases that.
@@ -24,7 +24,7 @@ func NewProgress(out io.Writer, terminal Terminal) Progress {
 }
 
 // Show says how far a wait has come, and which pod is furthest behind.
-func (p Progress) Show(result query.Result) {
+func (p Progress) Show(result verdict.Result) {
 	text := result.Message
 	if len(result.Pods) > 0 && result.Pods[0].State != actuals.OK {
 		text += fmt.Sprintf("; %s %s", result.Pods[0].Reason, result.Pods[0].Name)

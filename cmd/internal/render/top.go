@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/top"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
 
@@ -19,13 +19,13 @@ const (
 )
 
 // Top writes a row for each container.
-func (p *Page) Top(top query.Top) {
+func (p *Page) Top(table top.Top) {
 	header := []string{"POD", "CONTAINER", "CPU", "THROTTLED", "MEMORY", "IN USE", "OOM", "NOTE"}
 	if p.Wide {
 		header = slices.Insert(header, len(header)-1, "RESTARTS", "NODE")
 	}
 	var rows [][]cell
-	for _, usage := range top.Containers {
+	for _, usage := range table.Containers {
 		row := []cell{
 			{text: usage.Namespace + "/" + usage.Pod}, {text: usage.Container},
 			{text: cpuOf(usage.Enforced)}, throttling(usage), {text: memoryOf(usage.Enforced)}, memoryBar(usage), kills(usage),
@@ -60,7 +60,7 @@ func shareStyle(share float64) style {
 	}
 }
 
-func throttling(usage query.Usage) cell {
+func throttling(usage top.Usage) cell {
 	share, isKnown := usage.ThrottledShare()
 	if !isKnown {
 		return cell{text: "-"}
@@ -69,7 +69,7 @@ func throttling(usage query.Usage) cell {
 }
 
 // memoryBar returns, as in "[###.......] 38Mi", what is used of the limit.
-func memoryBar(usage query.Usage) cell {
+func memoryBar(usage top.Usage) cell {
 	used, isKnown := usage.Memory()
 	if !isKnown {
 		return cell{text: "-"}
@@ -82,7 +82,7 @@ func memoryBar(usage query.Usage) cell {
 	return cell{fmt.Sprintf("[%s%s] %s", strings.Repeat("#", filled), strings.Repeat(".", barLength-filled), units.Usage(used)), shareStyle(share)}
 }
 
-func kills(usage query.Usage) cell {
+func kills(usage top.Usage) cell {
 	switch {
 	case usage.OOMKills > 0:
 		return cell{fmt.Sprint(usage.OOMKills), red}
@@ -93,7 +93,7 @@ func kills(usage query.Usage) cell {
 	}
 }
 
-func topNote(usage query.Usage) string {
+func topNote(usage top.Usage) string {
 	var notes []string
 	if usage.State != actuals.OK {
 		notes = append(notes, string(usage.Reason))

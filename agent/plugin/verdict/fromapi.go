@@ -1,4 +1,4 @@
-package query
+package verdict
 
 import (
 	"cmp"
@@ -15,59 +15,81 @@ import (
 	"github.com/kube-actuary/actuary/agent/verify"
 )
 
-// judge gives the verdict on a pod. Bad news counts from wherever it comes. Good news counts only from an agent that is
-// known to be watching.
-func judge(pod *corev1.Pod, node nodeView, now time.Time) Pod {
-	verdict, isBad := badNews(pod, node, now)
+// fromAPI gives the verdict from the Pod, the watchdog's status and the Node's annotation.
+func fromAPI(evidence Evidence) Verdict {
+	verdict, isBad := badNews(evidence)
 	if !isBad {
-		verdict = goodNews(pod, node, now)
+		verdict = goodNews(evidence)
 	}
-	if listed := node.listing(pod); listed.State == actuals.Drift && verdict.State == actuals.Drift {
+	// The watchdog takes some seconds to learn that an agent has gone.
+	if gone := evidence.Reading.NoAgent; gone != nil && verdict.Answer == Enforced && !evidence.IsJustResized {
+		return Verdict{State: actuals.Unknown, Reason: actuals.AgentSilent, Message: gone.Error(), Source: FromNode}
+	}
+	if listed := evidence.listing(); listed.State == actuals.Drift && verdict.State == actuals.Drift {
 		verdict.Severity = listed.Severity
 	}
-	return Pod{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Node: pod.Spec.NodeName, Generation: pod.Generation, Verdict: verdict}
+	return verdict
 }
 
-func badNews(pod *corev1.Pod, node nodeView, now time.Time) (Verdict, bool) {
-	reported, isReported := Reported(pod)
-	isReported = isReported && node.liveness != actuals.CheckedWithoutConditions
+func badNews(evidence Evidence) (Verdict, bool) {
+	pod := evidence.Pod
+	node := evidence.Node
+	reported, isReported := fromCondition(pod)
+	isReported = isReported && node.Liveness != actuals.CheckedWithoutConditions
 	isDenied := isReported && reported.State != actuals.OK && reported.State != actuals.Unknown
-	if isEnding(pod) && (!isDenied || reported.Reason != actuals.Lingering) {
-		return unknown(NotRunning, "it has finished, or is being deleted"), true
+	if IsEnding(pod) && (!isDenied || reported.Reason != actuals.Lingering) {
+		return notRunning("it has finished, or is being deleted"), true
 	}
 	// kubelet's word on a resize is newer than the agent's. Where they agree, the agent's has the cause too.
-	resize, isResizing := Resizing(pod, now)
-	listed := node.listing(pod)
+	resize, isResizing := Resizing(pod, evidence.Now)
+	listed := evidence.listing()
 	switch {
 	case isDenied && (reported.Reason.Class() != actuals.Resize || reported.Reason == resize.Reason):
 		return reported, true
 	case isResizing:
 		return resize, true
-	case listed.State == actuals.Drift && (reported.State != actuals.OK || node.annotated.observedAt.After(conditionOf(pod).LastProbeTime.Time)):
-		// The annotation names no generation, so it may be about an earlier spec.
-		listed.isHopeless = pod.Generation == 1 && isHopeless(listed.Reason)
+	case listed.State == actuals.Drift && (reported.State != actuals.OK || node.Annotation.ObservedAt.After(conditionOf(pod).LastProbeTime.Time)):
 		return listed, true
 	case pod.Status.Phase != corev1.PodRunning:
-		return unknown(NotRunning, fmt.Sprintf("it is %s", cmp.Or(pod.Status.Phase, corev1.PodPending))), true
-	case node.problem != "":
-		return Verdict{State: actuals.Unknown, Reason: actuals.AgentSilent, Message: node.problem, Source: FromNode}, true
+		return notRunning(fmt.Sprintf("it is %s", cmp.Or(pod.Status.Phase, corev1.PodPending))), true
+	case node.Problem != "":
+		return Verdict{State: actuals.Unknown, Reason: actuals.AgentSilent, Message: node.Problem, Source: FromNode}, true
 	default:
 		return reported, isReported && reported.State == actuals.Unknown
 	}
 }
 
-func (n nodeView) listing(pod *corev1.Pod) Verdict {
-	if n.annotated == nil {
+// listing returns what the Node's annotation says of the pod, or the zero Verdict if it does not list it.
+func (e Evidence) listing() Verdict {
+	if e.Node.Annotation == nil {
 		return Verdict{}
 	}
-	return n.annotated.listed[pod.UID]
+	listed := e.Node.Annotation.Listed[e.Pod.UID]
+	if len(listed.Reasons) == 0 {
+		return Verdict{}
+	}
+	reason := listed.Reasons[0]
+	verdict := Verdict{
+		Answer: answerFor(reason), State: stateOf(reason, listed.Severity), Severity: listed.Severity, Reason: reason, Since: listed.Since,
+		Source: FromNode, Message: "the annotation of node " + e.Pod.Spec.NodeName + " lists it",
+	}
+	// The annotation names no generation, so it may be about an earlier spec.
+	if e.Pod.Generation != 1 {
+		verdict.Answer = NotYet
+	}
+	return verdict
 }
 
 func unknown(reason actuals.Reason, message string) Verdict {
 	return Verdict{State: actuals.Unknown, Reason: reason, Message: message, Source: FromStatus}
 }
 
-func isEnding(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil || kubelet.IsFinished(pod) }
+func notRunning(message string) Verdict {
+	return Verdict{Answer: NotYet, State: actuals.Unknown, Reason: NotRunning, Message: message, Source: FromStatus}
+}
+
+// IsEnding reports whether a pod has finished, or is being deleted.
+func IsEnding(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil || kubelet.IsFinished(pod) }
 
 // conditionOf returns the zero condition if the pod has none of the agent's.
 func conditionOf(pod *corev1.Pod) corev1.PodCondition {
@@ -79,9 +101,9 @@ func conditionOf(pod *corev1.Pod) corev1.PodCondition {
 	return corev1.PodCondition{}
 }
 
-// Reported reads the agent's condition, unless that is about an earlier generation. It is what an agent last said, and
-// does not show that one is still watching.
-func Reported(pod *corev1.Pod) (Verdict, bool) {
+// fromCondition reads the agent's condition, unless that is about an earlier generation. It is what an agent last said,
+// and does not show that one is still watching.
+func fromCondition(pod *corev1.Pod) (Verdict, bool) {
 	condition := conditionOf(pod)
 	isCurrent := condition.ObservedGeneration > 0 && condition.ObservedGeneration == pod.Generation
 	// Before 1.34 the API server drops observedGeneration. A fault is then worth showing, but True proves nothing.
@@ -89,14 +111,21 @@ func Reported(pod *corev1.Pod) (Verdict, bool) {
 	if !isCurrent && !isUndatedFault {
 		return Verdict{}, false
 	}
-	verdict := Verdict{Reason: actuals.Reason(condition.Reason), Message: condition.Message, Since: condition.LastTransitionTime.Time, Source: FromCondition}
+	verdict := Verdict{
+		Reason: actuals.Reason(condition.Reason), Message: actuals.WithoutDifferences(condition.Message), Since: condition.LastTransitionTime.Time,
+		Source: FromCondition,
+	}
 	switch condition.Status {
 	case corev1.ConditionTrue:
+		verdict.Answer = Enforced
 		verdict.State = actuals.OK
 		verdict.Reason = ""
 	case corev1.ConditionFalse:
+		verdict.Answer = NotYet
 		verdict.State = stateOf(verdict.Reason, actuals.Warning)
-		verdict.isHopeless = isCurrent && isHopeless(verdict.Reason)
+		if isCurrent {
+			verdict.Answer = answerFor(verdict.Reason)
+		}
 	default:
 		verdict.State = actuals.Unknown
 	}
@@ -115,9 +144,11 @@ func Resizing(pod *corev1.Pod, now time.Time) (Verdict, bool) {
 	if len(findings) == 0 {
 		return Verdict{}, false
 	}
-	verdict := verdictOf(findings, FromStatus)
+	verdict := sumUp(findings, FromStatus)
 	// What kubelet said of an earlier spec is no reason to give up on this one.
-	verdict.isHopeless = verdict.isHopeless && HasAnswered(pod)
+	if !HasAnswered(pod) {
+		verdict.Answer = NotYet
+	}
 	return verdict, true
 }
 
@@ -132,14 +163,4 @@ func HasAnswered(pod *corev1.Pod) bool {
 	}
 	conditions := pod.Status.Conditions
 	return !kubelet.ResizeOf(pod).Unobserved && (slices.ContainsFunc(conditions, isAnswer) || !slices.ContainsFunc(conditions, isOfEarlierSpec))
-}
-
-func stateOf(reason actuals.Reason, severity actuals.Severity) actuals.State {
-	state, _ := report.Verdict(report.Finding{Reason: reason, Severity: severity})
-	return state
-}
-
-// isHopeless reports whether a reason for not enforcing the spec is one that kubelet does not try to overcome.
-func isHopeless(reason actuals.Reason) bool {
-	return reason.Class() != actuals.Resize || reason == actuals.ResizeInfeasible
 }

@@ -1,4 +1,5 @@
-package query
+// Package top gives what each container has in the kernel, and how it fares with that.
+package top
 
 import (
 	"cmp"
@@ -6,11 +7,13 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
+	"github.com/kube-actuary/actuary/agent/plugin/evidence"
+	"github.com/kube-actuary/actuary/agent/plugin/query"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
@@ -68,19 +71,20 @@ func (u Usage) ThrottledShare() (float64, bool) {
 	return float64(u.Evidence.ThrottledPeriods) / float64(u.Evidence.Periods), true
 }
 
-// TopOf reads the selected pods. Where it cannot ask an agent, it gives what the API has, and says why as askErr.
-func TopOf(ctx context.Context, source *cluster.Selected) (top Top, askErr, err error) {
-	objects := map[types.UID]*corev1.Pod{}
-	set := &podSet{source: source, skips: kubelet.IsFinished, visit: func(pod *corev1.Pod) { objects[pod.UID] = pod }}
-	if err := set.read(ctx); err != nil {
+// Of reads the selected pods. Where it cannot ask an agent, it gives what the API has, and says why as askErr.
+func Of(ctx context.Context, source *cluster.Selected) (top Top, askErr, err error) {
+	gatherer := evidence.NewGatherer(source)
+	pods, err := gatherer.Selected(ctx, source)
+	if err != nil {
 		return Top{}, nil, err
 	}
-	pods := set.all()
-	askErr = askAgents(ctx, source, pods, len(pods))
+	pods = slices.DeleteFunc(pods, func(known *verdict.Evidence) bool { return kubelet.IsFinished(known.Pod) })
+	askErr = gatherer.AskNodes(ctx, pods)
 	source.ForgetOwners()
 	var all []Usage
-	for _, pod := range pods {
-		object := objects[pod.UID]
+	for _, known := range pods {
+		pod := verdict.Of(*known)
+		object := known.Pod
 		usages := usagesFromAPI(pod, object)
 		if pod.Report != nil {
 			usages = usagesFromReport(pod)
@@ -93,10 +97,10 @@ func TopOf(ctx context.Context, source *cluster.Selected) (top Top, askErr, err 
 	return topOf(all), askErr, nil
 }
 
-// TopOfReport returns the containers of the pods of one node's report that a filter picks.
-func TopOfReport(node *report.Report, filter Filter) Top {
+// OfReport returns the containers of the pods of one node's report that a filter picks.
+func OfReport(node *report.Report, filter query.Filter) Top {
 	var all []Usage
-	for _, pod := range FromReport(node, filter).Pods {
+	for _, pod := range query.FromReport(node, filter).Pods {
 		if phase := corev1.PodPhase(pod.Report.Pods[0].Phase); phase != corev1.PodSucceeded && phase != corev1.PodFailed {
 			all = append(all, usagesFromReport(pod)...)
 		}
@@ -104,7 +108,7 @@ func TopOfReport(node *report.Report, filter Filter) Top {
 	return topOf(all)
 }
 
-func usageOf(pod Pod, container string, restarts int32, wasOOMKilled bool) Usage {
+func usageOf(pod verdict.PodResult, container string, restarts int32, wasOOMKilled bool) Usage {
 	usage := Usage{Namespace: pod.Namespace, Pod: pod.Name, Container: container, Node: pod.Node, State: pod.State, Reason: pod.Reason, Restarts: restarts}
 	if wasOOMKilled {
 		usage.OOMKills = 1
@@ -112,7 +116,7 @@ func usageOf(pod Pod, container string, restarts int32, wasOOMKilled bool) Usage
 	return usage
 }
 
-func usagesFromAPI(pod Pod, object *corev1.Pod) []Usage {
+func usagesFromAPI(pod verdict.PodResult, object *corev1.Pod) []Usage {
 	var usages []Usage
 	for _, container := range kubelet.Containers(object) {
 		if container.RunsThroughout() || container.IsRunning() {
@@ -125,7 +129,7 @@ func usagesFromAPI(pod Pod, object *corev1.Pod) []Usage {
 	return usages
 }
 
-func usagesFromReport(pod Pod) []Usage {
+func usagesFromReport(pod verdict.PodResult) []Usage {
 	entry := pod.Report.Pods[0]
 	var usages []Usage
 	for _, container := range entry.Containers {
@@ -178,7 +182,7 @@ func topOf(usages []Usage) Top {
 	}
 	slices.SortFunc(usages, func(a, b Usage) int {
 		return cmp.Or(
-			cmp.Compare(Verdict{State: a.State, Reason: a.Reason}.rank(), Verdict{State: b.State, Reason: b.Reason}.rank()),
+			cmp.Compare(verdict.Verdict{State: a.State, Reason: a.Reason}.Rank(), verdict.Verdict{State: b.State, Reason: b.Reason}.Rank()),
 			cmp.Compare(b.OOMKills, a.OOMKills),
 			cmp.Compare(strain(b), strain(a)),
 			cmp.Compare(a.Namespace, b.Namespace),

@@ -1,4 +1,4 @@
-package query
+package verdict
 
 import (
 	"fmt"
@@ -25,24 +25,26 @@ const (
 )
 
 // goodNews gives the verdict on a running pod of which nothing bad is known.
-func goodNews(pod *corev1.Pod, node nodeView, now time.Time) Verdict {
-	if node.liveness == "" && node.annotated == nil {
+func goodNews(evidence Evidence) Verdict {
+	pod := evidence.Pod
+	node := evidence.Node
+	reported, isReported := fromCondition(pod)
+	if node.Liveness == "" && node.Annotation == nil && (!isReported || !evidence.IsJustResized) {
 		return unknown(AgentUnknown, "there is no telling whether an agent is watching it, as there is no ConfigMap "+
 			actuals.StatusNamespace+"/"+actuals.StatusName+" and you may not get Nodes\n"+
 			"Next: Ask the cluster's operator whether Actuary is installed, with the chart value watchdog.enabled=true.")
 	}
-	reported, isReported := Reported(pod)
-	if isReported && reported.State == actuals.OK && node.liveness != actuals.CheckedWithoutConditions {
+	if isReported && reported.State == actuals.OK && node.Liveness != actuals.CheckedWithoutConditions {
 		return reported
 	}
 	startedAt, allRun := lastStart(pod)
 	isUnresized := pod.Generation <= 1
 	lacksCondition := conditionOf(pod).Type == ""
 	switch {
-	case node.liveness == actuals.Checked && allRun && lacksCondition:
-		return bySilence(pod, startedAt, now)
-	case isUnresized && allRun && node.annotated.vouchesFor(pod, startedAt):
-		return Verdict{State: actuals.OK, Message: "the agent has checked all of the node, and does not list this pod", Source: FromNode}
+	case node.Liveness == actuals.Checked && allRun && lacksCondition:
+		return bySilence(pod, startedAt, evidence.Now)
+	case isUnresized && allRun && evidence.isClearedByAnnotation(startedAt):
+		return Verdict{Answer: Enforced, State: actuals.OK, Message: "the agent has checked all of the node, and does not list this pod", Source: FromNode}
 	case !allRun:
 		return unknown(NotChecked, "a container is not running, so it has no cgroup to check")
 	case isUnresized:
@@ -66,20 +68,19 @@ func bySilence(pod *corev1.Pod, startedAt, now time.Time) Verdict {
 		return notChecked(pod)
 	case now.Sub(startedAt) < afterStart || quietFor < afterStatus:
 		verdict := unknown(NotChecked, "it has only just started or changed, and the agent may not have checked it yet")
-		verdict.isTooNew = true
+		verdict.IsTooNew = true
 		return verdict
 	default:
-		return Verdict{State: actuals.OK, Message: "an agent is watching it, and has found no fault", Source: FromWatchdog}
+		return Verdict{Answer: Enforced, State: actuals.OK, Message: "an agent is watching it, and has found no fault", Source: FromWatchdog}
 	}
 }
 
-// vouchesFor is only for a pod that was never resized, as the annotation names no generation.
-func (a *annotation) vouchesFor(pod *corev1.Pod, startedAt time.Time) bool {
-	if a == nil {
-		return false
-	}
-	isFine := a.listed[pod.UID].State == "" || a.listed[pod.UID].Reason == actuals.Shrunk
-	return a.isComplete && isFine && a.observedAt.Sub(startedAt) >= beforeAnnotation
+// isClearedByAnnotation is only for a pod that was never resized, as the annotation names no generation.
+func (e Evidence) isClearedByAnnotation(startedAt time.Time) bool {
+	annotation := e.Node.Annotation
+	listed := e.listing()
+	isFine := listed.State == "" || listed.Reason == actuals.Shrunk
+	return annotation != nil && annotation.IsComplete && isFine && annotation.ObservedAt.Sub(startedAt) >= beforeAnnotation
 }
 
 // lastStart returns when the last of the containers that run throughout started, and whether all of them run.

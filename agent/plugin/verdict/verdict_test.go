@@ -1,4 +1,4 @@
-package query
+package verdict
 
 import (
 	"path/filepath"
@@ -29,12 +29,12 @@ func open(t *testing.T, file string) *snapshot.Snapshot {
 // onNode is the verdict that the agent gives, with every layer in sight.
 func onNode(recorded *snapshot.Snapshot, pod *corev1.Pod) Verdict {
 	checked := track.Recorded(recorded.Observation, track.Options{})
-	return FromReport(checked, Filter{Args: []string{string(pod.UID)}}).Pods[0].Verdict
+	return Of(Evidence{Pod: pod, Reading: Reading{Report: checked}}).Verdict
 }
 
 // inPlugin is the verdict that a user with only the role view gets, before the agent has written any condition.
 func inPlugin(pod *corev1.Pod, now time.Time) Verdict {
-	return judge(pod, nodeView{liveness: actuals.Checked}, now).Verdict
+	return Of(Evidence{Pod: pod, Node: NodeStatus{Liveness: actuals.Checked}, Now: now}).Verdict
 }
 
 func TestTheNodeAndThePluginGiveTheSameVerdict(t *testing.T) {
@@ -115,7 +115,7 @@ func TestTheyAlsoAgreeOnEachResizeOfARealNode(t *testing.T) {
 }
 
 func TestBothCriticalFaultsAreShownWithTheOneThatKillsFirst(t *testing.T) {
-	verdict := verdictOf([]report.Finding{
+	verdict := sumUp([]report.Finding{
 		{Reason: actuals.KernelMismatch, Severity: actuals.Critical, Field: report.CPULimit, Message: "slows", Advice: "a"},
 		{Reason: actuals.PodCgroupMismatch, Severity: actuals.Critical, Field: report.MemoryLimit, Message: "kills", Advice: "b"},
 	}, FromAgent)

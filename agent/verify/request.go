@@ -65,7 +65,12 @@ func (c *containerCheck) raiseWrongWeight(weight cgroup.Weight) {
 		c.raiseMismatch(held.mismatch(actuals.RuntimeMismatch, c.wantedRequests()[0], rule))
 	default:
 		why := c.blame(func(record cri.Resources) bool { return gives(rule, weight, record.Shares) })
-		c.raiseMismatch(held.mismatch(why, c.wantedRequests()[0], rule))
+		finding := held.mismatch(why, c.wantedRequests()[0], rule)
+		// Without the records, the rule was learnt from weights that may be wrong themselves.
+		if c.record() == nil && isWeightAHairOff(rule.Other().Weight(sharesOf(c.wantedRequests()...)[0]), weight) {
+			finding.Severity = actuals.Info
+		}
+		c.raiseMismatch(finding)
 	}
 }
 

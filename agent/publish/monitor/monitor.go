@@ -31,9 +31,9 @@ const unknownLevel report.Level = "unknown"
 
 // Monitor knows how the agent is doing. It is safe for concurrent use.
 type Monitor struct {
-	// PublishFailure says why the Node cannot be written. It is nil if nothing is published. Set it before Serve.
+	// PublishFailure says why the Node cannot be written. It is nil if nothing is published. Set it before Server.
 	PublishFailure func() error
-	// ExportsContainers adds series for every container. Set it before Serve.
+	// ExportsContainers adds series for every container. Set it before Server.
 	ExportsContainers bool
 
 	// conditions is nil if none are written.
@@ -107,7 +107,7 @@ func New(interval time.Duration, sources []actuals.Layer) *Monitor {
 	return m
 }
 
-// FollowConditions adds the series about pod conditions, and has readiness depend on them. Call it before Serve.
+// FollowConditions adds the series about pod conditions, and has readiness depend on them. Call it before Server.
 func (m *Monitor) FollowConditions(conditions Conditions) {
 	m.conditions = conditions
 	options := prometheus.GaugeOpts{Name: "actuary_pending_pod_conditions", Help: "Pods whose condition is yet to be written."}
@@ -132,10 +132,12 @@ func (m *Monitor) Turned(reading *observation.Reading, took time.Duration, watch
 	m.watches.Set(float64(watches))
 	var outage error
 	for _, source := range m.sources {
-		if err := reading.Errors[source]; err != nil {
-			outage = errors.Join(outage, fmt.Errorf("cannot read the layer %q; the log says why", source))
-		} else {
+		switch {
+		case reading.Errors[source] == nil:
 			m.lastSuccess.WithLabelValues(string(source)).SetToCurrentTime()
+		case source != actuals.LayerRuntime:
+			// The API and the kernel give a verdict without the runtime, which is the first to be late on a busy node.
+			outage = errors.Join(outage, fmt.Errorf("cannot read the layer %q; the log says why", source))
 		}
 	}
 	m.mu.Lock()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
@@ -55,6 +54,8 @@ func (t lastTurn) whyNoReport() error {
 
 // Snapshot implements serve.Agent.
 func (d *daemon) Snapshot(ctx context.Context, out io.Writer) error {
+	// This takes seconds, so it must not hold up the loop.
+	files := hierarchy.ForSnapshot(ctx, d.options.Node.cgroupRoot())
 	return d.loop.Between(ctx, func() error {
 		if d.last.reading == nil {
 			return errStarting
@@ -62,7 +63,7 @@ func (d *daemon) Snapshot(ctx context.Context, out io.Writer) error {
 		// Any change since the reading would have started another turn, and the cgroups' files are read now.
 		reading := *d.last.reading
 		reading.At = time.Now()
-		return snapshot.Write(out, &reading, d.history.Released(), os.DirFS(d.options.Node.cgroupRoot()))
+		return snapshot.Write(out, &reading, d.history.Released(), files)
 	})
 }
 

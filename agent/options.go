@@ -37,6 +37,8 @@ type Options struct {
 	Publish, Events bool
 	// PodConditions says which pods get the condition actuary/Enforced. None does without Publish.
 	PodConditions PodConditions
+	// Watchdog tells the readers of the annotation that the install has a watchdog, without whose status they must not believe it.
+	Watchdog bool
 	// Listen is the address for probes and metrics, or "" for none.
 	Listen string
 	// Diagnose is the address on loopback at which the plugin can ask for reports and snapshots, or "" for none.

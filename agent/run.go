@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -66,13 +65,7 @@ func Run(ctx context.Context, options Options) error {
 	defer d.history.Flush()
 	defer d.state.Flush()
 	parts, ctx := errgroup.WithContext(ctx)
-	if options.Listen != "" {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", options.Listen)
-		if err != nil {
-			return fmt.Errorf("--listen: %w", err)
-		}
-		parts.Go(func() error { return d.monitor.Serve(ctx, listener, options.MetricsTokenFile) })
-	}
+	parts.Go(func() error { return d.monitor.Server(options.MetricsTokenFile).Serve(ctx, options.Listen) })
 	if options.Diagnose != "" {
 		listener, err := serve.Listen(ctx, options.Diagnose)
 		if err != nil {
@@ -122,10 +115,12 @@ func newDaemon(options Options, runtime *observe.Runtime) (*daemon, error) {
 	d.checker = track.NewChecker(observer, d.withHistory(node, track.Options{Mode: track.Daemon, KnownWriters: known, State: d.state}))
 	if options.Publish {
 		d.publisher = publish.New(client, log)
+		d.publisher.HasWatchdog = options.Watchdog
+		d.publisher.ServerClock = client.Clock
 		d.monitor.PublishFailure = d.publisher.Failure
 	}
 	if mode, isOn := options.conditionMode(); isOn {
-		d.conditions = condition.NewWriter(client, mode, d.follower.Changes.CgroupChanged, log)
+		d.conditions = condition.NewWriter(client, mode, log)
 		d.monitor.FollowConditions(d.conditions)
 	}
 	if options.Events {
@@ -146,6 +141,12 @@ func (d *daemon) Turned(reading *observation.Reading, took time.Duration) {
 	d.delivered = nil
 	d.monitor.Turned(reading, took, d.follower.Watches())
 	d.history.Save(time.Now(), reading.Pods)
+	d.options.log().Debug("checked the node", "allPods", reading.IsFull, "took", took.String())
+	if d.conditions != nil {
+		for _, uid := range d.conditions.TakeStale() {
+			d.follower.Changes.CgroupChanged(uid)
+		}
+	}
 }
 
 // Deliver implements track.Consumer.

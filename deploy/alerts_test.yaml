@@ -187,3 +187,17 @@ tests:
         exp_alerts:
           - exp_labels: {node: a, reason: Shrunk, severity: info}
             exp_annotations: {summary: a has been held against autoscalers for over 6 hours (Shrunk)}
+  - name: a watchdog that renews, then stops, and then is gone
+    interval: 1m
+    input_series:
+      - {series: 'actuary_watchdog_status_valid_until_timestamp_seconds{pod="a"}', values: 300+60x10 900x19 stale}
+    alert_rule_test:
+      - {alertname: ActuaryWatchdogDown, eval_time: 14m}
+      - alertname: ActuaryWatchdogDown
+        eval_time: 21m
+        exp_alerts: &watchdog_down
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "The watchdog does not renew its status, so `kubectl actuary wait` fails for every pod"
+              description: Run `kubectl actuary health` for the cause.
+      - {alertname: ActuaryWatchdogDown, eval_time: 50m, exp_alerts: *watchdog_down}

@@ -47,11 +47,23 @@ const (
 	Checked Liveness = "Checked"
 	// CheckedWithoutConditions means that the Node's annotations are live, but its pods' conditions tell nothing.
 	CheckedWithoutConditions Liveness = "CheckedWithoutConditions"
-	// NotChecked means that the node has no Ready agent, or is too new for the watchdog to have said so.
+	// NotChecked means that the node has no Ready agent, is not Ready itself, has no current annotation, or is too new for
+	// the watchdog to have listed it.
 	NotChecked Liveness = "NotChecked"
 	// StatusExpired means that the watchdog has stopped, so nothing is known of any node.
 	StatusExpired Liveness = "StatusExpired"
 )
+
+// DownSince reports whether a Node is unreachable or not Ready, and since when it has been the one or the other. Nothing
+// that its kubelet last said then shows that an agent is still watching.
+func DownSince(node *corev1.Node) (since time.Time, isDown bool) {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionTrue {
+			return condition.LastTransitionTime.Time, true
+		}
+	}
+	return time.Time{}, false
+}
 
 // Status is the nodes that have a Ready agent. It lists those and not the others, so that a node which the watchdog has
 // never seen is not taken to be checked.
@@ -62,9 +74,9 @@ type Status struct {
 	nodes map[string]Liveness
 }
 
-// NewStatus returns the Status of nodes, which are given by name.
-func NewStatus(nodes map[string]Liveness, now time.Time) *Status {
-	status := &Status{ValidUntil: now.Add(StatusLasts).UTC().Truncate(time.Second), nodes: make(map[string]Liveness, len(nodes))}
+// NewStatus returns the Status of nodes, which are given by name, as they were known to be at a time.
+func NewStatus(nodes map[string]Liveness, knownAt time.Time) *Status {
+	status := &Status{ValidUntil: knownAt.Add(StatusLasts).UTC().Truncate(time.Second), nodes: make(map[string]Liveness, len(nodes))}
 	for name, liveness := range nodes {
 		status.nodes[nodeHash(name)] = liveness
 	}

@@ -1,5 +1,4 @@
-// Package clusterwide is what the controller and the watchdog share: a picture of the whole cluster that fits in memory,
-// and their probes.
+// Package clusterwide is what the controller and the watchdog share: a picture of the whole cluster that fits in memory.
 package clusterwide
 
 import (

@@ -17,7 +17,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-const pageSize = 500
+// pageSize keeps a page of whole Nodes, at 20 KB each, within the watchdog's memory.
+const pageSize = 250
 
 // ErrListing means that nothing has failed, but that the list is not complete yet.
 var ErrListing = errors.New("the list is not complete")

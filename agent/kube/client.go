@@ -17,6 +17,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/coreclient"
 	"github.com/kube-actuary/actuary/agent/observation/allowlist"
+	"github.com/kube-actuary/actuary/agent/serverclock"
 )
 
 const (
@@ -31,6 +32,8 @@ type Client struct {
 	OnWrite func(Resource, error)
 	// ConfineReads is for an account that may read pods only in the name of its node.
 	ConfineReads bool
+	// Clock is the API server's.
+	Clock *serverclock.Clock
 
 	rest   *rest.RESTClient
 	params runtime.ParameterCodec
@@ -45,11 +48,13 @@ func NewClient(config *rest.Config, node string) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.QPS = requestsPerSecond
 	config.Burst = requestsPerSecond
+	clock := &serverclock.Clock{}
+	config.Wrap(clock.Wrap)
 	client, params, err := coreclient.New(config)
 	if err != nil {
 		return nil, err
 	}
-	return &Client{rest: client, params: params, host: config.Host, node: node}, nil
+	return &Client{Clock: clock, rest: client, params: params, host: config.Host, node: node}, nil
 }
 
 // explain adds to a failure what to do about it.

@@ -25,6 +25,8 @@ const (
 	Nodes  Resource = "nodes"
 	Pods   Resource = "pods"
 	Events Resource = "events"
+	// PodStatuses is the subresource that has a pod's conditions.
+	PodStatuses Resource = "pods/status"
 )
 
 // Annotations is a change to an object's annotations. A nil value removes its key, and other keys stay.
@@ -40,21 +42,6 @@ type metadataPatch struct {
 // AnnotateNode changes the Node's annotations in one patch, and returns its new resource version.
 // If ifVersion is set, the patch fails with a conflict unless the Node is still at that version.
 func (c *Client) AnnotateNode(ctx context.Context, annotations Annotations, ifVersion string) (string, error) {
-	return c.annotate(ctx, Nodes, types.NamespacedName{Name: c.node}, annotations, ifVersion)
-}
-
-// AnnotatePod is AnnotateNode for a pod.
-func (c *Client) AnnotatePod(ctx context.Context, pod types.NamespacedName, annotations Annotations, ifVersion string) (string, error) {
-	return c.annotate(ctx, Pods, pod, annotations, ifVersion)
-}
-
-// CreateEvent creates an Event.
-func (c *Client) CreateEvent(ctx context.Context, event *corev1.Event) error {
-	_, err := c.write(ctx, Events, c.rest.Post().Namespace(event.Namespace).Resource(string(Events)).Body(event))
-	return err
-}
-
-func (c *Client) annotate(ctx context.Context, resource Resource, name types.NamespacedName, annotations Annotations, ifVersion string) (string, error) {
 	var patch metadataPatch
 	patch.Metadata.ResourceVersion = ifVersion
 	patch.Metadata.Annotations = annotations
@@ -62,8 +49,13 @@ func (c *Client) annotate(ctx context.Context, resource Resource, name types.Nam
 	if err != nil {
 		return "", fmt.Errorf("encoding the patch: %w", err)
 	}
-	request := c.rest.Patch(types.MergePatchType).NamespaceIfScoped(name.Namespace, name.Namespace != "").Resource(string(resource)).Name(name.Name)
-	return c.write(ctx, resource, request.Body(body))
+	return c.write(ctx, Nodes, c.rest.Patch(types.MergePatchType).Resource(string(Nodes)).Name(c.node).Body(body))
+}
+
+// CreateEvent creates an Event.
+func (c *Client) CreateEvent(ctx context.Context, event *corev1.Event) error {
+	_, err := c.write(ctx, Events, c.rest.Post().Namespace(event.Namespace).Resource(string(Events)).Body(event))
+	return err
 }
 
 // write sends a request, and returns the resource version that it made.
@@ -76,8 +68,12 @@ func (c *Client) write(ctx context.Context, resource Resource, request *rest.Req
 	if raw, _ := result.Raw(); err == nil {
 		err = json.Unmarshal(raw, &written)
 	}
+	c.wrote(resource, err)
+	return written.ResourceVersion, c.explain(err)
+}
+
+func (c *Client) wrote(resource Resource, err error) {
 	if c.OnWrite != nil {
 		c.OnWrite(resource, err)
 	}
-	return written.ResourceVersion, c.explain(err)
 }

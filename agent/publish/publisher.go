@@ -17,6 +17,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kube"
+	"github.com/kube-actuary/actuary/agent/serverclock"
 	"github.com/kube-actuary/actuary/agent/track"
 )
 
@@ -44,6 +45,11 @@ type offer struct {
 
 // Publisher writes reports to one Node.
 type Publisher struct {
+	// HasWatchdog says that the install has one. It and ServerClock are set before Run.
+	HasWatchdog bool
+	// ServerClock dates the expiry, as readers go by that clock and the node's may be wrong.
+	ServerClock *serverclock.Clock
+
 	annotator Annotator
 	log       *slog.Logger
 	wake      chan struct{}
@@ -73,7 +79,7 @@ type Publisher struct {
 // New returns a Publisher that does nothing until it is run and offered a report.
 func New(annotator Annotator, log *slog.Logger) *Publisher {
 	return &Publisher{
-		annotator: annotator, log: log, wake: make(chan struct{}, 1),
+		ServerClock: &serverclock.Clock{}, annotator: annotator, log: log, wake: make(chan struct{}, 1),
 		limiter: rate.NewLimiter(rate.Every(writeEvery), burst), heartbeat: nextHeartbeat(), limit: maxBytes, backoff: kube.NewBackoff(),
 	}
 }
@@ -182,7 +188,7 @@ func (p *Publisher) due(r offer, now time.Time) (time.Time, bool) {
 		return compareAt, true
 	}
 	p.comparedAt = now
-	if content(Summarize(r.Result, r.hold, p.limit)) == content(*p.onNode) {
+	if content(p.summarize(r, p.limit)) == content(*p.onNode) {
 		p.told = current
 		p.gatherUntil = time.Time{}
 		return time.Time{}, false
@@ -216,8 +222,16 @@ func (p *Publisher) write(ctx context.Context, r offer) error {
 	return nil
 }
 
+// summarize adds to a report's summary what only the Publisher knows.
+func (p *Publisher) summarize(r offer, limit int) actuals.Actuals {
+	summary := Summarize(r.Result, r.hold, max(limit-len(`,"watchdog":true`), 0))
+	summary.Watchdog = p.HasWatchdog
+	summary.ValidUntil = p.ServerClock.At(summary.ValidUntil)
+	return summary
+}
+
 func (p *Publisher) patch(ctx context.Context, r offer, limit int) error {
-	summary := Summarize(r.Result, r.hold, limit)
+	summary := p.summarize(r, limit)
 	version, err := p.annotator.AnnotateNode(ctx, kube.Annotations{
 		actuals.ActualsKey:    new(encode(summary)),
 		actuals.StateKey:      new(string(summary.State)),

@@ -18,7 +18,10 @@ type Clock struct {
 }
 
 // Now returns the server's time, to within 2 s.
-func (c *Clock) Now() time.Time { return time.Now().Add(time.Duration(c.ahead.Load())) }
+func (c *Clock) Now() time.Time { return c.At(time.Now()) }
+
+// At returns what the server's clock showed at a time by ours.
+func (c *Clock) At(ours time.Time) time.Time { return ours.Add(time.Duration(c.ahead.Load())) }
 
 // Wrap is for rest.Config's method of that name.
 func (c *Clock) Wrap(next http.RoundTripper) http.RoundTripper {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/observation"
+	"github.com/kube-actuary/actuary/cgroup"
 )
 
 // version is that of the layout.
@@ -32,7 +33,7 @@ const listCommand = "`kubectl get pods -A --field-selector spec.nodeName=NODE -o
 var cgroupFiles = sync.OnceValue(func() []string {
 	patterns := []string{
 		"cgroup.controllers", "cgroup.events", "cpu.stat", "memory.current",
-		"memory.events", "memory.events.local", "memory.peak", "memory.stat",
+		"memory.events", "memory.events.local", "memory.peak", "memory.stat", cgroup.CPUReadingsFile,
 	}
 	for _, setting := range observation.Settings() {
 		patterns = append(patterns, setting.Files...)

@@ -19,7 +19,7 @@ image:
   # It is put before the repository, unless that names a registry itself.
   registry: ""
   repository: actuary
-  # The default is the chart's appVersion.
+  # The default is the chart's appVersion. Quote a tag such as 1.10, which YAML would read as the number 1.1.
   tag: ""
   # For example sha256:0123...; the runtime then ignores the tag.
   digest: ""
@@ -155,13 +155,18 @@ prune:
     - {key: CriticalAddonsOnly, operator: Exists}
     - {key: node-role.kubernetes.io/control-plane, operator: Exists}
 
+diagnoseRole:
+  # The Role actuary-diagnose, which is bound to nobody. It allows a port-forward to every pod of the namespace, so with auto
+  # it is made only in a namespace named actuary or actuary-system that no parent chart shares. It can also be true or false.
+  enabled: auto
+
 resizeRole:
   # Adds the right to resize pods, which `kubectl actuary resize` and `reassert` need, to the built-in roles edit and admin.
   enabled: false
 
 test:
   enabled: true
-  # How long `helm test` waits for every agent to work. Keep it below Helm's --timeout, which is 5m. Its pod has prune.tolerations.
+  # How long `helm test` waits for the agents and the watchdog. Keep it below Helm's --timeout, which is 5m. Its pod has prune.tolerations.
   wait: 2m
 
 # docs/reference.md has the measurements.

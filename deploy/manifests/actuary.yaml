@@ -52,7 +52,8 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
-  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  # Not patch: the API server's refusal of a patch can quote any pod, and comes before the admission policy.
+  - {apiGroups: [""], resources: [pods/status], verbs: [update]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 # Source: actuary/templates/watchdog-rbac.yaml
@@ -142,7 +143,7 @@ metadata:
   name: actuary-status-writer
   namespace: kube-public
 rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [actuary-status], verbs: ["create","patch"]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [actuary-status], verbs: ["create","patch","list","watch"]}
 ---
 # Source: actuary/templates/watchdog-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -230,6 +231,8 @@ spec:
         app.kubernetes.io/version: dev
       annotations:
         kubectl.kubernetes.io/default-container: agent
+        # The agent and the watchdog both read this.
+        actuary/pod-conditions: "resized"
     spec:
       serviceAccountName: "actuary"
       # Only the agent's container gets the token.
@@ -282,7 +285,8 @@ spec:
             - --watch-cgroups=true
             - --publish=true
             - --events=true
-            - --pod-conditions=resized
+            - --pod-conditions=$(POD_CONDITIONS)
+            - --watchdog
             - --listen=:9464
             - --diagnose=127.0.0.1:19464
             - --metrics-token-file=/etc/actuary-metrics/token
@@ -291,6 +295,7 @@ spec:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: POD_CONDITIONS, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['actuary/pod-conditions']"}}}
             # Go would otherwise size its caches and threads by the node's CPUs. A second thread only spins, for a fifth more CPU.
             - {name: GOMAXPROCS, value: "1"}
             # The agent keeps to three quarters of it.
@@ -411,6 +416,7 @@ spec:
             - --hold-lease=10m
             - --conditions=true
             - --holds=true
+            - --pod-conditions=resized
           env:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: GOMAXPROCS, value: "1"}
@@ -445,7 +451,8 @@ spec:
 
 ---
 # Source: actuary/templates/policy-condition.yaml
-# A write to pods/status can change a pod's IP, phase, readiness and labels. This leaves the agent its one condition.
+# A write to pods/status can change a pod's IP, phase, readiness and labels. This leaves the agent its one condition,
+# and on its own pod the hold against Karpenter.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -471,6 +478,13 @@ spec:
       expression: dyn(oldObject.status)
     - name: after
       expression: dyn(object.status)
+    - name: annotationsBefore
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: annotationsAfter
+      expression: object.metadata.?annotations.orValue({})
+    - name: keys
+      expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'][?0].orValue('') == oldObject.metadata.uid ? ['karpenter.sh/do-not-disrupt'] : []
     - name: ours
       expression: object.status.?conditions.orValue([]).filter(c, c.type == 'actuary/Enforced')
   validations:
@@ -481,10 +495,14 @@ spec:
       reason: Forbidden
       expression: >-
         object.metadata.?labels == oldObject.metadata.?labels &&
-        object.metadata.?annotations == oldObject.metadata.?annotations &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
         object.metadata.?generateName == oldObject.metadata.?generateName
+    - message: the agent may change no annotation but the hold on its own pod
+      reason: Forbidden
+      expression: >-
+        variables.annotationsAfter.all(key, key in variables.keys || variables.annotationsBefore[?key] == variables.annotationsAfter[?key]) &&
+        variables.annotationsBefore.all(key, key in variables.keys || key in variables.annotationsAfter)
     - message: the agent may change nothing in a pod's status but conditions
       reason: Forbidden
       expression: >-
@@ -514,7 +532,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, pods]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events]}
   matchConditions:
     - name: the-agent
@@ -524,8 +542,6 @@ spec:
       expression: request.resource.resource
     - name: node
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
-    - name: pod
-      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'][?0].orValue('')
     - name: before
       expression: oldObject.metadata.?annotations.orValue({})
     - name: after
@@ -535,18 +551,20 @@ spec:
     # Cluster Autoscaler's key is the agent's only while actuary/hold stands beside it.
     - name: keys
       expression: >-
-        variables.resource == 'pods' ? ['karpenter.sh/do-not-disrupt'] :
         ['actuary/actuals', 'actuary/state', 'actuary/valid-until'] +
         ('actuary/hold' in variables.before ? ['actuary/hold'] : []) +
         ('actuary/hold' in variables.before && variables.before[?variables.autoscaler].orValue('') == 'true' ? [variables.autoscaler] : [])
   validations:
-    - message: the agent may write only about its own node, and only to its own pod
+    - message: the agent may write only about its own node
       reason: Forbidden
       expression: >-
         variables.node != '' && (
         variables.resource == 'nodes' ? object.metadata.name == variables.node :
-        variables.resource == 'pods' ? object.metadata.uid == variables.pod :
         object.?source.?host.orValue('') == variables.node && object.?source.?component.orValue('') == 'actuary')
+    # A policy cannot look up the node of the pod that an Event is about.
+    - message: the agent may write Events only about pods
+      reason: Forbidden
+      expression: variables.resource != 'events' || object.?involvedObject.?kind.orValue('') == 'Pod'
     - message: the agent may change nothing but annotations
       reason: Forbidden
       expression: >-

@@ -32,7 +32,7 @@ func (s *scenario) startPrometheus() prometheus {
 	s.Helper()
 	program, err := tools.Prometheus(s.ctx, "prometheus")
 	s.must(err)
-	ports, err := controlplane.FreePorts(s.ctx, 2)
+	ports, err := controlplane.FreePorts(s.ctx, 3)
 	s.must(err)
 	dir := s.TempDir()
 	p := prometheus{scenario: s, address: "127.0.0.1:" + ports[0]}
@@ -44,9 +44,12 @@ scrape_configs:
     honor_labels: true
     authorization: {credentials: %s}
     static_configs: [{targets: ["127.0.0.1:%s"], labels: {node: %s}}]
-`, filepath.Join(cluster.checkout, "deploy/chart/files/alerts.yaml"), scrapeToken, ports[1], cluster.node.Name)}))
+  - job_name: actuary-watchdog
+    static_configs: [{targets: ["127.0.0.1:%s"]}]
+`, filepath.Join(cluster.checkout, "deploy/chart/files/alerts.yaml"), scrapeToken, ports[1], cluster.node.Name, ports[2])}))
 	for name, args := range map[string][]string{
 		"forward":    {cluster.programs["kubectl"], "port-forward", "--namespace", agentNamespace, "daemonset/actuary", ports[1] + ":metrics"},
+		"watchdog":   {cluster.programs["kubectl"], "port-forward", "--namespace", agentNamespace, "deployment/actuary-watchdog", ports[2] + ":metrics"},
 		"prometheus": {program, "--config.file", dir + "/prometheus.yml", "--storage.tsdb.path", dir + "/data", "--web.listen-address", p.address},
 	} {
 		daemon, err := process.Start(exec.CommandContext(s.ctx, args[0], args[1:]...), filepath.Join(dir, name+".log"))

@@ -19,7 +19,7 @@ func BenchmarkConditionLoad(b *testing.B) {
 	counted := 0
 	report := func(unit string) {
 		total := 0
-		for _, request := range n.proxy.seen("PATCH") {
+		for _, request := range n.proxy.seen("PUT") {
 			if strings.Contains(request, "/status") {
 				total++
 			}

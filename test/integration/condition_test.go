@@ -47,7 +47,7 @@ func (w *world) awaitCondition(pod *corev1.Pod, status corev1.ConditionStatus) (
 func (w *world) assertConditionWrites(want int) {
 	w.Helper()
 	w.awaitPasses(3)
-	if writes := w.proxy.seen("PATCH /api/v1/namespaces/" + w.node.Name + "/pods/"); len(writes) != want {
+	if writes := w.proxy.seen("PUT /api/v1/namespaces/" + w.node.Name + "/pods/"); len(writes) != want {
 		w.Fatalf("want %d writes to pods, got %q", want, writes)
 	}
 }

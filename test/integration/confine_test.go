@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,7 +33,7 @@ import (
 // other tests may read all pods, as they also run the plugin with it.
 var installConfined = sync.OnceValue(func() error {
 	ctx := context.Background()
-	args := []string{"--set", "fullnameOverride=confined"}
+	args := []string{"--set", "fullnameOverride=confined,hold.against={karpenter}"}
 	for _, template := range []string{"rbac", "policy", "policy-condition"} {
 		args = append(args, "--show-only", "templates/"+template+".yaml")
 	}
@@ -72,14 +73,9 @@ func TestOneNodesTokenCannotReadAnotherNodesPod(t *testing.T) {
 	on := func(node string) metav1.ListOptions {
 		return metav1.ListOptions{FieldSelector: "spec.nodeName=" + node}
 	}
-	// A patch answers with the whole pod, also if it changes nothing.
-	patchStatus := func(pod *corev1.Pod) error {
-		_, err := as("").CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{}, "status")
-		return err
-	}
 	w.await("the rights and the policy to take effect", func(context.Context) error {
 		own, err := as(w.node.Name).CoreV1().Pods(ours.Namespace).List(ctx, on(w.node.Name))
-		if err != nil || len(own.Items) != 1 || patchStatus(theirs) == nil {
+		if err != nil || len(own.Items) != 1 || w.tryStatus(as(""), theirs, "{}") == nil {
 			return errors.Join(err, errors.New("not yet"))
 		}
 		return nil
@@ -100,6 +96,38 @@ func TestOneNodesTokenCannotReadAnotherNodesPod(t *testing.T) {
 			}
 		}
 	}
+	// The agent's own namespace is where it has the most rights.
+	beside := other.run("beside-"+other.node.Name, usual, func(pod *corev1.Pod) { pod.Namespace = agentNamespace })
+	for _, pod := range []*corev1.Pod{theirs, beside} {
+		for what, request := range writesTo(pod, as("").CoreV1().RESTClient()) {
+			answer, err := request.Param("dryRun", metav1.DryRunAll).DoRaw(ctx)
+			if err == nil || strings.Contains(fmt.Sprint(string(answer), err), secret) {
+				t.Errorf("%s of %s gives %s (error: %v)", what, pod.Name, answer, err)
+			}
+		}
+	}
+}
+
+// writesTo returns writes that name a pod and know nothing else of it. Most are bad, as a refusal can quote the pod.
+func writesTo(pod *corev1.Pod, client rest.Interface) map[string]*rest.Request {
+	object := func(rest string) string {
+		return fmt.Sprintf(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q}, %s}`, pod.Name, rest)
+	}
+	requests := map[string]*rest.Request{}
+	for what, body := range map[string]string{
+		"nothing":       object(`"status": {}`),
+		"a wrong type":  object(`"status": {"phase": 1}`),
+		"a wrong value": object(`"status": {"podIPs": [{"ip": "none"}], "qosClass": "BestEffort"}`),
+		"another spec":  object(`"spec": {"containers": [{"name": "app", "image": "other"}]}`),
+	} {
+		for method, contentType := range map[string]string{http.MethodPut: "application/json", http.MethodPatch: string(types.MergePatchType)} {
+			for _, subresource := range [][]string{nil, {"status"}} {
+				request := client.Verb(method).Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource(subresource...)
+				requests[fmt.Sprint(method, subresource, " with ", what)] = request.SetHeader("Content-Type", contentType).Body([]byte(body))
+			}
+		}
+	}
+	return requests
 }
 
 func TestAConfinedAgentFindsAMismatchAndAnOrphan(t *testing.T) {
@@ -131,7 +159,7 @@ func TestAConfinedAgentFindsAMismatchAndAnOrphan(t *testing.T) {
 	}
 }
 
-// TestConfineReadsWithTheGateOff has a control plane of its own, on which it also upgrades an unconfined release.
+// TestConfineReadsWithTheGateOff has a control plane of its own.
 func TestConfineReadsWithTheGateOff(t *testing.T) {
 	t.Parallel()
 	c := &managedCluster{T: t, chart: filepath.Join(checkout, "deploy", "chart")}
@@ -144,7 +172,7 @@ func TestConfineReadsWithTheGateOff(t *testing.T) {
 	core := c.plane.Client.CoreV1()
 	_, err = core.Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: managedNode}}, metav1.CreateOptions{})
 	c.must(err)
-	c.helm("install", "actuary", c.chart, "--set", "confineReads=false,watchdog.enabled=false")
+	c.helm("install", "actuary", c.chart, "--set", "watchdog.enabled=false")
 
 	self := fixture.Pod("agent", usual)
 	self.Namespace = agentNamespace
@@ -154,7 +182,6 @@ func TestConfineReadsWithTheGateOff(t *testing.T) {
 	c.must(err)
 	token, err := c.plane.TokenOf(t.Context(), self)
 	c.must(err)
-	c.assertTheOldRightLastsOnlyThroughTheUpgrade(token)
 
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
 	c.must(os.WriteFile(kubeconfig, []byte(controlplane.Kubeconfig(c.plane.Admin, token)), 0o600))
@@ -181,37 +208,4 @@ func emptyNode(t *testing.T) string {
 		t.Fatal(err)
 	}
 	return root
-}
-
-// The DaemonSet has no controller here, so an upgrade with --wait lasts until the test reports it rolled out.
-func (c *managedCluster) assertTheOldRightLastsOnlyThroughTheUpgrade(token string) {
-	c.Helper()
-	config := rest.AnonymousClientConfig(c.plane.Admin)
-	config.BearerToken = token
-	listPods := func(ctx context.Context) error {
-		_, err := kubernetes.NewForConfigOrDie(config).CoreV1().Pods("").List(ctx, metav1.ListOptions{})
-		return err
-	}
-	upgraded := c.startHelm("upgrade", "actuary", c.chart, "--reuse-values", "--set", "confineReads=auto", "--wait")
-	sets := c.plane.Client.AppsV1().DaemonSets(agentNamespace)
-	c.must(wait.For(c.Context(), patience, "the new DaemonSet", func(ctx context.Context) error {
-		set, err := sets.Get(ctx, "actuary", metav1.GetOptions{})
-		if err != nil || set.Generation < 2 {
-			return errors.Join(err, errors.New("it is the old one"))
-		}
-		return nil
-	}))
-	if err := listPods(c.Context()); err != nil {
-		c.Errorf("during the rollout, an old agent gets %v", err)
-	}
-	const rolledOut = `{"status": {"observedGeneration": 2, "desiredNumberScheduled": 1, "currentNumberScheduled": 1,
-		"updatedNumberScheduled": 1, "numberReady": 1, "numberAvailable": 1}}`
-	_, err := sets.Patch(c.Context(), "actuary", types.MergePatchType, []byte(rolledOut), metav1.PatchOptions{}, "status")
-	c.must(errors.Join(err, <-upgraded))
-	c.must(wait.For(c.Context(), patience, "the right to go", func(ctx context.Context) error {
-		if err := listPods(ctx); !apierrors.IsForbidden(err) {
-			return fmt.Errorf("listing all pods gives %w", err)
-		}
-		return nil
-	}))
 }

@@ -201,7 +201,7 @@ func TestADryRunHoldsNothing(t *testing.T) {
 func TestAnAgentThatCannotHoldIsNotReady(t *testing.T) {
 	w := newWorld(t)
 	w.proxy.inject(func(request *http.Request) int {
-		if request.Method == http.MethodPatch && strings.Contains(request.URL.Path, "/pods/") {
+		if request.Method == http.MethodPut && strings.Contains(request.URL.Path, "/pods/") {
 			return http.StatusServiceUnavailable
 		}
 		return 0

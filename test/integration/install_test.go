@@ -13,6 +13,7 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -52,7 +53,7 @@ func TestInstallOnAManagedCluster(t *testing.T) {
 	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: agent.Name}, Target: corev1.ObjectReference{Kind: "Node", Name: managedNode}}
 	c.must(c.pods.Bind(t.Context(), binding, metav1.CreateOptions{}))
 	c.setAgentStatus(agent, corev1.ConditionFalse, `{"waiting": {"reason": "ImagePullBackOff", "message": "no such image"}}`)
-	c.awaitHelmTest(1, managedNode+": no annotation")
+	c.awaitHelmTest(1, "container agent has not started: ImagePullBackOff: no such image")
 
 	c.setAgentStatus(agent, corev1.ConditionFalse, `{"running": {}}`)
 	c.publish(actuals.Unknown, "the node has cgroup v1", time.Hour)
@@ -64,14 +65,26 @@ func TestInstallOnAManagedCluster(t *testing.T) {
 
 	// An agent that has found a fault is doing its job.
 	c.publish(actuals.Drift, "", time.Hour)
+	watchdog := c.awaitPod("watchdog")
+	c.setStatus(watchdog, `{"conditions": [{"type": "PodScheduled", "status": "False", "message": "1 node(s) had untolerated taint"}]}`)
+	c.awaitHelmTest(1, "the watchdog is not ready, so no verdict can be relied on: pod "+watchdog.Name+": it is not scheduled: 1 node(s) had untolerated taint")
+	c.setStatus(watchdog, `{"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}`)
 	c.awaitHelmTest(0, "OK: the agent works on 1 node")
 
 	c.assertTheTokenIsKept()
 	c.assertOpenShiftIsDetected()
 
 	uninstalled := c.startHelm("uninstall", "actuary")
-	c.setStatus(c.awaitPod("prune"), `{"phase": "Succeeded"}`)
+	prune := c.awaitPod("prune")
+	// With no kubelet, the pods that Helm has deleted would stay.
+	c.must(c.pods.DeleteCollection(t.Context(), *metav1.NewDeleteOptions(0), metav1.ListOptions{LabelSelector: "app.kubernetes.io/component in (agent,watchdog)"}))
+	if out, status := c.runPod(prune); status != 0 {
+		t.Errorf("prune exits with %d: %s", status, out)
+	}
 	c.must(<-uninstalled)
+	if _, err := c.pods.Get(t.Context(), "actuary-test", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		t.Errorf("uninstalling left the test's pod (error: %v)", err)
+	}
 	quotas, err := c.plane.Client.CoreV1().ResourceQuotas(agentNamespace).List(t.Context(), metav1.ListOptions{})
 	if err != nil || len(quotas.Items) > 0 {
 		t.Errorf("uninstalling left the quotas %s (error: %v)", asJSON(quotas.Items), err)
@@ -88,7 +101,7 @@ func newManagedCluster(t *testing.T) *managedCluster {
 	options := controlplane.Options{Dir: t.TempDir(), Programs: c.programs, ServerArgs: []string{"--admission-control-config-file=" + admission}}
 	t.Cleanup(c.plane.Stop)
 	c.must(c.plane.Start(t.Context(), options))
-	c.must(c.plane.StartManager(t.Context(), "--controllers=daemonset,job,resourcequota,garbagecollector"))
+	c.must(c.plane.StartManager(t.Context(), "--controllers=daemonset,deployment,replicaset,job,resourcequota,garbagecollector"))
 
 	core := c.plane.Client.CoreV1()
 	c.pods = core.Pods(agentNamespace)

@@ -27,7 +27,7 @@ func TestABriefOutageWritesNothingAndMakesNoFinding(t *testing.T) {
 			agent := w.startAgent()
 			w.awaitState(actuals.OK)
 
-			writes := func() int { return len(w.proxy.seen("PATCH")) + len(w.proxy.seen("POST")) }
+			writes := func() int { return len(w.proxy.seen("PATCH")) + len(w.proxy.seen("PUT")) + len(w.proxy.seen("POST")) }
 			writesBefore := writes()
 
 			w.proxy.inject(func(*http.Request) int { return status })

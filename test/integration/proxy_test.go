@@ -11,7 +11,9 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/rest"
 )
@@ -25,6 +27,8 @@ type proxy struct {
 	fault    fault
 	// lag, while it is open, keeps back what the pod watch delivers.
 	lag chan struct{}
+	// clockAhead is how many nanoseconds to add to the date of each answer.
+	clockAhead atomic.Int64
 }
 
 // fault returns the HTTP status to answer a request with, or 0 to pass it on.
@@ -49,6 +53,7 @@ func newProxy(t testing.TB) *proxy {
 	forward.FlushInterval = -1
 	forward.ErrorLog = log.New(io.Discard, "", 0)
 	forward.ModifyResponse = func(response *http.Response) error {
+		response.Header.Set("Date", time.Now().Add(time.Duration(p.clockAhead.Load())).UTC().Format(http.TimeFormat))
 		if isPodWatch(response.Request) {
 			response.Body = laggingBody{response.Body, p}
 		}

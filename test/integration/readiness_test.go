@@ -35,7 +35,8 @@ func TestARuntimeThatListsNoneOfThePodsIsNotTheNodes(t *testing.T) {
 	if !strings.Contains(published.Message, "lists none of the node's running pods") {
 		t.Errorf("published %s", asJSON(published))
 	}
-	w.awaitPage("/readyz", `503 cannot read the layer "runtime"`)
+	// The API and the kernel still give a verdict.
+	w.awaitPage("/readyz", "200 ok")
 }
 
 func TestOneContainerThatCannotBeFoundIsNotOK(t *testing.T) {

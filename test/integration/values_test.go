@@ -133,6 +133,9 @@ func TestTheChartWorksAsASubchart(t *testing.T) {
 	if text := renderAt(t, parent); !strings.Contains(text, `image: "mirror.example/actuary:dev"`) {
 		t.Errorf("the global registry is not used:\n%s", text)
 	}
+	if text := renderAt(t, parent, "--namespace", agentNamespace); strings.Contains(text, "portforward") {
+		t.Error("the Role for diagnosis reaches the parent's pods")
+	}
 	if text := renderAt(t, parent, "--set", "actuary.enabled=false"); strings.TrimSpace(text) != "" {
 		t.Errorf("the disabled subchart gives:\n%s", text)
 	}

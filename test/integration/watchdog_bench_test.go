@@ -90,16 +90,17 @@ func (c *watchedCluster) ServeHTTP(response http.ResponseWriter, request *http.R
 		c.mu.Unlock()
 		_, _ = fmt.Fprint(response, "{}")
 		return
+	case strings.HasSuffix(request.URL.Path, "/configmaps"):
+		answer = &corev1.ConfigMapList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMapList"}, ListMeta: metav1.ListMeta{ResourceVersion: "1"}, Items: make([]corev1.ConfigMap, 1)}
 	case strings.HasSuffix(request.URL.Path, "/nodes"):
-		nodes := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"}, ListMeta: position}
+		nodes := &corev1.NodeList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}, ListMeta: position}
 		for i := from; i < min(from+limit, largeNodes); i++ {
-			nodes.Items = append(nodes.Items, metav1.PartialObjectMetadata{ObjectMeta: largeNode(i).ObjectMeta})
+			nodes.Items = append(nodes.Items, withImages(largeNode(i)))
 		}
 		answer = nodes
 	case query.Has("labelSelector"):
 		for i := from; i < min(from+limit, largeNodes); i++ {
 			agent := largePod(i * podsPerNode)
-			agent.Spec.Containers[0].Args = []string{withConditions}
 			agent.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: c.agentsReady}}
 			pods.Items = append(pods.Items, agent)
 		}
@@ -111,4 +112,14 @@ func (c *watchedCluster) ServeHTTP(response http.ResponseWriter, request *http.R
 		}
 	}
 	_ = json.NewEncoder(response).Encode(answer)
+}
+
+// withImages adds the 50 images that kubelet reports at most, which are most of a real Node's status.
+func withImages(node corev1.Node) corev1.Node {
+	node.Status.Images = nil
+	for i := range 50 {
+		name := fmt.Sprint("registry.example/team/service-", i)
+		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{name + "@sha256:" + strings.Repeat("0", 64), name + ":1.2.3"}})
+	}
+	return node
 }

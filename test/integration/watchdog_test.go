@@ -61,9 +61,10 @@ func (w *world) startWatchdog(args ...string) *process.Daemon {
 // runAgentPod runs a pod that the watchdog takes for an agent's. It is not Ready yet.
 func (w *world) runAgentPod(suffix string) *corev1.Pod {
 	w.Helper()
-	pod := fixture.Pod(w.node.Name+"-"+suffix, "10m/100m 32Mi/64Mi", fixture.Args(withConditions))
+	pod := fixture.Pod(w.node.Name+"-"+suffix, "10m/100m 32Mi/64Mi")
 	pod.Namespace = agentNamespace
 	pod.Labels = map[string]string{"app.kubernetes.io/name": "actuary", "app.kubernetes.io/component": "agent"}
+	pod.Annotations = map[string]string{"actuary/pod-conditions": "resized"}
 	pod.Spec.ServiceAccountName = "actuary"
 	pod, err := w.node.Run(w.Context(), pod)
 	w.must(err)
@@ -159,6 +160,7 @@ func TestAWatchdogThatCannotSeeRenewsNothing(t *testing.T) {
 	w := newSerialWorld(t)
 	agent := w.runAgentPod("agent")
 	w.setReady(agent, corev1.ConditionTrue)
+	w.publishByHand(actuals.Actuals{}, time.Hour, nil)
 	watchdog := w.startWatchdog("--conditions=false", "--holds=false", w.serving())
 	w.awaitLiveness(actuals.Checked)
 	w.awaitPage("/readyz", "200 ok")
@@ -177,6 +179,80 @@ func TestAWatchdogThatCannotSeeRenewsNothing(t *testing.T) {
 	w.awaitLiveness(actuals.NotChecked)
 	if all := w.proxy.seen("PATCH"); len(all) != writes+1 {
 		t.Errorf("after %d writes, want one more: %q", writes, all)
+	}
+}
+
+// setNodeReady does what kubelet does, or with Unknown the node lifecycle controller.
+func (w *world) setNodeReady(status corev1.ConditionStatus) {
+	w.Helper()
+	patch := fmt.Appendf(nil, `{"status": {"conditions": [%s]}}`, asJSON(corev1.NodeCondition{Type: corev1.NodeReady, Status: status, LastTransitionTime: metav1.Now()}))
+	_, err := plane.Client.CoreV1().Nodes().PatchStatus(w.Context(), w.node.Name, patch)
+	w.must(err)
+}
+
+func TestAPodThatStaysReadyOnADeadNodeVouchesForNothing(t *testing.T) {
+	unreachable := newSerialWorld(t)
+	silent := unreachable.neighbour()
+	pods := map[*world]*corev1.Pod{}
+	for _, w := range []*world{unreachable, silent} {
+		w.setNodeReady(corev1.ConditionTrue)
+		w.setReady(w.runAgentPod("agent"), corev1.ConditionTrue)
+		w.publishByHand(actuals.Actuals{}, time.Hour, autoscalerHold())
+		pods[w] = w.runWithCondition("healthy", corev1.ConditionTrue)
+	}
+	unreachable.startWatchdog("--grace=1s", "--hold-lease=1s")
+	unreachable.awaitLiveness(actuals.Checked)
+	silent.awaitLiveness(actuals.Checked)
+
+	unreachable.setNodeReady(corev1.ConditionUnknown)
+	silent.publishByHand(actuals.Actuals{}, 3*time.Second, nil)
+	for w, pod := range pods {
+		w.awaitLiveness(actuals.NotChecked)
+		w.awaitCondition(pod, corev1.ConditionUnknown)
+		w.awaitHeld(false)
+	}
+	if out, status := unreachable.cli("nodes", "--kubeconfig", plane.Kubeconfig, "--exit-code", "--field-selector", "metadata.name="+unreachable.node.Name); status != 2 {
+		t.Errorf("nodes exits with %d: %s", status, out)
+	}
+}
+
+func TestTheWatchdogOutlastsAStalledWatchAndADeletedStatus(t *testing.T) {
+	w := newSerialWorld(t)
+	agent := w.runAgentPod("agent")
+	w.setReady(agent, corev1.ConditionTrue)
+	w.publishByHand(actuals.Actuals{}, time.Hour, nil)
+	watchdog := w.startWatchdog("--conditions=false", "--holds=false")
+	w.awaitLiveness(actuals.Checked)
+	writes := len(w.proxy.seen("PATCH"))
+	w.deleteStatus()
+	w.awaitLiveness(actuals.Checked)
+	if all := w.proxy.seen("PATCH"); len(all) != writes+1 {
+		t.Errorf("after %d writes, want one more: %q", writes, all)
+	}
+
+	// In a quiet cluster, several watches come and go, and none is taken to have stalled.
+	w.await("more watches", func(context.Context) error {
+		if asked := w.proxy.seen("GET /api/v1/nodes metadata.name="); len(asked) < 3 {
+			return errors.New("too few")
+		}
+		return nil
+	})
+	if strings.Contains(watchdog.Log(), "stalled") {
+		t.Fatal("a watch that works was taken to have stalled")
+	}
+	defer w.proxy.holdPodWatch()()
+	w.setReady(agent, corev1.ConditionFalse)
+	w.awaitLiveness(actuals.NotChecked)
+	w.awaitLog(watchdog, "the watch has stalled")
+}
+
+// A node whose clock is an hour slow gets answers that are dated an hour ahead of it.
+func TestTheAnnotationExpiresByTheAPIServersClock(t *testing.T) {
+	w := newWorld(t)
+	w.proxy.clockAhead.Store(int64(time.Hour))
+	w.startAgent()
+	if lasts := time.Until(w.awaitState(actuals.OK).ValidUntil); lasts < time.Hour+20*time.Minute || lasts > time.Hour+26*time.Minute {
+		t.Errorf("by the node's clock it lasts for %s", lasts)
 	}
 }
 

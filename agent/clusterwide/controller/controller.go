@@ -22,11 +22,12 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/clusterwide"
 	"github.com/kube-actuary/actuary/agent/clusterwide/controller/plan"
+	"github.com/kube-actuary/actuary/agent/probes"
 )
 
 const (
 	component = "actuary-controller"
-	// A list of 150,000 pods is 300 requests.
+	// A list of 150,000 pods is 600 requests.
 	requestsPerSecond = 30
 )
 
@@ -59,17 +60,17 @@ func Run(ctx context.Context, api *rest.Config, options Options) error {
 
 	// A dry run takes no Lease, so that it can be tried beside a controller that acts.
 	run := c.decide
-	ready := func() error { return nil }
+	server := probes.Server{Metrics: probes.Metrics(c.metrics.registry)}
 	if !options.DryRun {
 		election, err := newElection(api, options, c.lead)
 		if err != nil {
 			return err
 		}
 		run = election.run
-		ready = election.ready
+		server.Ready = election.ready
 	}
 	options.Log.Info("starting", "dryRun", options.DryRun)
-	parts.Go(func() error { return clusterwide.Serve(ctx, options.Listen, c.metrics.registry, ready) })
+	parts.Go(func() error { return server.Serve(ctx, options.Listen) })
 	run(ctx)
 	return parts.Wait()
 }

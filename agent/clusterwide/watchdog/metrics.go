@@ -19,9 +19,10 @@ const (
 
 // metrics is what the watchdog shows to Prometheus. No series names a node or a pod.
 type metrics struct {
-	registry *prometheus.Registry
-	nodes    *prometheus.GaugeVec
-	writes   *prometheus.CounterVec
+	registry   *prometheus.Registry
+	nodes      *prometheus.GaugeVec
+	writes     *prometheus.CounterVec
+	validUntil prometheus.Gauge
 }
 
 func newMetrics() *metrics {
@@ -36,6 +37,9 @@ func newMetrics() *metrics {
 		writes: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "actuary_watchdog_writes_total", Help: "Writes to the API server.",
 		}, []string{"resource", "result"}),
+		validUntil: with.NewGauge(prometheus.GaugeOpts{
+			Name: "actuary_watchdog_status_valid_until_timestamp_seconds", Help: "When the status that was last written expires.",
+		}),
 	}
 	// A series that appeared only with its first failure would hide that failure from rate().
 	for _, written := range []resource{configMaps, nodes, podStatuses} {

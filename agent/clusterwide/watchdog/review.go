@@ -6,8 +6,8 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 )
 
-// chore is something to do on a node, once for each occasion.
-type chore struct {
+// task is something to do on a node, once for each occasion.
+type task struct {
 	node     string
 	occasion int64
 }
@@ -17,7 +17,7 @@ type review struct {
 	// liveness has every node, by name.
 	liveness map[string]actuals.Liveness
 	// sweeps has the nodes whose True conditions must go, and expiries those whose hold must.
-	sweeps, expiries map[chore]*node
+	sweeps, expiries map[task]*node
 }
 
 // reviewer times how long nodes have had no agent. It does no I/O.
@@ -32,22 +32,19 @@ type reviewer struct {
 
 // review takes the time by this machine's monotonic clock, and by the API server's.
 func (r *reviewer) review(nodes []*node, agents []agent, now, serverNow time.Time) review {
-	result := review{liveness: make(map[string]actuals.Liveness, len(nodes)), sweeps: map[chore]*node{}, expiries: map[chore]*node{}}
+	result := review{liveness: make(map[string]actuals.Liveness, len(nodes)), sweeps: map[task]*node{}, expiries: map[task]*node{}}
 	uncheckedSince := map[string]time.Time{}
 	abandonedSince := map[string]time.Time{}
 	agentOn := combine(agents)
 	for _, n := range nodes {
-		present, hasAgent := agentOn[n.name]
-		if !hasAgent {
-			present.liveness = actuals.NotChecked
-		}
+		present := believed(agentOn[n.name], n, serverNow)
 		result.liveness[n.name] = present.liveness
 
 		if r.options.Conditions && present.liveness != actuals.Checked {
 			uncheckedSince[n.name] = sinceIn(r.uncheckedSince, n.name, now)
 			// An agent writes True only while it is Ready, and it may have been so between two reviews.
 			if now.Sub(uncheckedSince[n.name]) >= r.options.Grace {
-				result.sweeps[chore{node: n.name, occasion: present.readinessChanged}] = n
+				result.sweeps[task{node: n.name, occasion: present.readinessChanged}] = n
 			}
 		}
 		if r.options.Holds && n.isHeld && present.liveness == actuals.NotChecked {
@@ -56,13 +53,30 @@ func (r *reviewer) review(nodes []*node, agents []agent, now, serverNow time.Tim
 			leases := int64(now.Sub(abandonedSince[n.name]) / r.options.HoldLasts)
 			hasEnded := !n.holdUntil.IsZero() && serverNow.After(n.holdUntil)
 			if leases > 0 || hasEnded {
-				result.expiries[chore{node: n.name, occasion: leases}] = n
+				result.expiries[task{node: n.name, occasion: leases}] = n
 			}
 		}
 	}
 	r.uncheckedSince = uncheckedSince
 	r.abandonedSince = abandonedSince
 	return result
+}
+
+// believed returns a node's agent, which is the zero agent if there is none, as far as its readiness can be believed. That
+// is only as current as kubelet's last report, so the Node must be Ready too, and the agent's own annotation current.
+func believed(reported agent, n *node, serverNow time.Time) agent {
+	hasExpired := !serverNow.Before(n.validUntil)
+	if reported.liveness == "" || n.isDown || hasExpired {
+		reported.liveness = actuals.NotChecked
+	}
+	// An agent on a node that is down may live on, and write True again. So each further sign of its death is a new occasion.
+	if n.isDown {
+		reported.readinessChanged = max(reported.readinessChanged, n.downSince.Unix())
+	}
+	if hasExpired {
+		reported.readinessChanged = max(reported.readinessChanged, n.validUntil.Unix())
+	}
+	return reported
 }
 
 func sinceIn(known map[string]time.Time, node string, now time.Time) time.Time {

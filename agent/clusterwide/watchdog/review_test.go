@@ -1,6 +1,7 @@
 package watchdog
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"testing"
@@ -14,37 +15,50 @@ import (
 
 var start = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
-func agentPod(ready corev1.ConditionStatus, args ...string) *corev1.Pod {
+func agentPod(ready corev1.ConditionStatus, mode string) *corev1.Pod {
 	return &corev1.Pod{
-		Spec:   corev1.PodSpec{NodeName: "a", Containers: []corev1.Container{{Args: args}}},
-		Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}}},
+		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{podConditionsKey: mode}},
+		Spec:       corev1.PodSpec{NodeName: "a"},
+		Status:     corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}}},
 	}
 }
 
-func nodeWith(annotations map[string]string) []*node {
-	return []*node{nodeOf(&metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: annotations}})}
+func published(state actuals.State, lasts time.Duration) map[string]string {
+	text, _ := json.Marshal(actuals.Actuals{Version: actuals.Version, State: state, ValidUntil: start.Add(lasts)})
+	return map[string]string{actuals.ActualsKey: string(text)}
+}
+
+// nodeWith returns a node whose annotation stays current, unless another is given.
+func nodeWith(annotations map[string]string, conditions ...corev1.NodeCondition) []*node {
+	all := published(actuals.OK, 24*time.Hour)
+	maps.Copy(all, annotations)
+	return []*node{nodeOf(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: all}, Status: corev1.NodeStatus{Conditions: conditions}})}
+}
+
+func nodeReady(status corev1.ConditionStatus, since time.Time) corev1.NodeCondition {
+	return corev1.NodeCondition{Type: corev1.NodeReady, Status: status, LastTransitionTime: metav1.NewTime(since)}
 }
 
 func TestTheBestAgentOfANodeCounts(t *testing.T) {
-	const on = "--pod-conditions=resized"
+	const on = "resized"
 	terminating := agentPod(corev1.ConditionTrue, on)
 	terminating.DeletionTimestamp = &metav1.Time{}
 	for name, c := range map[string]struct {
 		pods []*corev1.Pod
 		want actuals.Liveness
 	}{
-		"none":             {nil, actuals.NotChecked},
-		"ready":            {[]*corev1.Pod{agentPod(corev1.ConditionTrue, on)}, actuals.Checked},
-		"not ready":        {[]*corev1.Pod{agentPod(corev1.ConditionFalse, on)}, actuals.NotChecked},
-		"terminating":      {[]*corev1.Pod{terminating}, actuals.NotChecked},
-		"no conditions":    {[]*corev1.Pod{agentPod(corev1.ConditionTrue)}, actuals.CheckedWithoutConditions},
-		"turned off later": {[]*corev1.Pod{agentPod(corev1.ConditionTrue, on, "--pod-conditions=off")}, actuals.CheckedWithoutConditions},
-		"an upgrade":       {[]*corev1.Pod{agentPod(corev1.ConditionTrue, on), agentPod(corev1.ConditionFalse, on)}, actuals.Checked},
-		"turning them on":  {[]*corev1.Pod{agentPod(corev1.ConditionTrue), agentPod(corev1.ConditionTrue, on)}, actuals.Checked},
+		"none":            {nil, actuals.NotChecked},
+		"ready":           {[]*corev1.Pod{agentPod(corev1.ConditionTrue, on)}, actuals.Checked},
+		"not ready":       {[]*corev1.Pod{agentPod(corev1.ConditionFalse, on)}, actuals.NotChecked},
+		"terminating":     {[]*corev1.Pod{terminating}, actuals.NotChecked},
+		"no conditions":   {[]*corev1.Pod{agentPod(corev1.ConditionTrue, "off")}, actuals.CheckedWithoutConditions},
+		"it does not say": {[]*corev1.Pod{agentPod(corev1.ConditionTrue, "")}, actuals.Checked},
+		"an upgrade":      {[]*corev1.Pod{agentPod(corev1.ConditionTrue, on), agentPod(corev1.ConditionFalse, on)}, actuals.Checked},
+		"turning them on": {[]*corev1.Pod{agentPod(corev1.ConditionTrue, "off"), agentPod(corev1.ConditionTrue, on)}, actuals.Checked},
 	} {
 		var agents []agent
 		for _, pod := range c.pods {
-			agents = append(agents, agentOf(pod))
+			agents = append(agents, DefaultOptions().agentOf(pod))
 		}
 		for range 2 {
 			slices.Reverse(agents)
@@ -73,7 +87,7 @@ func (l *timeline) after(passed time.Duration) review {
 	return l.reviewer.review(l.nodes, l.agents, l.now, l.now)
 }
 
-func (l *timeline) expect(due map[chore]*node, want int) {
+func (l *timeline) expect(due map[task]*node, want int) {
 	l.Helper()
 	if len(due) != want {
 		l.Fatalf("after %s, %v is due; want %d", l.now.Sub(start), due, want)
@@ -130,4 +144,48 @@ func TestAHoldEndsALeaseAfterItsAgentOrAtItsOwnEnd(t *testing.T) {
 			t.Errorf("%s: it ends after %s, want %s", name, got, c.want)
 		}
 	}
+}
+
+func TestStaleReadinessIsNotBelieved(t *testing.T) {
+	held := map[string]string{actuals.AutoscalerHoldKey: "true", actuals.HoldKey: "{}"}
+	for name, c := range map[string]struct {
+		annotations map[string]string
+		ready       corev1.ConditionStatus
+		want        actuals.Liveness
+	}{
+		"all is well":           {nil, corev1.ConditionTrue, actuals.Checked},
+		"a node with a fault":   {published(actuals.Drift, time.Hour), corev1.ConditionTrue, actuals.Checked},
+		"an unreachable node":   {nil, corev1.ConditionUnknown, actuals.NotChecked},
+		"a node is not Ready":   {nil, corev1.ConditionFalse, actuals.NotChecked},
+		"an expired annotation": {published(actuals.OK, 0), corev1.ConditionTrue, actuals.NotChecked},
+		"a damaged annotation":  {map[string]string{actuals.ActualsKey: "?"}, corev1.ConditionTrue, actuals.NotChecked},
+		"a blind agent":         {published(actuals.Unknown, time.Hour), corev1.ConditionTrue, actuals.NotChecked},
+	} {
+		annotations := maps.Clone(held)
+		maps.Copy(annotations, c.annotations)
+		l := newTimeline(t, nil)
+		l.nodes = nodeWith(annotations, nodeReady(c.ready, start))
+		l.agents = []agent{{node: "a", liveness: actuals.Checked}}
+		liveness := l.after(0).liveness["a"]
+		later := l.after(10 * time.Minute)
+		isDead := c.want == actuals.NotChecked
+		if liveness != c.want || (len(later.sweeps) == 1) != isDead || (len(later.expiries) == 1) != isDead {
+			t.Errorf("%s: it is %s, and later %+v is due", name, liveness, later)
+		}
+	}
+}
+
+func TestANodeThatDiesWhileNotReadyIsSweptAgain(t *testing.T) {
+	l := newTimeline(t, nil)
+	l.agents = []agent{{node: "a", liveness: actuals.Checked}}
+	l.nodes = nodeWith(published(actuals.OK, time.Hour), nodeReady(corev1.ConditionFalse, start))
+	l.after(0)
+	notReady := l.after(time.Minute).sweeps
+	l.nodes = nodeWith(published(actuals.OK, time.Hour), nodeReady(corev1.ConditionUnknown, l.now))
+	unreachable := l.after(time.Second).sweeps
+	expired := l.after(time.Hour).sweeps
+	all := maps.Clone(notReady)
+	maps.Copy(all, unreachable)
+	maps.Copy(all, expired)
+	l.expect(all, 3)
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// renewEvery leaves four tries before the status expires.
+	// renewEvery leaves several tries before the status expires.
 	renewEvery = time.Minute
 	// shortestGap gathers the changes of a rollout. With 5,000 nodes, each write is 65 KB.
 	shortestGap = 2 * time.Second
@@ -28,15 +28,18 @@ type statusWriter struct {
 	sent    map[string]actuals.Liveness
 	sentAt  time.Time
 	failure error
+	// version is what the last write made.
+	version string
 }
 
-// update writes the status if that is due. It reports whether the last write worked.
-func (s *statusWriter) update(ctx context.Context, liveness map[string]actuals.Liveness) bool {
+// update writes the status if that is due. It expires by the age of what was seen, so that a stale view renews nothing.
+// It reports whether the last write worked.
+func (s *statusWriter) update(ctx context.Context, liveness map[string]actuals.Liveness, age time.Duration) bool {
 	gap := renewEvery
 	switch {
 	case s.failure != nil:
 		gap = gapAfterFailure
-	case !maps.Equal(liveness, s.sent):
+	case !maps.Equal(liveness, s.sent), s.isDeleted():
 		gap = shortestGap
 	}
 	if time.Since(s.sentAt) < gap {
@@ -44,7 +47,7 @@ func (s *statusWriter) update(ctx context.Context, liveness map[string]actuals.L
 	}
 	s.sent = liveness
 	s.sentAt = time.Now()
-	err := s.write(ctx, actuals.NewStatus(liveness, s.clock.Now()))
+	err := s.write(ctx, actuals.NewStatus(liveness, s.clock.Now().Add(-age)))
 	if err != nil && s.failure == nil && ctx.Err() == nil {
 		s.options.Log.Error("cannot write the status; will keep trying", "namespace", actuals.StatusNamespace, "name", actuals.StatusName, "error", err)
 	} else if err == nil && s.failure != nil {
@@ -54,12 +57,24 @@ func (s *statusWriter) update(ctx context.Context, liveness map[string]actuals.L
 	return err == nil
 }
 
+// isDeleted reports whether the ConfigMap is known to have gone since the last write.
+func (s *statusWriter) isDeleted() bool {
+	stored, err := s.storedStatus.All()
+	return err == nil && len(stored) == 0 && !s.storedStatus.IsBehind(s.version)
+}
+
 // write applies the ConfigMap. Unlike a create, that can be granted for one name.
 func (s *statusWriter) write(ctx context.Context, status *actuals.Status) error {
 	ctx, cancel := context.WithTimeout(ctx, clusterwide.RequestTimeout)
 	defer cancel()
 	object := applycorev1.ConfigMap(actuals.StatusName, actuals.StatusNamespace).WithData(status.Data())
-	_, err := s.client.CoreV1().ConfigMaps(actuals.StatusNamespace).Apply(ctx, object, metav1.ApplyOptions{FieldManager: component, Force: true})
+	written, err := s.client.CoreV1().ConfigMaps(actuals.StatusNamespace).Apply(ctx, object, metav1.ApplyOptions{FieldManager: component, Force: true})
 	s.metrics.wrote(configMaps, err)
-	return err
+	if err != nil {
+		return err
+	}
+	s.version = written.ResourceVersion
+	s.metrics.validUntil.Set(float64(status.ValidUntil.Unix()))
+	s.options.Log.Debug("wrote the status", "validUntil", status.ValidUntil)
+	return nil
 }

@@ -20,7 +20,7 @@ import (
 const silentMessage = "no Ready agent looks after this condition, so it is not known whether the kernel still enforces the spec\n" +
 	"Next: Ask the cluster's operator to run `kubectl actuary health`."
 
-// inTurn makes a request about a chore's node within the rate of the whole cluster. It makes none if the chore is no longer due.
+// inTurn makes a request about a task's node within the rate of the whole cluster. It makes none if the task is no longer due.
 func (w *watchdog) inTurn(ctx context.Context, due dueNode, request func(context.Context, *node) error) error {
 	if due() == nil {
 		return nil
@@ -97,7 +97,7 @@ func (w *watchdog) turnUnknown(ctx context.Context, pod *corev1.Pod) error {
 func (w *watchdog) expireHold(ctx context.Context, due dueNode) error {
 	return w.inTurn(ctx, due, func(ctx context.Context, n *node) error {
 		// The version makes sure that Cluster Autoscaler's key is still ours.
-		_, err := clusterwide.Annotate(ctx, w.nodeClient, n.name, n.version, clusterwide.Annotations{actuals.HoldKey: nil, actuals.AutoscalerHoldKey: nil})
+		_, err := clusterwide.Annotate(ctx, w.client.CoreV1().Nodes(), n.name, n.version, clusterwide.Annotations{actuals.HoldKey: nil, actuals.AutoscalerHoldKey: nil})
 		w.metrics.wrote(nodes, err)
 		if err == nil {
 			w.options.Log.Info("removed the hold against Cluster Autoscaler, as no Ready agent looks after it", "node", n.name)

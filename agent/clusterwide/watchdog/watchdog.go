@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -18,10 +19,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/clusterwide"
+	"github.com/kube-actuary/actuary/agent/probes"
 	"github.com/kube-actuary/actuary/agent/serverclock"
 )
 
@@ -29,8 +31,8 @@ const (
 	component     = "actuary-watchdog"
 	agentSelector = "app.kubernetes.io/name=actuary,app.kubernetes.io/component=agent"
 	interval      = time.Second
-	// choresPerSecond is for the whole cluster. With the status, there are fewer than 50 writes in any second.
-	choresPerSecond = 45
+	// takeBacksPerSecond is for the whole cluster. With the status, there are fewer than 50 writes in any second.
+	takeBacksPerSecond = 45
 	// sweepers keep up that rate while a write takes up to 90 ms.
 	sweepers = 4
 )
@@ -45,6 +47,8 @@ type Options struct {
 	HoldLasts time.Duration
 	// Conditions and Holds say whether to take those back.
 	Conditions, Holds bool
+	// PodConditions is the --pod-conditions of an agent whose pod does not say.
+	PodConditions string
 	// Listen is the address for probes and metrics, or "" for none.
 	Listen string
 	// Log gets changes of state.
@@ -53,7 +57,7 @@ type Options struct {
 
 // DefaultOptions returns the options that the chart gives by default. Namespace must still be set.
 func DefaultOptions() Options {
-	return Options{Grace: time.Minute, HoldLasts: 10 * time.Minute, Conditions: true, Holds: true, Log: slog.Default()}
+	return Options{Grace: time.Minute, HoldLasts: 10 * time.Minute, Conditions: true, Holds: true, PodConditions: "resized", Log: slog.Default()}
 }
 
 func (o Options) validate() error {
@@ -64,6 +68,8 @@ func (o Options) validate() error {
 		return fmt.Errorf("--grace must be at least %s, not %s", interval, o.Grace)
 	case o.HoldLasts < interval:
 		return fmt.Errorf("--hold-lease must be at least %s, not %s", interval, o.HoldLasts)
+	case !slices.Contains([]string{"off", "resized", "all"}, o.PodConditions):
+		return fmt.Errorf("--pod-conditions takes off, resized or all, not %q", o.PodConditions)
 	default:
 		return nil
 	}
@@ -72,15 +78,17 @@ func (o Options) validate() error {
 type watchdog struct {
 	options Options
 	client  kubernetes.Interface
-	// nodeClient reads and writes only metadata.
-	nodeClient metadata.ResourceInterface
-	clock      *serverclock.Clock
-	limiter    *rate.Limiter
-	metrics    *metrics
+	clock   *serverclock.Clock
+	limiter *rate.Limiter
+	metrics *metrics
 
-	nodes            *clusterwide.Informer[*node]
-	agents           *clusterwide.Informer[agent]
-	sweeps, expiries *chores
+	nodes        *clusterwide.Informer[*node]
+	agents       *clusterwide.Informer[agent]
+	nodeSource   *checkedSource[*corev1.NodeList]
+	agentSource  *checkedSource[*corev1.PodList]
+	storedStatus *clusterwide.Informer[string]
+
+	sweeps, expiries *queue
 	status           statusWriter
 	// isReady says that the cluster can be read, and that the status is written.
 	isReady atomic.Bool
@@ -99,9 +107,11 @@ func Run(ctx context.Context, api *rest.Config, options Options) error {
 	parts, ctx := errgroup.WithContext(logr.NewContextWithSlogLogger(ctx, options.Log))
 	start := func(run func(context.Context)) { parts.Go(func() error { run(ctx); return nil }) }
 	options.Log.Info("starting", "namespace", options.Namespace)
-	parts.Go(func() error { return clusterwide.Serve(ctx, options.Listen, w.metrics.registry, w.ready) })
+	server := probes.Server{Ready: w.ready, Metrics: probes.Metrics(w.metrics.registry)}
+	parts.Go(func() error { return server.Serve(ctx, options.Listen) })
 	start(w.nodes.Run)
 	start(w.agents.Run)
+	start(w.storedStatus.Run)
 	start(w.expiries.work)
 	for range sweepers {
 		start(w.sweeps.work)
@@ -111,23 +121,23 @@ func Run(ctx context.Context, api *rest.Config, options Options) error {
 }
 
 func newWatchdog(api *rest.Config, options Options) (*watchdog, error) {
-	w := &watchdog{options: options, clock: &serverclock.Clock{}, limiter: rate.NewLimiter(choresPerSecond, 1), metrics: newMetrics()}
-	api = clusterwide.Config(api, component, 2*choresPerSecond)
+	w := &watchdog{options: options, clock: &serverclock.Clock{}, limiter: rate.NewLimiter(takeBacksPerSecond, 1), metrics: newMetrics()}
+	api = clusterwide.Config(api, component, 2*takeBacksPerSecond)
 	api.Wrap(w.clock.Wrap)
 	client, err := kubernetes.NewForConfig(api)
 	if err != nil {
 		return nil, err
 	}
-	metadataClient, err := metadata.NewForConfig(api)
-	if err != nil {
-		return nil, err
-	}
 	w.client = client
-	w.nodeClient = metadataClient.Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
-	w.nodes = clusterwide.NewInformer("nodes", w.nodeClient, metav1.ListOptions{}, nodeOf)
-	w.agents = clusterwide.NewInformer("agents", client.CoreV1().Pods(options.Namespace), metav1.ListOptions{LabelSelector: agentSelector}, agentOf)
-	w.sweeps = newChores(w.sweep, options.Log.With("chore", "conditions"))
-	w.expiries = newChores(w.expireHold, options.Log.With("chore", "holds"))
+	core := client.CoreV1()
+	w.nodeSource = newCheckedSource(core.Nodes(), options.Log.With("resource", "nodes"))
+	w.nodes = clusterwide.NewInformer("nodes", w.nodeSource, metav1.ListOptions{}, nodeOf)
+	w.agentSource = newCheckedSource(core.Pods(options.Namespace), options.Log.With("resource", "pods"))
+	w.agents = clusterwide.NewInformer("agents", w.agentSource, metav1.ListOptions{LabelSelector: agentSelector}, options.agentOf)
+	byName := metav1.ListOptions{FieldSelector: "metadata.name=" + actuals.StatusName}
+	w.storedStatus = clusterwide.NewInformer("the status", core.ConfigMaps(actuals.StatusNamespace), byName, (*corev1.ConfigMap).GetName)
+	w.sweeps = newQueue(w.sweep, options.Log.With("takingBack", "conditions"))
+	w.expiries = newQueue(w.expireHold, options.Log.With("takingBack", "holds"))
 	w.status = statusWriter{watchdog: w}
 	return w, nil
 }
@@ -145,6 +155,10 @@ func (w *watchdog) watch(ctx context.Context) {
 		nodes, nodesErr := w.nodes.All()
 		agents, agentsErr := w.agents.All()
 		err := errors.Join(nodesErr, agentsErr)
+		// A list after a stalled watch is no outage, so the waits go on.
+		if err != nil && isNilOrListing(nodesErr) && isNilOrListing(agentsErr) {
+			continue
+		}
 		if err != nil && !isBlind {
 			w.options.Log.Warn("writing nothing until the cluster can be read", "error", err)
 		} else if err == nil && isBlind {
@@ -152,16 +166,18 @@ func (w *watchdog) watch(ctx context.Context) {
 		}
 		isBlind = err != nil
 		if isBlind {
-			// The agents may be cut off too. A review of no nodes drops all chores, and starts each wait anew.
+			// The agents may be cut off too. A review of no nodes drops all tasks, and starts each wait anew.
 			nodes = nil
 		}
 		review := reviewer.review(nodes, agents, time.Now(), w.clock.Now())
 		w.sweeps.set(review.sweeps)
 		w.expiries.set(review.expiries)
 		w.metrics.reviewed(review)
-		w.isReady.Store(!isBlind && w.status.update(ctx, review.liveness))
+		w.isReady.Store(!isBlind && w.status.update(ctx, review.liveness, max(w.nodeSource.age(), w.agentSource.age())))
 	}
 }
+
+func isNilOrListing(err error) bool { return err == nil || errors.Is(err, clusterwide.ErrListing) }
 
 func (w *watchdog) ready() error {
 	if !w.isReady.Load() {

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
@@ -22,28 +23,23 @@ import (
 const writerSelector = "app.kubernetes.io/name=actuary,app.kubernetes.io/component in (agent,watchdog,controller)"
 
 // AwaitNoAgents returns an error if an agent, the watchdog or the controller still exists after waiting.
-func (c *Cluster) AwaitNoAgents(ctx context.Context, wait time.Duration) error {
+func (c *Cluster) AwaitNoAgents(ctx context.Context, timeout time.Duration) error {
 	const poll = 3 * time.Second
 	errWriterExists := errors.New("agents still exist")
 	unfinished := scope{labels: writerSelector, fields: "status.phase!=Succeeded,status.phase!=Failed"}
-	deadline := time.Now().Add(wait)
-	for {
-		_, err := c.eachPod(ctx, unfinished, func(pod *corev1.Pod) error {
+	var lastErr error
+	// A list goes by ctx, so that the end of the wait does not cut it short.
+	_ = wait.PollUntilContextTimeout(ctx, poll, timeout, true, func(context.Context) (bool, error) {
+		_, lastErr = c.eachPod(ctx, unfinished, func(pod *corev1.Pod) error {
 			// A pod on a node that is down stays for good, and will be stopped before it runs again.
 			if pod.DeletionTimestamp != nil && pod.DeletionTimestamp.Time.Before(time.Now()) {
 				return nil
 			}
 			return fmt.Errorf("%w, such as %s/%s, and would put the annotations back: uninstall them first", errWriterExists, pod.Namespace, pod.Name)
 		})
-		if !errors.Is(err, errWriterExists) || time.Now().After(deadline) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(poll):
-		}
-	}
+		return !errors.Is(lastErr, errWriterExists), nil
+	})
+	return lastErr
 }
 
 // Pruned is what Prune removed, or in a dry run would remove.
@@ -97,6 +93,14 @@ func (c *Cluster) Prune(ctx context.Context, dryRun bool) (Pruned, error) {
 			pruned.Conditions++
 		}
 	}
+
+	// Helm never deletes the pod of a test. It costs nothing, so prune may lack the right.
+	_ = c.EachPodOf(ctx, testComponent, func(pod *corev1.Pod) error {
+		if dryRun {
+			return nil
+		}
+		return c.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{})
+	})
 
 	var writesErr error
 	if len(failures) > 0 {

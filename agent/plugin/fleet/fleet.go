@@ -39,7 +39,7 @@ func LivenessOf(status *actuals.Status, node string, now time.Time) actuals.Live
 func Silence(liveness actuals.Liveness) string {
 	switch liveness {
 	case actuals.NotChecked:
-		return "no agent is ready there"
+		return "no agent is known to be Ready there"
 	case actuals.StatusExpired:
 		return "the watchdog has stopped, so there is no telling whether the agent runs"
 	default:
@@ -47,11 +47,23 @@ func Silence(liveness actuals.Liveness) string {
 	}
 }
 
+// silenceOn is Silence for a reader who has the Node and its annotation too.
+func silenceOn(node *corev1.Node, published *actuals.Actuals, liveness actuals.Liveness) string {
+	if _, isDown := actuals.DownSince(node); isDown {
+		return "the Node is not Ready, so there is no telling whether the agent runs"
+	}
+	if liveness == "" && published != nil && published.Watchdog {
+		return "the watchdog's ConfigMap " + actuals.StatusNamespace + "/" + actuals.StatusName + " is missing, or you may not read it"
+	}
+	return Silence(liveness)
+}
+
 // NodeOf reads a node's annotation. One that is missing, damaged or expired makes the node Unknown, and so does an
 // agent that is not known to be watching.
 func NodeOf(node *corev1.Node, liveness actuals.Liveness, now time.Time) Node {
 	published, err := actuals.Read(node, now)
 	result := Node{Name: node.Name, State: actuals.Unknown, Actuals: published}
+	silence := silenceOn(node, published, liveness)
 	switch {
 	case errors.Is(err, actuals.ErrMissing):
 		result.Problem = "no annotation: is an agent running there?"
@@ -59,12 +71,12 @@ func NodeOf(node *corev1.Node, liveness actuals.Liveness, now time.Time) Node {
 		result.Problem = errors.Unwrap(err).Error()
 	case published.Expired(now):
 		result.Problem = fmt.Sprintf("expired %s ago: is the agent running?", duration.HumanDuration(now.Sub(published.ValidUntil)))
-	case Silence(liveness) != "" && len(published.Unreadable) > 0:
-		result.Problem = Silence(liveness) + "; it last said: " + published.Message
-	case Silence(liveness) != "" && published.State == actuals.Drift:
-		result.Problem = fmt.Sprintf("%s; it last said: %s, %s", Silence(liveness), published.State, published.Severity)
-	case Silence(liveness) != "":
-		result.Problem = Silence(liveness)
+	case silence != "" && len(published.Unreadable) > 0:
+		result.Problem = silence + "; it last said: " + published.Message
+	case silence != "" && published.State == actuals.Drift:
+		result.Problem = fmt.Sprintf("%s; it last said: %s, %s", silence, published.State, published.Severity)
+	case silence != "":
+		result.Problem = silence
 	default:
 		result.State = published.State
 	}

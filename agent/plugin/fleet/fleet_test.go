@@ -29,3 +29,31 @@ func TestANodeWithASilentAgentIsUnknownAndKeepsOnlyItsBadNews(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAnnotationAloneIsNotBelieved(t *testing.T) {
+	now := time.Now()
+	for name, c := range map[string]struct {
+		hasWatchdog bool
+		liveness    actuals.Liveness
+		ready       corev1.ConditionStatus
+		want        actuals.State
+	}{
+		"the watchdog lists it":            {true, actuals.Checked, corev1.ConditionTrue, actuals.OK},
+		"the status is missing":            {true, "", corev1.ConditionTrue, actuals.Unknown},
+		"there is no watchdog":             {false, "", corev1.ConditionTrue, actuals.OK},
+		"unreachable, with no watchdog":    {false, "", corev1.ConditionUnknown, actuals.Unknown},
+		"not Ready, before the status has": {true, actuals.Checked, corev1.ConditionFalse, actuals.Unknown},
+	} {
+		published, err := json.Marshal(actuals.Actuals{Version: actuals.Version, ValidUntil: now.Add(time.Minute), State: actuals.OK, Watchdog: c.hasWatchdog})
+		if err != nil {
+			t.Fatal(err)
+		}
+		object := &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{actuals.ActualsKey: string(published)}},
+			Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: c.ready}}},
+		}
+		if got := fleet.NodeOf(object, c.liveness, now); got.State != c.want {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}

@@ -78,7 +78,7 @@ func (w *Writer) begin() (next *write, lookAgainAt time.Time) {
 	if e.wanted.status == corev1.ConditionTrue && now.Sub(e.judgedAt) > freshFor {
 		e.awaitsCheck = true
 		e.hasTurn = true
-		w.recheck(e.kubeletUID)
+		w.stale = append(w.stale, e.kubeletUID)
 		return nil, now
 	}
 	e.isBeingWritten = true

@@ -36,16 +36,17 @@ const (
 
 // Writer writes the conditions of one node's pods. It is safe for concurrent use.
 type Writer struct {
-	client  Client
-	mode    Mode
-	recheck func(kubeletUID string)
-	log     *slog.Logger
-	wake    chan struct{}
+	client Client
+	mode   Mode
+	log    *slog.Logger
+	wake   chan struct{}
 
 	mu   sync.Mutex
 	pods map[types.UID]*entry
 	// pending has the pods whose stored condition is not the wanted one.
 	pending map[types.UID]*entry
+	// stale has the pods, by the UID that kubelet knows, whose True has had its turn and awaits a newer check.
+	stale []string
 	// hasStarted says that the pods that were there at the start have all been seen.
 	hasStarted bool
 	// takesOver says that the node had an agent before this one.
@@ -61,10 +62,10 @@ type Writer struct {
 	refusals, repeats workqueue.TypedRateLimiter[types.UID]
 }
 
-// NewWriter returns a Writer, which writes nothing until it is run. recheck must have a pod read and judged again, and not block.
-func NewWriter(client Client, mode Mode, recheck func(kubeletUID string), log *slog.Logger) *Writer {
+// NewWriter returns a Writer, which writes nothing until it is run.
+func NewWriter(client Client, mode Mode, log *slog.Logger) *Writer {
 	return &Writer{
-		client: client, mode: mode, recheck: recheck, log: log, wake: make(chan struct{}, 1), mayVouch: true,
+		client: client, mode: mode, log: log, wake: make(chan struct{}, 1), mayVouch: true,
 		pods: map[types.UID]*entry{}, pending: map[types.UID]*entry{},
 		nextTurn: map[urgency]time.Time{catchingUp: time.Now().Add(rand.N(catchUpGap))},
 		server:   kube.NewBackoff(),
@@ -78,6 +79,16 @@ func (w *Writer) Pending() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return len(w.pending)
+}
+
+// TakeStale returns the pods whose True is due but rests on too old a check, by the UID that kubelet knows. Each is written
+// when Update next has a verdict on it.
+func (w *Writer) TakeStale() []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	stale := w.stale
+	w.stale = nil
+	return stale
 }
 
 // BadNewsSince returns since when the oldest bad news that is not yet written has been due, or zero.

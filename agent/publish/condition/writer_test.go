@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/report"
@@ -39,18 +40,23 @@ type server struct {
 	isBlind  bool
 }
 
-func (s *server) recheck(name string) {
-	go func() {
-		s.mu.Lock()
-		pod := s.pods[name]
-		found := s.verdicts[name]
-		isBlind := s.isBlind
-		s.mu.Unlock()
-		if !isBlind {
-			s.judge(pod, found)
+// loop checks the stale pods at each turn, as the daemon does.
+func (s *server) loop(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(context.Context) {
+		for _, name := range s.writer.TakeStale() {
+			s.mu.Lock()
+			pod := s.pods[name]
+			found := s.verdicts[name]
+			isBlind := s.isBlind
+			s.mu.Unlock()
+			if !isBlind {
+				s.judge(pod, found)
+			}
 		}
-	}()
+	}, turn)
 }
+
+const turn = 500 * time.Millisecond
 
 func (s *server) judge(pod *corev1.Pod, v verdict) {
 	s.writer.mu.Lock()
@@ -68,8 +74,9 @@ func withServer(t *testing.T, mode Mode, test func(*server)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		s := &server{T: t, pods: map[string]*corev1.Pod{}, verdicts: map[string]verdict{}}
-		s.writer = NewWriter(s, mode, s.recheck, slog.New(slog.DiscardHandler))
+		s.writer = NewWriter(s, mode, slog.New(slog.DiscardHandler))
 		go s.writer.Run(t.Context())
+		go s.loop(t.Context())
 		test(s)
 	})
 }

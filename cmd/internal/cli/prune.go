@@ -21,7 +21,8 @@ func (a *app) pruneCommand() *cobra.Command {
 		Use:   "prune",
 		Short: "Remove what Actuary has left on nodes and pods",
 		Long: `Remove Actuary's annotations and holds from all nodes, and its condition from all pods, and delete the
-controller's placeholder pods and the watchdog's ConfigMap. It prints the name of each node that had an annotation.
+controller's placeholder pods, the watchdog's ConfigMap and the pod of "helm test".
+It prints the name of each node that had an annotation.
 
 It refuses while an agent, the watchdog or the controller exists, as they would put these back. Uninstalling the Helm chart runs it.`,
 		Example: `  kubectl delete -k deploy && kubectl actuary prune --wait 2m`,

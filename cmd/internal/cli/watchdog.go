@@ -36,6 +36,7 @@ On the other nodes it turns each True condition actuary/Enforced to Unknown, and
 	flags.DurationVar(&options.HoldLasts, "hold-lease", options.HoldLasts, "how long a hold against Cluster Autoscaler outlasts the node's last Ready agent")
 	flags.BoolVar(&options.Conditions, "conditions", options.Conditions, "turn conditions to Unknown")
 	flags.BoolVar(&options.Holds, "holds", options.Holds, "end holds")
+	flags.StringVar(&options.PodConditions, "pod-conditions", options.PodConditions, "the --pod-conditions of an agent whose pod lacks the annotation actuary/pod-conditions")
 	flags.StringVar(&options.Listen, "listen", "", "the address for /metrics, /healthz and /readyz (default: none)")
 	return cmd
 }

@@ -61,6 +61,7 @@ func registerOptions(flags *pflag.FlagSet, options *agent.Options) {
 	flags.BoolVar(&options.Publish, "publish", options.Publish, "write the Node's annotations")
 	flags.BoolVar(&options.Events, "events", options.Events, "write Events on pods")
 	flags.StringVar((*string)(&options.PodConditions), "pod-conditions", string(options.PodConditions), "which pods get the condition actuary/Enforced: off, resized or all")
+	flags.BoolVar(&options.Watchdog, "watchdog", false, "say on the Node that its state counts only while the watchdog's status lists it")
 	flags.StringVar(&options.Listen, "listen", "", "the address for /metrics, /healthz and /readyz (default: none)")
 	flags.StringVar(&options.Diagnose, "diagnose", "", "the address on loopback at which the plugin can ask for reports; it looks for 127.0.0.1:19464 (default: none)")
 	flags.StringVar(&options.MetricsTokenFile, "metrics-token-file", "", "a file with the bearer token for the series that name pods")

@@ -93,3 +93,13 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.node }} has been held against autoscalers for over 6 hours ({{ $labels.reason }})"
+  # The chart leaves this group out if there is no watchdog. It expects the job "actuary-watchdog".
+  - name: actuary-watchdog
+    rules:
+      - alert: ActuaryWatchdogDown
+        expr: absent(actuary_watchdog_status_valid_until_timestamp_seconds > time())
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The watchdog does not renew its status, so `kubectl actuary wait` fails for every pod"
+          description: Run `kubectl actuary health` for the cause.

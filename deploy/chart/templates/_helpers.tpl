@@ -103,7 +103,9 @@ app.kubernetes.io/component: {{ . }}
 {{- if and $registry (not $hasRegistry) }}
 {{- $name = print $registry "/" $name }}
 {{- end }}
-{{- $name = print $name ":" (.Values.image.tag | default .Chart.AppVersion) }}
+{{- /* A values file gives a tag such as 20260101 as a float, which toJson prints with no exponent. */}}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion }}
+{{- $name = print $name ":" (ternary $tag (toJson $tag) (kindIs "string" $tag)) }}
 {{- with .Values.image.digest }}
 {{- $name = print $name "@" . }}
 {{- end -}}
@@ -161,6 +163,14 @@ runAsGroup: 65534
 {{- $setting := toString .Values.confineReads }}
 {{- $isPossible := semverCompare ">=1.36.0-0" .Capabilities.KubeVersion.Version }}
 {{- if or (eq $setting "true") (and (eq $setting "auto") $isPossible) }}true{{ end }}
+{{- end }}
+
+{{/* Not empty if there is the Role for diagnosis. It allows a port-forward to every pod of the namespace, which RBAC cannot narrow. */}}
+{{- define "actuary.hasDiagnoseRole" -}}
+{{- $setting := toString .Values.diagnoseRole.enabled }}
+{{- $sharesWithParent := and (contains "/charts/" .Template.BasePath) (not .Values.namespaceOverride) }}
+{{- $isOwn := and (has (include "actuary.namespace" .) (list "actuary" "actuary-system")) (not $sharesWithParent) }}
+{{- if or (eq $setting "true") (and (eq $setting "auto") $isOwn) }}true{{ end }}
 {{- end }}
 
 {{/* Not empty if a container of the agent's pod runs as root. The socket and the state directory belong to root. */}}

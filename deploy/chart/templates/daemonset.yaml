@@ -5,6 +5,9 @@
 {{- if and .Values.reassert (not .Values.cri.enabled) }}
 {{- fail "reassert works through the runtime: it needs cri.enabled=true." }}
 {{- end }}
+{{- if regexMatch "(^| )--pod-conditions" (join " " .Values.extraArgs) }}
+{{- fail "Set podConditions in place of --pod-conditions in extraArgs, so that the watchdog knows of it too." }}
+{{- end }}
 {{- $socketDirs := include "actuary.socketDirs" . | fromJsonArray }}
 {{- with .Values.knownWriters }}
 apiVersion: v1
@@ -40,6 +43,8 @@ spec:
         {{- include "actuary.podLabels" (list . "agent") | nindent 8 }}
       annotations:
         kubectl.kubernetes.io/default-container: agent
+        # The agent and the watchdog both read this.
+        actuary/pod-conditions: {{ include "actuary.podConditions" . | default "off" | quote }}
         {{- with .Values.knownWriters }}
         actuary/known-writers: {{ toJson . | sha256sum | quote }}
         {{- end }}
@@ -77,8 +82,9 @@ spec:
             - --watch-cgroups={{ .Values.watchCgroups }}
             - --publish={{ .Values.publish }}
             - --events={{ .Values.events }}
-            {{- with include "actuary.podConditions" . }}
-            - --pod-conditions={{ . }}
+            - --pod-conditions=$(POD_CONDITIONS)
+            {{- if include "actuary.hasWatchdog" . }}
+            - --watchdog
             {{- end }}
             - --listen=:{{ .Values.metrics.port }}
             - --diagnose=127.0.0.1:19464
@@ -113,6 +119,7 @@ spec:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: POD_CONDITIONS, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['actuary/pod-conditions']"}}}
             # Go would otherwise size its caches and threads by the node's CPUs. A second thread only spins, for a fifth more CPU.
             - {name: GOMAXPROCS, value: "1"}
             # The agent keeps to three quarters of it.

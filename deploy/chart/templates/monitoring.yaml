@@ -55,6 +55,9 @@ metadata:
     {{- include "actuary.labelsWith" (list . .Values.prometheusRule.labels) | nindent 4 }}
 spec:
   {{- $rules := .Files.Get "files/alerts.yaml" | fromYaml }}
+  {{- if not (include "actuary.hasWatchdog" .) }}
+  {{- $_ := set $rules "groups" (list (first $rules.groups)) }}
+  {{- end }}
   {{- /* A link that is no URL would be dead. An earlier default, which --reuse-values keeps, was "docs". */}}
   {{- $docs := .Values.prometheusRule.docsURL | trimSuffix "/" }}
   {{- if contains "://" $docs }}

@@ -1,5 +1,6 @@
-{{- if and (include "actuary.enabled" .) (include "actuary.podConditions" .) }}
-# A write to pods/status can change a pod's IP, phase, readiness and labels. This leaves the agent its one condition.
+{{- if and (include "actuary.enabled" .) .Values.admissionPolicy.enabled (or (include "actuary.podConditions" .) (include "actuary.holdsPod" .)) }}
+# A write to pods/status can change a pod's IP, phase, readiness and labels. This leaves the agent its one condition,
+# and on its own pod the hold against Karpenter.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -20,6 +21,13 @@ spec:
       expression: dyn(oldObject.status)
     - name: after
       expression: dyn(object.status)
+    - name: annotationsBefore
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: annotationsAfter
+      expression: object.metadata.?annotations.orValue({})
+    - name: keys
+      expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'][?0].orValue('') == oldObject.metadata.uid ? ['karpenter.sh/do-not-disrupt'] : []
     - name: ours
       expression: object.status.?conditions.orValue([]).filter(c, c.type == 'actuary/Enforced')
   validations:
@@ -30,10 +38,14 @@ spec:
       reason: Forbidden
       expression: >-
         object.metadata.?labels == oldObject.metadata.?labels &&
-        object.metadata.?annotations == oldObject.metadata.?annotations &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
         object.metadata.?generateName == oldObject.metadata.?generateName
+    - message: the agent may change no annotation but the hold on its own pod
+      reason: Forbidden
+      expression: >-
+        variables.annotationsAfter.all(key, key in variables.keys || variables.annotationsBefore[?key] == variables.annotationsAfter[?key]) &&
+        variables.annotationsBefore.all(key, key in variables.keys || key in variables.annotationsAfter)
     - message: the agent may change nothing in a pod's status but conditions
       reason: Forbidden
       expression: >-

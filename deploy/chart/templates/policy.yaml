@@ -10,7 +10,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, pods]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events]}
   matchConditions:
     - name: the-agent
@@ -20,8 +20,6 @@ spec:
       expression: request.resource.resource
     - name: node
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
-    - name: pod
-      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'][?0].orValue('')
     - name: before
       expression: oldObject.metadata.?annotations.orValue({})
     - name: after
@@ -31,7 +29,6 @@ spec:
     # Cluster Autoscaler's key is the agent's only while actuary/hold stands beside it.
     - name: keys
       expression: >-
-        variables.resource == 'pods' ? ['karpenter.sh/do-not-disrupt'] :
         ['actuary/actuals', 'actuary/state', 'actuary/valid-until'] +
         ('actuary/hold' in variables.before ? ['actuary/hold'] : []) +
         ('actuary/hold' in variables.before && variables.before[?variables.autoscaler].orValue('') == 'true' ? [variables.autoscaler] : [])
@@ -39,13 +36,16 @@ spec:
         (!(variables.autoscaler in variables.before) && 'actuary/hold' in variables.after ? ['actuary/hold', variables.autoscaler] : [])
         {{- end }}
   validations:
-    - message: the agent may write only about its own node, and only to its own pod
+    - message: the agent may write only about its own node
       reason: Forbidden
       expression: >-
         variables.node != '' && (
         variables.resource == 'nodes' ? object.metadata.name == variables.node :
-        variables.resource == 'pods' ? object.metadata.uid == variables.pod :
         object.?source.?host.orValue('') == variables.node && object.?source.?component.orValue('') == 'actuary')
+    # A policy cannot look up the node of the pod that an Event is about.
+    - message: the agent may write Events only about pods
+      reason: Forbidden
+      expression: variables.resource != 'events' || object.?involvedObject.?kind.orValue('') == 'Pod'
     - message: the agent may change nothing but annotations
       reason: Forbidden
       expression: >-

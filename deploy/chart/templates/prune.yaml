@@ -1,6 +1,6 @@
 {{- if and (include "actuary.enabled" .) .Values.prune.enabled .Values.publish }}
 {{- $name := print (include "actuary.fullname" .) "-prune" }}
-{{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
+{{- $hook := include "actuary.pruneHook" . | fromYaml }}
 # The account exists only while the Job runs, after the agents and their rights have gone.
 apiVersion: v1
 kind: ServiceAccount
@@ -18,14 +18,18 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 ---
-# The controller's placeholder pods are in this namespace.
+# The controller's placeholders and the test's pod are in this namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   {{- include "actuary.componentMetadata" (list . "prune") | nindent 2 }}
   annotations: {{ toJson $hook }}
 rules:
+  {{- if or .Values.admissionPolicy.enabled .Values.controller.enabled }}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  {{- else }}
+  - {apiGroups: [""], resources: [pods], resourceNames: [{{ include "actuary.fullname" . }}-test], verbs: [delete]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -102,4 +106,9 @@ spec:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
             {{- include "actuary.nonRoot" . | nindent 12 }}
+{{- end }}
+
+{{- define "actuary.pruneHook" -}}
+helm.sh/hook: post-delete
+helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 {{- end }}

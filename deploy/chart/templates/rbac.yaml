@@ -21,7 +21,8 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   {{- end }}
   {{- if include "actuary.podConditions" . }}
-  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  # Not patch: the API server's refusal of a patch can quote any pod, and comes before the admission policy.
+  - {apiGroups: [""], resources: [pods/status], verbs: [update]}
   {{- end }}
   {{- if has "karpenter" .Values.hold.against }}
   # A hold ends when the node's NodeClaim has drifted.
@@ -38,6 +39,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "actuary.fullname" . | quote }}}
 subjects:
   - {kind: ServiceAccount, name: {{ include "actuary.fullname" . | quote }}, namespace: {{ include "actuary.namespace" . | quote }}}
+{{- if include "actuary.hasDiagnoseRole" . }}
 ---
 # Bind this to those who may ask the agents for reports, history and snapshots. These have the names and sizes of all pods.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -47,6 +49,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list]}
   - {apiGroups: [""], resources: [pods/portforward], verbs: [create, get]}
+{{- end }}
 {{- if include "actuary.holdsPod" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -54,7 +57,8 @@ kind: Role
 metadata:
   {{- include "actuary.metadata" . | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  # The hold is an annotation, which this can write too. With a right to update pods, a refusal could quote any pod's spec.
+  - {apiGroups: [""], resources: [pods/status], verbs: [update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -29,7 +29,9 @@ metadata:
   {{- include "actuary.componentMetadata" (list . "health") | nindent 2 }}
 rules:
   - {apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ include "actuary.fullname" . | quote }}], verbs: [get]}
-  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments], resourceNames: [{{ include "actuary.fullname" . }}-watchdog], verbs: [get]}
+  # These say why a pod has not started.
+  - {apiGroups: [""], resources: [events, pods], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -38,6 +40,10 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $namespace }}}
+{{- if include "actuary.hasWatchdog" . }}
+---
+{{ include "actuary.statusRights" (list . "health-status" (list "get") (list (dict "kind" "ServiceAccount" "name" $name "namespace" $namespace)) dict) }}
+{{- end }}
 ---
 # It has no priority class and no selector of the agent's, so that it still runs where those keep the agents from starting.
 apiVersion: v1
@@ -50,7 +56,7 @@ metadata:
   annotations:
     helm.sh/hook: test
     helm.sh/hook-weight: "1"
-    # The pod stays until the next test, as `helm test --logs` reads its log after it has ended.
+    # The pod stays until the next test or until prune runs, as `helm test --logs` reads its log after it has ended.
     helm.sh/hook-delete-policy: before-hook-creation
     helm.sh/hook-output-log-policy: hook-failed
 spec:

@@ -43,7 +43,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects: [{{ toJson $subject }}]
 ---
-{{ include "actuary.statusRights" (list . "status-writer" (list "create" "patch") (list $subject) dict) }}
+{{ include "actuary.statusRights" (list . "status-writer" (list "create" "patch" "list" "watch") (list $subject) dict) }}
 ---
 {{ include "actuary.statusRights" (list . "status-reader" (list "get" "list" "watch") .Values.watchdog.readers dict) }}
 {{- end }}

@@ -35,6 +35,7 @@ spec:
             - --hold-lease={{ .Values.hold.lease }}
             - --conditions={{ .Values.admissionPolicy.enabled }}
             - --holds={{ not (empty (include "actuary.watchdogEndsHolds" .)) }}
+            - --pod-conditions={{ include "actuary.podConditions" . | default "off" }}
             {{- range .Values.watchdog.extraArgs }}
             - {{ quote . }}
             {{- end }}

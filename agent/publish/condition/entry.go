@@ -111,6 +111,8 @@ func (e *entry) isBadNews() bool {
 	// A command takes a running pod with no condition to be fine.
 	looksOK := e.stored.status == "" || (isCurrent && e.stored.status == corev1.ConditionTrue)
 	switch {
+	case e.wanted.message != e.stored.message && hasNewRisk(e.stored.message, e.wanted.message):
+		return true
 	case e.wanted.isAlarm():
 		hasOtherAlarms := e.written.status != "" && e.wanted.alarms != e.written.alarms
 		return !e.wanted.isLike(e.stored) || hasOtherAlarms

@@ -16,10 +16,11 @@ import (
 
 const (
 	reasonEnforced = "Enforced"
-	// longestMessage is within what the chart's admission policy allows, in characters.
-	longestMessage = 3000
-	// longestList leaves room in it for the cause and the next step.
-	longestList = 1800
+	// longestMessage and longestDifferences together are within what the chart's admission policy allows, in characters.
+	longestMessage     = 2400
+	longestDifferences = 1600
+	// longestList leaves room in the message for the cause and the next step.
+	longestList = 1200
 )
 
 // verdict is what a condition says. The zero verdict is none.
@@ -65,6 +66,9 @@ func verdictOn(pod *track.Pod, seesCgroups bool) verdict {
 	}
 	v.alarms = alarmsOf(pod)
 	v.message = fmt.Sprintf("%.*s", longestMessage, v.message)
+	if v.status == corev1.ConditionFalse {
+		v.message = actuals.WithDifferences(v.message, differencesOf(pod.Findings), longestDifferences)
+	}
 	v.generation = object.Generation
 
 	// Up to 1.33 the API server drops observedGeneration, and kubectl would then take an old True for a current one.
@@ -148,9 +152,11 @@ func denial(pod *track.Pod, matches func(*report.Finding) bool) verdict {
 	return verdict{status: corev1.ConditionFalse, reason: string(pod.Findings[i].Reason), message: messageOf(pod.Findings[i], pod.Findings)}
 }
 
-// messageOf gives a line to the worst finding, and one to each other alarm. Then come the cause and the next step of the worst.
+// messageOf gives a line to the worst finding, and one to each other alarm or wrong value. Then come the cause and the next step of the worst.
 func messageOf(worst *report.Finding, all []*report.Finding) string {
-	others := slices.DeleteFunc(slices.Clone(all), func(finding *report.Finding) bool { return finding == worst || !finding.IsAlarm() })
+	others := slices.DeleteFunc(slices.Clone(all), func(finding *report.Finding) bool {
+		return finding == worst || (!finding.IsAlarm() && !finding.IsWrongValue())
+	})
 	slices.SortStableFunc(others, report.CompareHarm)
 	message := lineOf(worst)
 	for i, finding := range others {

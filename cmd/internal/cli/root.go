@@ -112,6 +112,7 @@ func (a *app) root() *cobra.Command {
 	})
 	root.SetVersionTemplate("actuary {{.Version}}\n")
 	a.registerConnection(root)
+	program.RegisterVerbosity(root.PersistentFlags(), a.stderr)
 	root.AddCommand(
 		a.topCommand(), a.resizeCommand(), a.waitCommand(), a.podsCommand(), a.explainCommand(), a.reassertCommand(),
 		a.nodesCommand(), a.verifyCommand(), a.snapshotCommand(), a.healthCommand(), a.pruneCommand(), a.versionCommand(),

@@ -64,7 +64,7 @@ func (c *Cluster) ask(ctx context.Context, node, path string) ([]byte, error) {
 	agent, err := c.agentOn(ctx, node)
 	var body []byte
 	if err == nil {
-		body, err = c.getByPortForward(ctx, agent, serve.Port, path)
+		body, err = c.Forward(ctx, agent, serve.Port, path)
 	}
 	switch {
 	case apierrors.IsForbidden(err):

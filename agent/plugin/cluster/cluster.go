@@ -10,6 +10,7 @@ import (
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -39,6 +40,9 @@ const MostAtOnce = 16
 
 // Cluster is a connection to an API server. It is safe for concurrent use.
 type Cluster struct {
+	// Forward makes one HTTP request to a port on a pod's loopback. New sets it to a port-forward.
+	Forward func(ctx context.Context, pod *corev1.Pod, port int, path string) ([]byte, error)
+
 	config   *rest.Config
 	client   kubernetes.Interface
 	dynamic  dynamic.Interface
@@ -49,7 +53,7 @@ type Cluster struct {
 	// agentNamespace is where Actuary is installed.
 	agentNamespace string
 
-	// owners has a func() *Workload for each owner's UID.
+	// owners has a func() (*Workload, error) for each owner's UID.
 	owners sync.Map
 	// agentsRefusal is set once the user has been refused the way to the agents.
 	agentsRefusal atomic.Pointer[error]
@@ -58,6 +62,7 @@ type Cluster struct {
 // New returns a Cluster. It does not connect.
 func New(config *rest.Config, discovery resource.RESTClientGetter, agentNamespace string) (*Cluster, error) {
 	c := &Cluster{config: rest.CopyConfig(config), discovery: discovery, clock: &serverclock.Clock{}, agentNamespace: agentNamespace}
+	c.Forward = c.getByPortForward
 	c.config.QPS = requestsPerSecond
 	c.config.Burst = requestBurst
 	c.config.Timeout = cmp.Or(config.Timeout, requestTimeout)

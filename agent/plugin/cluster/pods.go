@@ -66,8 +66,11 @@ func (c *Cluster) PodsOn(ctx context.Context, node, namespace string) ([]*corev1
 	return pods, err
 }
 
-func (c *Cluster) has(ctx context.Context, s scope, pod *corev1.Pod) bool {
-	return s.workload == nil || c.owns(ctx, s.workload, pod)
+func (c *Cluster) has(ctx context.Context, s scope, pod *corev1.Pod) (bool, error) {
+	if s.workload == nil {
+		return true, nil
+	}
+	return c.owns(ctx, s.workload, pod)
 }
 
 func (c *Cluster) eachPod(ctx context.Context, s scope, visit func(*corev1.Pod) error) (string, error) {
@@ -87,8 +90,8 @@ func (c *Cluster) eachPod(ctx context.Context, s scope, visit func(*corev1.Pod) 
 		return pods, nil
 	}
 	return each(ctx, page, s.options(), func(pod *corev1.Pod) error {
-		if !c.has(ctx, s, pod) {
-			return nil
+		if isSelected, err := c.has(ctx, s, pod); !isSelected {
+			return err
 		}
 		return visit(pod)
 	})
@@ -201,7 +204,10 @@ func (c *Cluster) watchPods(ctx context.Context, s scope, changed func(PodChange
 		if !isPod {
 			return
 		}
-		// An owner that is read as the watch ends must not be remembered as unreadable.
-		changed(PodChange{Pod: pod, Gone: event.Type == watch.Deleted || !c.has(context.WithoutCancel(ctx), s, pod)})
+		isSelected, err := c.has(ctx, s, pod)
+		if err != nil {
+			return
+		}
+		changed(PodChange{Pod: pod, Gone: event.Type == watch.Deleted || !isSelected})
 	}
 }

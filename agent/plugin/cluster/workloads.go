@@ -9,6 +9,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -25,8 +27,26 @@ type Workload struct {
 	Name string
 	// Template is nil if the object has none in a usual place.
 	Template *corev1.PodTemplateSpec
+	Kind     schema.GroupKind
 
-	owner *metav1.OwnerReference
+	object *unstructured.Unstructured
+}
+
+// Owners is a pod's controller, then that one's controller, and so on.
+type Owners struct {
+	Chain []*Workload
+	// Unread is the next one, if that has gone or the user may not read it.
+	Unread *metav1.OwnerReference
+}
+
+// WithTemplate returns the highest owner that has a template, or nil. That is the one that people edit.
+func (o Owners) WithTemplate() *Workload {
+	for _, owner := range slices.Backward(o.Chain) {
+		if owner.Template != nil {
+			return owner
+		}
+	}
+	return nil
 }
 
 func (c *Cluster) object(ctx context.Context, target Target) (*unstructured.Unstructured, error) {
@@ -44,50 +64,51 @@ func templateOf(object *unstructured.Unstructured) *corev1.PodTemplateSpec {
 	return nil
 }
 
-// Owners returns a pod's controller, then that one's controller, and so on, as far as the user may read them.
-func (c *Cluster) Owners(ctx context.Context, pod *corev1.Pod) []*Workload {
-	var chain []*Workload
-	for reference := metav1.GetControllerOfNoCopy(pod); reference != nil && len(chain) < longestOwnerChain; {
-		owner := c.owner(ctx, pod.Namespace, reference)
+// OwnersOf reads a pod's owners, each of them once. A read that fails is an error, and never the end of the chain.
+func (c *Cluster) OwnersOf(ctx context.Context, pod *corev1.Pod) (Owners, error) {
+	var owners Owners
+	for reference := metav1.GetControllerOfNoCopy(pod); reference != nil && len(owners.Chain) < longestOwnerChain; {
+		stored, _ := c.owners.LoadOrStore(reference.UID, sync.OnceValues(func() (*Workload, error) { return c.readOwner(ctx, pod.Namespace, reference) }))
+		read, _ := stored.(func() (*Workload, error))
+		owner, err := read()
+		if err != nil {
+			c.owners.Delete(reference.UID)
+			return Owners{}, fmt.Errorf("reading %s %s/%s: %w", reference.Kind, pod.Namespace, reference.Name, err)
+		}
 		if owner == nil {
+			owners.Unread = reference
 			break
 		}
-		chain = append(chain, owner)
-		reference = owner.owner
+		owners.Chain = append(owners.Chain, owner)
+		reference = metav1.GetControllerOf(owner.object)
 	}
-	return chain
+	return owners, nil
 }
 
-// TemplateOwner returns the highest of a pod's owners that has a template, or nil. That is the one that people edit.
-func (c *Cluster) TemplateOwner(ctx context.Context, pod *corev1.Pod) *Workload {
-	for _, owner := range slices.Backward(c.Owners(ctx, pod)) {
-		if owner.Template != nil {
-			return owner
-		}
+// readOwner returns nil for an owner that has gone, or that the user may not read.
+func (c *Cluster) readOwner(ctx context.Context, namespace string, reference *metav1.OwnerReference) (*Workload, error) {
+	mapper, err := c.discovery.ToRESTMapper()
+	if err != nil {
+		return nil, err
 	}
-	return nil
-}
-
-// owner reads an owner once, and returns nil if it cannot.
-func (c *Cluster) owner(ctx context.Context, namespace string, reference *metav1.OwnerReference) *Workload {
-	stored, _ := c.owners.LoadOrStore(reference.UID, sync.OnceValue(func() *Workload {
-		mapper, err := c.discovery.ToRESTMapper()
-		if err != nil {
-			return nil
-		}
-		mapping, err := mapper.RESTMapping(schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind())
-		if err != nil {
-			return nil
-		}
-		object, err := c.object(ctx, Target{Resource: mapping.Resource, Namespace: namespace, Name: reference.Name})
-		if err != nil || object.GetUID() != reference.UID {
-			return nil
-		}
-		name := strings.ToLower(reference.Kind) + "/" + reference.Name
-		return &Workload{Name: name, Template: templateOf(object), owner: metav1.GetControllerOf(object)}
-	}))
-	read, _ := stored.(func() *Workload)
-	return read()
+	kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind()
+	mapping, err := mapper.RESTMapping(kind)
+	// Only a custom kind can be gone. One of Kubernetes' own is missing only where discovery has failed.
+	if meta.IsNoMatchError(err) && strings.Contains(kind.Group, ".") {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	object, err := c.object(ctx, Target{Resource: mapping.Resource, Namespace: namespace, Name: reference.Name})
+	switch {
+	case apierrors.IsNotFound(err), apierrors.IsForbidden(err), err == nil && object.GetUID() != reference.UID:
+		return nil, nil
+	case err != nil:
+		return nil, err
+	default:
+		return &Workload{Name: strings.ToLower(kind.Kind) + "/" + reference.Name, Template: templateOf(object), Kind: kind, object: object}, nil
+	}
 }
 
 // ForgetOwners has the owners read again, for a command that follows changes.
@@ -114,21 +135,22 @@ func podSelectorOf(object *unstructured.Unstructured) (string, error) {
 }
 
 // owns reports whether a pod is a workload's. Its selector alone can match the pods of others too.
-func (c *Cluster) owns(ctx context.Context, workload *unstructured.Unstructured, pod *corev1.Pod) bool {
+func (c *Cluster) owns(ctx context.Context, workload *unstructured.Unstructured, pod *corev1.Pod) (bool, error) {
 	controller := metav1.GetControllerOfNoCopy(pod)
 	switch {
 	case controller == nil:
-		return false
+		return false, nil
 	case controller.UID == workload.GetUID():
-		return true
+		return true, nil
 	case workload.GroupVersionKind() == appsv1.SchemeGroupVersion.WithKind("Deployment"):
 		// A ReplicaSet's name is its Deployment's and then the hash of the template, which spares reading it:
 		// https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/controller/deployment/sync.go
 		// One that the Deployment adopted has no hash, and there the selector decides.
 		hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
-		return controller.Kind == "ReplicaSet" && (hash == "" || controller.Name == workload.GetName()+"-"+hash)
+		return controller.Kind == "ReplicaSet" && (hash == "" || controller.Name == workload.GetName()+"-"+hash), nil
 	default:
-		return slices.ContainsFunc(c.Owners(ctx, pod), func(owner *Workload) bool { return owner.owner != nil && owner.owner.UID == workload.GetUID() })
+		owners, err := c.OwnersOf(ctx, pod)
+		return slices.ContainsFunc(owners.Chain, func(owner *Workload) bool { return metav1.IsControlledBy(owner.object, workload) }), err
 	}
 }
 

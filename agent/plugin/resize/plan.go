@@ -134,17 +134,20 @@ func (p *Plan) predict() {
 
 func (r Request) podFor(ctx context.Context, source *cluster.Cluster, pod *corev1.Pod) (*Pod, error) {
 	input := predict.Input{Before: pod}
-	if owner := source.TemplateOwner(ctx, pod); owner != nil {
+	all, err := source.OwnersOf(ctx, pod)
+	if err != nil {
+		return nil, err
+	}
+	if owner := all.WithTemplate(); owner != nil {
 		input.Template = owner.Template
 		input.Owner = owner.Name
 	}
-	var err error
 	if input.After, err = r.sized(pod, input.Template); err != nil {
 		return nil, fmt.Errorf("pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
 	planned := &Pod{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Node: pod.Spec.NodeName, Changes: changesOf(pod, input.After), input: input}
 	// The replacement comes from the pod's own controller. While a Deployment is paused, that has another template.
-	if owners := source.Owners(ctx, pod); r.OrEvict && len(owners) > 0 && owners[0].Template != nil {
+	if owners := all.Chain; r.OrEvict && len(owners) > 0 && owners[0].Template != nil {
 		planned.CanEvict = !predict.ChangesSpec(input.After, predict.WithTemplate(pod, owners[0].Template))
 	}
 	return planned, nil

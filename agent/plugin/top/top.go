@@ -89,7 +89,9 @@ func Of(ctx context.Context, source *cluster.Selected) (top Top, askErr, err err
 		if pod.Report != nil {
 			usages = usagesFromReport(pod)
 		}
-		if owner := source.TemplateOwner(ctx, object); owner != nil {
+		// The template only adds a note.
+		owners, _ := source.OwnersOf(ctx, object)
+		if owner := owners.WithTemplate(); owner != nil {
 			addTemplate(usages, owner.Template)
 		}
 		all = append(all, usages...)

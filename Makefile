@@ -126,9 +126,9 @@ e2e-suite: build image-archive testnode $(if $(filter smoke,$(MAKECMDGOALS)),,bi
 # The chart and the image of the last release, for the upgrade test.
 bin/released/actuary.tar:
 	rm -rf $(@D) && mkdir -p $(@D)/source && git archive $(LAST_RELEASE) | tar -x -C $(@D)/source
-	cd $(@D)/source && $(BUILD) -buildvcs=false -o ../actuary ./cmd/actuary
+	cd $(@D)/source && $(BUILD) -buildvcs=false -o ../ ./cmd/actuary ./cmd/actuary-agent
 	mv $(@D)/source/deploy/chart $(@D) && rm -r $(@D)/source
-	go -C test run ./cmd/image save ../$@ actuary:released ../$(@D)/actuary
+	go -C test run ./cmd/image save ../$@ actuary:released ../$(@D)/actuary ../$(@D)/actuary-agent
 
 .PHONY: smoke e2e
 smoke: e2e-suite ## Catch a failed resize on the emulated node, as root

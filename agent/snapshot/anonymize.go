@@ -1,158 +1,212 @@
 package snapshot
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
+	"reflect"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/kubelet/crio"
 	"github.com/kube-actuary/actuary/agent/observation"
-	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/cri"
+	"github.com/kube-actuary/actuary/agent/observation/allowlist"
 )
 
-// Anonymize copies a snapshot, and replaces each name that people chose with one such as pod-07. The copy gives the same
-// findings in the same order. UIDs and container IDs are random, and stay.
+// Anonymize copies a snapshot, and replaces each name with one such as pod-07. In every other string, of whatever field,
+// it replaces each word that is not known to be harmless. The copy gives the same findings in the same order. UIDs and
+// container IDs are random, and stay.
 func Anonymize(in io.Reader, out io.Writer) error {
 	recorded, err := Read(in, "")
 	if err != nil {
 		return err
 	}
+	reading := recorded.Observation
+	// The copies share no maps, which would be walked twice.
+	for _, pod := range reading.Pods {
+		if pod.Object != nil {
+			pod.Object = allowlist.Pod(pod.Object).DeepCopy()
+		}
+	}
 	// The first walk only collects the names, so that their stand-ins can be in the same order.
 	names := newPseudonyms()
-	names.walk(recorded)
-	names.assign()
-	names.walk(recorded)
-	for layer := range recorded.Observation.Errors {
-		// An error can name hosts and users.
-		recorded.Observation.Errors[layer] = errors.New("the reason was left out, as the snapshot is anonymized")
+	names.walkSnapshot(recorded)
+	for _, dir := range groupDirs(reading.Cgroups) {
+		names.words(dir)
 	}
-	return Write(out, recorded.Observation, recorded.History, recorded.cgroupFiles)
+	names.assign()
+	names.walkSnapshot(recorded)
+	for layer := range reading.Errors {
+		// An error can name hosts and users.
+		reading.Errors[layer] = errors.New("the reason was left out, as the snapshot is anonymized")
+	}
+	return write(out, reading, recorded.History, recorded.cgroupFiles, names.words)
 }
 
-func (p *pseudonyms) walk(recorded *Snapshot) {
+func (p *pseudonyms) walkSnapshot(recorded *Snapshot) {
 	reading := recorded.Observation
-	p.rename(nodeName, &reading.NodeName)
+	reading.NodeName = p.of(nodeName, reading.NodeName)
 	if reading.Node != nil {
-		reading.Node.Name = reading.NodeName
-		reading.Node.OwnerReferences = nil
-		reading.Node.Labels = nil
+		reading.Node.ObjectMeta = metav1.ObjectMeta{Name: reading.NodeName, CreationTimestamp: reading.Node.CreationTimestamp}
+		p.walk(reflect.ValueOf(&reading.Node.Spec), p.words)
+		p.walk(reflect.ValueOf(&reading.Node.Status), p.words)
 	}
+	p.walk(reflect.ValueOf(&reading.Runtime), p.words)
 	// Two Pods can claim one UID, and then share their records.
-	walked := map[*observation.Records]bool{nil: true}
+	walked := map[*observation.Records]bool{}
 	for _, pod := range reading.Pods {
 		if pod.Object != nil {
 			p.walkPod(pod.Object)
 		}
 		if !walked[pod.Runtime] {
 			walked[pod.Runtime] = true
-			p.walkRecords(pod.Runtime)
+			p.walk(reflect.ValueOf(pod.Runtime), p.words)
 		}
 	}
-	for i := range recorded.History {
-		p.walkHistory(&recorded.History[i])
+	p.walk(reflect.ValueOf(recorded.History), p.words)
+}
+
+// walk replaces every string in a value by what replace returns, or by the rule for its field. It goes by reflection, so that
+// a field which nobody has thought of is replaced too.
+func (p *pseudonyms) walk(value reflect.Value, replace func(string) string) {
+	switch value.Kind() {
+	case reflect.String:
+		value.SetString(replace(value.String()))
+	case reflect.Pointer:
+		p.walk(value.Elem(), replace)
+	case reflect.Slice:
+		for i := range value.Len() {
+			p.walk(value.Index(i), replace)
+		}
+	case reflect.Map:
+		p.walkMap(value, replace)
+	case reflect.Struct:
+		// A quantity's one string is its format.
+		if value.Type() == reflect.TypeFor[resource.Quantity]() {
+			return
+		}
+		for field, content := range value.Fields() {
+			if field.IsExported() {
+				p.walk(content, p.ruleFor(value.Type().Name()+"."+field.Name))
+			}
+		}
 	}
 }
 
-func (p *pseudonyms) walkPod(pod *corev1.Pod) {
-	p.rename(namespaceName, &pod.Namespace)
-	p.rename(podName, &pod.Name)
-	p.rename(nodeName, &pod.Spec.NodeName)
-	eachContainerName(pod, func(name *string) { p.rename(containerName, name) })
-	for i := range pod.Spec.Volumes {
-		p.rename(volumeName, &pod.Spec.Volumes[i].Name)
+func (p *pseudonyms) walkMap(value reflect.Value, replace func(string) string) {
+	if value.IsNil() {
+		return
 	}
-	for i := range pod.Status.Conditions {
-		p.reword(&pod.Status.Conditions[i].Message)
+	replaced := reflect.MakeMap(value.Type())
+	for key, element := range value.Seq2() {
+		settable := reflect.New(element.Type()).Elem()
+		settable.Set(element)
+		p.walk(settable, replace)
+		replaced.SetMapIndex(reflect.ValueOf(p.words(key.String())).Convert(key.Type()), settable)
 	}
-	for i := range pod.Status.NodeAllocatableResourceClaimStatuses {
-		claim := &pod.Status.NodeAllocatableResourceClaimStatuses[i]
-		p.rename(claimName, &claim.ResourceClaimName)
-		for j := range claim.Containers {
-			p.rename(containerName, &claim.Containers[j])
-		}
+	value.Set(replaced)
+}
+
+// ruleFor returns what replaces the strings of a field, which is given as TYPE.FIELD.
+func (p *pseudonyms) ruleFor(field string) func(string) string {
+	as := func(kind nameKind) func(string) string { return func(name string) string { return p.of(kind, name) } }
+	switch field {
+	case "PodSpec.NodeName":
+		return as(nodeName)
+	case "ObjectMeta.Namespace", "PodRef.Namespace", "PodHistory.Namespace", "Change.Namespace":
+		return as(namespaceName)
+	case "ObjectMeta.Name", "PodRef.Name", "PodHistory.Name", "Change.Pod":
+		return as(podName)
+	case "Container.Name", "EphemeralContainerCommon.Name", "ContainerStatus.Name", "Change.Container", "NodeAllocatableResourceClaimStatus.Containers":
+		return as(containerName)
+	case "Volume.Name":
+		return as(volumeName)
+	case "Writer.Pod":
+		return p.writersPod
+	case "PodCondition.Message":
+		return kubelet.Recognized
+	case "NodeSystemInfo.KubeletVersion", "NodeSystemInfo.ContainerRuntimeVersion", "NodeSystemInfo.KernelVersion", "Version.Version":
+		return versionPattern.FindString
+	case "ObjectMeta.ResourceVersion", "Resources.CPUs", "Resources.Unified", "Value.CPUs":
+		return numbersPattern.FindString
+	case "NodeStatus.DeclaredFeatures":
+		return p.feature
+	case "Change.Kind", "Change.Field", "Change.Stage", "Change.Reason", "Change.Severity", "Change.ImposedBy", "Writer.Unknown", "Container.State":
+		// These are our own codes and words, and CRI's names of states.
+		return func(text string) string { return text }
+	default:
+		return p.words
 	}
-	for i := range pod.OwnerReferences {
-		p.walkOwner(&pod.OwnerReferences[i], pod.Labels[templateHashLabel])
+}
+
+func (p *pseudonyms) writersPod(pod string) string {
+	if namespace, name, isNamed := strings.Cut(pod, "/"); isNamed {
+		return p.of(namespaceName, namespace) + "/" + p.of(podName, name)
 	}
-	pod.Labels = p.walkLabels(pod.Labels)
-	pod.Annotations = p.walkAnnotations(pod.Annotations)
+	return p.words(pod)
+}
+
+func (p *pseudonyms) feature(name string) string {
+	if kubelet.IsKnownFeature(name) {
+		return name
+	}
+	return p.words(name)
 }
 
 // templateHashLabel is how a Deployment is told from the name of its ReplicaSet, so that relation stays.
 const templateHashLabel = "pod-template-hash"
 
-func (p *pseudonyms) walkOwner(owner *metav1.OwnerReference, templateHash string) {
-	name, hasHash := strings.CutSuffix(owner.Name, "-"+templateHash)
-	p.rename(ownerName, &name)
-	if hasHash {
-		name += "-" + templateHash
-	}
-	owner.Name = name
-	group, version, hasGroup := strings.Cut(owner.APIVersion, "/")
-	if hasGroup && group != "apps" && group != "batch" {
-		p.rename(groupName, &group)
-		p.rename(kindName, &owner.Kind)
-		owner.APIVersion = group + "/" + version
-	}
-}
+// walkPod sets aside the parts whose rules need more than their own field.
+func (p *pseudonyms) walkPod(pod *corev1.Pod) {
+	before := *pod.ObjectMeta.DeepCopy()
+	pod.Labels = nil
+	pod.Annotations = nil
+	p.walk(reflect.ValueOf(pod), p.words)
 
-func (p *pseudonyms) walkLabels(labels map[string]string) map[string]string {
-	renamed := make(map[string]string, len(labels))
-	for key, value := range labels {
+	hash := before.Labels[templateHashLabel]
+	for i, owner := range before.OwnerReferences {
+		name, hasHash := strings.CutSuffix(owner.Name, "-"+hash)
+		pod.OwnerReferences[i].Name = p.of(ownerName, name)
+		if hasHash {
+			pod.OwnerReferences[i].Name += "-" + p.of(labelValue, hash)
+		}
+	}
+	for key, value := range before.Labels {
 		if key != templateHashLabel {
-			p.rename(labelKey, &key)
-			p.rename(labelValue, &value)
+			key = p.of(labelKey, key)
 		}
-		renamed[key] = value
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, key, p.of(labelValue, value))
 	}
-	return renamed
-}
-
-// walkAnnotations has only those of the allowlist. CRI-O's keys, and that of VPA's boost, can end in a container's name.
-func (p *pseudonyms) walkAnnotations(annotations map[string]string) map[string]string {
-	renamed := make(map[string]string, len(annotations))
-	for key, value := range annotations {
-		prefix, container, hasSlash := strings.Cut(key, "/")
-		if hasSlash && (crio.IsAnnotation(key) || strings.EqualFold(prefix, "vpaCpuStartupBoost")) {
-			p.rename(containerName, &container)
-			key = prefix + "/" + container
-		}
-		renamed[key] = value
-	}
-	return renamed
-}
-
-func (p *pseudonyms) walkRecords(records *observation.Records) {
-	renamePod := func(pod *cri.PodRef) {
-		p.rename(namespaceName, &pod.Namespace)
-		p.rename(podName, &pod.Name)
-	}
-	for i := range records.Sandboxes {
-		renamePod(&records.Sandboxes[i].Pod)
-	}
-	for i := range records.Containers {
-		renamePod(&records.Containers[i].Pod)
-		p.rename(containerName, &records.Containers[i].Name)
+	for key, value := range before.Annotations {
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, p.annotationKey(key), p.annotationValue(value))
 	}
 }
 
-func (p *pseudonyms) walkHistory(pod *report.PodHistory) {
-	p.rename(namespaceName, &pod.Namespace)
-	p.rename(podName, &pod.Name)
-	for i := range pod.Changes {
-		change := &pod.Changes[i]
-		p.rename(namespaceName, &change.Namespace)
-		p.rename(podName, &change.Pod)
-		p.rename(containerName, &change.Container)
-		// A writer's program and unit are the node's software, and what a report of a wrong value is about.
-		if namespace, name, isNamed := strings.Cut(change.Writer.Pod, "/"); isNamed {
-			p.rename(namespaceName, &namespace)
-			p.rename(podName, &name)
-			change.Writer.Pod = namespace + "/" + name
-		}
+// annotationKey gets only those of the allowlist. CRI-O's keys, and that of VPA's boost, can end in a container's name.
+func (p *pseudonyms) annotationKey(key string) string {
+	prefix, container, hasSlash := strings.Cut(key, "/")
+	if hasSlash && (crio.IsAnnotation(key) || strings.EqualFold(prefix, "vpaCpuStartupBoost")) {
+		return prefix + "/" + p.of(containerName, container)
 	}
+	return p.words(key)
+}
+
+func (p *pseudonyms) annotationValue(value string) string {
+	if sizedPattern.MatchString(value) {
+		return value
+	}
+	// OpenShift's workload partitioning has these two figures.
+	var workload struct {
+		Shares int64 `json:"cpushares"`
+		Limit  int64 `json:"cpulimit"`
+	}
+	if json.Unmarshal([]byte(value), &workload) == nil {
+		figures, _ := json.Marshal(workload)
+		return string(figures)
+	}
+	return p.words(value)
 }

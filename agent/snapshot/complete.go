@@ -11,11 +11,7 @@ import (
 // orphan, with the advice to stop it.
 func checkComplete(reading *observation.Reading, head header) error {
 	count := countPods(reading.Pods)
-	// Actuary writes the node's name, and so did the releases that wrote no count.
-	isVouchedFor := head.Node != "" && count.listed > 0
-	if head.Pods != nil {
-		isVouchedFor = *head.Pods == count.listed
-	}
+	isVouchedFor := head.Pods != nil && *head.Pods == count.listed
 	_, lacksAPI := reading.Errors[actuals.LayerAPI]
 	if count.missing == 0 || isVouchedFor || lacksAPI {
 		return nil

@@ -6,23 +6,23 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // nameKind is what a name is of, and what its stand-in starts with.
 type nameKind string
 
 const (
-	nodeName      nameKind = "node"
-	namespaceName nameKind = "namespace"
-	podName       nameKind = "pod"
-	containerName nameKind = "container"
-	volumeName    nameKind = "volume"
-	claimName     nameKind = "claim"
-	ownerName     nameKind = "owner"
-	groupName     nameKind = "group"
-	kindName      nameKind = "Kind"
-	labelKey      nameKind = "label"
-	labelValue    nameKind = "value"
+	nodeName      nameKind = "node-"
+	namespaceName nameKind = "namespace-"
+	podName       nameKind = "pod-"
+	containerName nameKind = "container-"
+	volumeName    nameKind = "volume-"
+	ownerName     nameKind = "owner-"
+	labelKey      nameKind = "label-"
+	labelValue    nameKind = "value-"
+	// otherWord has no dash, which in the name of a cgroup would start another word.
+	otherWord nameKind = "x"
 )
 
 // pseudonyms collects names until assign is called, and from then on replaces them. A stand-in is a number and no
@@ -34,16 +34,17 @@ type pseudonyms struct {
 
 func newPseudonyms() *pseudonyms { return &pseudonyms{byKind: map[nameKind]map[string]string{}} }
 
-func (p *pseudonyms) rename(kind nameKind, name *string) {
+func (p *pseudonyms) of(kind nameKind, name string) string {
 	switch {
-	case *name == "":
+	case name == "":
 	case p.isAssigned:
-		*name = p.byKind[kind][*name]
+		return p.byKind[kind][name]
 	case p.byKind[kind] == nil:
-		p.byKind[kind] = map[string]string{*name: ""}
+		p.byKind[kind] = map[string]string{name: ""}
 	default:
-		p.byKind[kind][*name] = ""
+		p.byKind[kind][name] = ""
 	}
+	return name
 }
 
 // assign numbers the names of each kind so that they sort as before.
@@ -52,28 +53,36 @@ func (p *pseudonyms) assign() {
 	for kind, names := range p.byKind {
 		digits := len(strconv.Itoa(len(names)))
 		for i, name := range slices.Sorted(maps.Keys(names)) {
-			names[name] = fmt.Sprintf("%s-%0*d", kind, digits, i+1)
+			names[name] = fmt.Sprintf("%s%0*d", kind, digits, i+1)
 		}
 	}
 }
 
+const uidPattern = `[0-9a-f]{8}([-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}`
+
 var (
-	wordOrName = regexp.MustCompile(`[a-zA-Z0-9]([-a-zA-Z0-9.]*[a-zA-Z0-9])?`)
-	// kubeletsWord matches what the judge looks for in kubelet's messages. A container can have such a name.
-	kubeletsWord = regexp.MustCompile(`^(cpu|memory|usage|limit|current|below|resize|container|pod|node|disk|swap|static|[0-9]+)$`)
+	// wordPattern finds what stands between the punctuation of paths, units and qualified names. A UID is one word.
+	wordPattern = regexp.MustCompile(`(pod)?` + uidPattern + `|[^-_./:]+`)
+	// randomWord is a UID, the hash that is a static pod's UID, a container's ID, or the size of a huge page.
+	randomWord = regexp.MustCompile(`^(` + uidPattern + `|[0-9a-f]{32}|[0-9a-f]{64}|[0-9]{1,4}[KMG]i)$`)
 )
 
-// reword replaces the names in one of kubelet's messages.
-func (p *pseudonyms) reword(message *string) {
-	if !p.isAssigned {
-		return
-	}
-	*message = wordOrName.ReplaceAllStringFunc(*message, func(word string) string {
-		for _, kind := range []nameKind{containerName, podName, namespaceName, nodeName, volumeName} {
-			if standIn, isName := p.byKind[kind][word]; isName && !kubeletsWord.MatchString(word) {
-				return standIn
-			}
-		}
+// words replaces each word of a text that is not known to be harmless. A word has one stand-in wherever it is, so a cgroup's
+// path still matches the runtime's record of it.
+func (p *pseudonyms) words(text string) string { return wordPattern.ReplaceAllStringFunc(text, p.word) }
+
+func (p *pseudonyms) word(word string) string {
+	if harmlessWords()[word] || randomWord.MatchString(word) {
 		return word
-	})
+	}
+	if uid, isPodCgroup := strings.CutPrefix(word, "pod"); isPodCgroup {
+		return "pod" + p.word(uid)
+	}
+	// A handler counts as a sandbox if its name has one of these anywhere.
+	for _, sandbox := range []string{"runsc", "gvisor", "kata"} {
+		if strings.Contains(word, sandbox) {
+			return sandbox + p.of(otherWord, word)
+		}
+	}
+	return p.of(otherWord, word)
 }

@@ -223,6 +223,7 @@ func TestBadSnapshotsAreRefusedByName(t *testing.T) {
 		"not a .tar.gz":                          []byte("{}"),
 		"as after a wrong NODE":                  keepPods(func(corev1.Pod) bool { return false }, `{"node": "node-1"}`),
 		"as without -A":                          keepPods(func(pod corev1.Pod) bool { return pod.UID == first.UID }, "{}"),
+		"in one namespace, as without -A":        keepPods(func(pod corev1.Pod) bool { return pod.UID == first.UID }, `{"node": "node-1"}`),
 		"where snapshot.json says 99":            keepPods(func(corev1.Pod) bool { return true }, `{"node": "node-1", "pods": 99}`),
 		`"x; id #" is not a name`:                replace("pods.json", `"`+first.Name+`"`, `"x; id #"`),
 		`"--all" is not a name`:                  replace("cri/sandboxes.json", `"`+first.Namespace+`"`, `"--all"`),

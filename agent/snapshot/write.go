@@ -33,11 +33,16 @@ type writer struct {
 
 // Write records an observation and the pods' history as a .tar.gz, with the files of its cgroups taken from cgroups.
 func Write(out io.Writer, reading *observation.Reading, history []report.PodHistory, cgroups fs.FS) error {
+	return write(out, reading, history, cgroups, func(dir string) string { return dir })
+}
+
+// write stores each cgroup under the path that rename gives it.
+func write(out io.Writer, reading *observation.Reading, history []report.PodHistory, cgroups fs.FS, rename func(dir string) string) error {
 	compressed := gzip.NewWriter(out)
 	w := &writer{archive: tar.NewWriter(compressed), header: tar.Header{Mode: 0o600, ModTime: reading.At}}
 	// The cgroups come first, to be as near in time to the rest as they can be.
 	for _, dir := range groupDirs(reading.Cgroups) {
-		w.addGroup(cgroups, dir)
+		w.addGroup(cgroups, dir, rename(dir))
 	}
 	head := header{
 		Version: version, TakenAt: reading.At.UTC(), PageSize: int64(reading.PageSize),
@@ -118,7 +123,7 @@ func addJSON[T any](w *writer, name string, value T) {
 }
 
 // addGroup adds a cgroup whole, or not at all if it goes away meanwhile.
-func (w *writer) addGroup(cgroups fs.FS, dir string) {
+func (w *writer) addGroup(cgroups fs.FS, dir, storedAs string) {
 	files := map[string][]byte{}
 	entries, _ := fs.ReadDir(cgroups, dir)
 	for _, entry := range entries {
@@ -133,7 +138,7 @@ func (w *writer) addGroup(cgroups fs.FS, dir string) {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		w.add(path.Join(cgroupDir, dir, name), files[name])
+		w.add(path.Join(cgroupDir, storedAs, name), files[name])
 	}
 }
 

@@ -30,7 +30,7 @@ type mover struct {
 }
 
 func (m *mover) isLike(other *mover) bool {
-	return m.owner == other.owner && m.placement == other.placement && m.size.Amounts == other.size.Amounts
+	return m.owner == other.owner && m.node == other.node && m.placement == other.placement && m.size.Amounts == other.size.Amounts
 }
 
 func largestFirst(a, b mover) int {

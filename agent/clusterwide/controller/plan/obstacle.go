@@ -9,6 +9,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 )
@@ -19,17 +21,26 @@ const SafeToEvictKey = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 // Budget is what the controller keeps of a PodDisruptionBudget. It never changes.
 type Budget struct {
 	namespace, name string
-	// blocks selects the pods that may not be evicted now. It is nil if the budget allows a disruption.
-	blocks labels.Selector
+	selector        labels.Selector
+	// isSpent says that the budget allows no disruption now.
+	isSpent bool
 }
 
 // BudgetOf returns what is kept of a PodDisruptionBudget.
 func BudgetOf(budget *policyv1.PodDisruptionBudget) *Budget {
-	kept := &Budget{namespace: budget.Namespace, name: budget.Name}
-	if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && budget.Status.DisruptionsAllowed == 0 {
-		kept.blocks = selector
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	if err != nil {
+		selector = labels.Nothing()
 	}
-	return kept
+	return &Budget{namespace: budget.Namespace, name: budget.Name, selector: selector, isSpent: budget.Status.DisruptionsAllowed == 0}
+}
+
+// isDrainedByKarpenter reports whether Karpenter evicts a DaemonSet's pod, and so heeds its budget.
+// https://github.com/kubernetes-sigs/karpenter/blob/v1.15.2/pkg/utils/pod/scheduling.go (IsEvictable)
+func isDrainedByKarpenter(pod *corev1.Pod) bool {
+	disrupted := &corev1.Taint{Key: karpenterTaint, Effect: corev1.TaintEffectNoSchedule}
+	const comparisonOperators = false
+	return pod.DeletionTimestamp == nil && !schedulinghelper.TolerationsTolerateTaint(klog.Background(), pod.Spec.Tolerations, disrupted, comparisonOperators)
 }
 
 // undisruptedUntil returns when a pod's karpenter.sh/do-not-disrupt ends, in seconds since 1970. The agent's is the hold itself.
@@ -71,27 +82,40 @@ func (p *Planner) obstacleOn(s *site, search *search) Kept {
 	if used := s.utilization(); isAutoscalers && used >= p.config.UtilizationThreshold {
 		return Kept{AboveThreshold, fmt.Sprintf("its pods ask for %.0f%% of it, and Cluster Autoscaler removes only nodes below %.0f%%", 100*used, 100*p.config.UtilizationThreshold)}
 	}
-	for _, pod := range s.moving {
-		if budget := search.budgetThatBlocks(pod); budget != nil {
-			return Kept{Blocked, fmt.Sprintf("the PodDisruptionBudget %s allows no eviction of pod %s", budget.name, pod.name)}
+	for _, pod := range s.pods {
+		if isEvicted := pod.moves || (pod.isDrainedDaemon && s.isKarpenters()); !isEvicted {
+			continue
+		}
+		if kept := search.obstacleInBudgets(pod); kept != (Kept{}) {
+			return kept
 		}
 	}
 	return Kept{}
 }
 
-func (s *search) budgetThatBlocks(pod *Pod) *Budget {
-	budgets := s.blockingBudgets[pod.name.Namespace]
+// obstacleInBudgets says why a pod's budgets allow no eviction. The API server evicts no pod that has two, whatever they allow.
+// https://github.com/kubernetes-sigs/karpenter/blob/v1.15.2/pkg/utils/pdb/pdb.go (isEvictable)
+func (s *search) obstacleInBudgets(pod *Pod) Kept {
+	budgets := s.budgets[pod.name.Namespace]
 	if len(budgets) == 0 {
-		return nil
+		return Kept{}
 	}
 	s.work += workPerUnpacking + len(budgets)*workPerMatch
 	podLabels := labels.Set(pod.labels.unpack().Labels)
+	var own []*Budget
 	for _, budget := range budgets {
-		if budget.blocks.Matches(podLabels) {
-			return budget
+		if budget.selector.Matches(podLabels) {
+			own = append(own, budget)
 		}
 	}
-	return nil
+	switch {
+	case len(own) > 1:
+		return Kept{Blocked, fmt.Sprintf("pod %s has %d PodDisruptionBudgets, and a pod with more than one cannot be evicted", pod.name, len(own))}
+	case len(own) == 1 && own[0].isSpent:
+		return Kept{Blocked, fmt.Sprintf("the PodDisruptionBudget %s allows no eviction of pod %s", own[0].name, pod.name)}
+	default:
+		return Kept{}
+	}
 }
 
 // utilization is the larger of the shares of CPU and memory that pods ask for. Placeholders go when the node is released.

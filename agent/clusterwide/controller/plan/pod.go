@@ -30,6 +30,8 @@ type Pod struct {
 	requests resources
 	// moves says that the pod needs room elsewhere if its node is removed.
 	moves bool
+	// isDrainedDaemon says that the pod is a DaemonSet's, and that Karpenter evicts it.
+	isDrainedDaemon bool
 	// vpa says that VPA sizes the pod's replacement.
 	vpa   bool
 	owner unique.Handle[Owner]
@@ -61,8 +63,15 @@ func PodOf(pod *corev1.Pod) *Pod {
 	// A Node owns mirror pods and placeholders.
 	endsWithNode := owner.Kind == "DaemonSet" || owner.Kind == "Node"
 	p.moves = !endsWithNode && pod.DeletionTimestamp == nil && len(pod.Spec.SchedulingGates) == 0
+	p.isDrainedDaemon = owner.Kind == "DaemonSet" && isDrainedByKarpenter(pod)
 
 	placement := corev1.PodSpec{NodeSelector: pod.Spec.NodeSelector, Tolerations: pod.Spec.Tolerations}
+	for _, spread := range pod.Spec.TopologySpreadConstraints {
+		// A node is a domain of its own by its host name, and that domain goes with it.
+		if mustSpread(spread) && spread.TopologyKey != corev1.LabelHostname {
+			placement.TopologySpreadConstraints = append(placement.TopologySpreadConstraints, corev1.TopologySpreadConstraint{TopologyKey: spread.TopologyKey})
+		}
+	}
 	if affinity := pod.Spec.Affinity; affinity != nil {
 		placement.Affinity = &corev1.Affinity{NodeAffinity: affinity.NodeAffinity}
 	}
@@ -73,6 +82,10 @@ func PodOf(pod *corev1.Pod) *Pod {
 	p.placement = pack(corev1.PodTemplateSpec{Spec: placement})
 	p.labels = pack(corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}})
 	return p
+}
+
+func mustSpread(c corev1.TopologySpreadConstraint) bool {
+	return c.WhenUnsatisfiable == corev1.DoNotSchedule
 }
 
 func hasRequiredAntiAffinity(pod *corev1.Pod) bool {
@@ -88,7 +101,6 @@ func hasRequiredAffinity(pod *corev1.Pod) bool {
 // isConstrained reports whether it takes more than nodes and pods to judge where the pod can go.
 func isConstrained(pod *corev1.Pod) bool {
 	spec := &pod.Spec
-	mustSpread := func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.DoNotSchedule }
 	byOtherPods := hasRequiredAffinity(pod) || hasRequiredAntiAffinity(pod) || slices.ContainsFunc(spec.TopologySpreadConstraints, mustSpread)
 	byPorts := slices.ContainsFunc(spec.Containers, hasHostPort) || slices.ContainsFunc(spec.InitContainers, hasHostPort)
 	byDevices := slices.ContainsFunc(spec.Volumes, isAttached) || len(spec.ResourceClaims) > 0

@@ -391,3 +391,54 @@ func TestADecisionThatRunsOutOfWorkGoesOnInTheNext(t *testing.T) {
 	w.expectKept("node-349", Waiting, "")
 	w.expect(time.Second, "ReleaseGranted node-349")
 }
+
+func TestNoGrantIsWastedOnAPodThatCannotBeEvicted(t *testing.T) {
+	const isReleased Why = ""
+	daemon := func(p pair, tolerations ...corev1.Toleration) {
+		pod := p.pod(p.held, 10)
+		pod.OwnerReferences[0].Kind = "DaemonSet"
+		pod.Labels["app"] = "logs"
+		pod.Spec.Tolerations = tolerations
+		p.budget("shop", "logs", 0)
+	}
+	underKarpenter := func(p pair) { p.held.Labels[karpenterPoolLabel] = "default" }
+	for name, c := range map[string]struct {
+		want Why
+		edit func(pair)
+	}{
+		"one budget that allows it": {isReleased, func(p pair) { p.budget("shop", "web", 1) }},
+		"two that allow it":         {Blocked, func(p pair) { p.budget("shop", "web", 1); p.budget("shop", "web", 1) }},
+		"a DaemonSet's pod":         {Blocked, func(p pair) { underKarpenter(p); daemon(p) }},
+		"one that is not drained":   {isReleased, func(p pair) { underKarpenter(p); daemon(p, corev1.Toleration{Operator: corev1.TolerationOpExists}) }},
+		"one on another's node":     {isReleased, func(p pair) { daemon(p) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t)
+			c.edit(p)
+			if c.want == isReleased {
+				p.expect(0, string(GrantRelease)+" held")
+				return
+			}
+			p.expect(0)
+			p.expectKept("held", c.want, "")
+		})
+	}
+}
+
+func TestAPodWithAZoneSpreadNeedsRoomInItsOwnZone(t *testing.T) {
+	w := newWorld(t)
+	inZone := func(name, zone string) *testNode {
+		n := w.node(name)
+		n.Labels[corev1.LabelTopologyZone] = zone
+		return n
+	}
+	spread := w.shrunk(inZone("held", "a"), 2000)
+	spread.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{TopologyKey: corev1.LabelTopologyZone, WhenUnsatisfiable: corev1.DoNotSchedule}}
+	w.pod(inZone("roomy", "b"), 100)
+	crowding := w.pod(inZone("near", "a"), 7000)
+	w.expect(0)
+	w.expectKept("held", NoRoom, "")
+
+	crowding.Spec.Containers[0].Resources.Requests = amounts(100, gi)
+	w.expect(time.Minute, string(GrantRelease)+" held")
+}

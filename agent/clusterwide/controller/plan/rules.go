@@ -28,6 +28,8 @@ type placement struct {
 	affinity    nodeaffinity.RequiredNodeAffinity
 	tolerations []corev1.Toleration
 	answers     []answer
+	// spreads has only the topology keys of the pod's required spreads.
+	spreads []corev1.TopologySpreadConstraint
 }
 
 type answer uint8
@@ -95,11 +97,12 @@ func newRepeller(term corev1.PodAffinityTerm, of packed, namespace string, sites
 func (r *rules) of(pod *Pod) func(target int) bool {
 	place := r.placementOf(pod)
 	repellers := r.repellersOf(pod)
+	home := r.byName[pod.node]
 	return func(target int) bool {
 		if place.answers[target] == notAsked {
 			place.answers[target] = r.match(place, r.targets[target])
 		}
-		if place.answers[target] == forbidden {
+		if place.answers[target] == forbidden || place.leavesItsDomain(home, r.targets[target]) {
 			return false
 		}
 		*r.work += len(repellers) * workPerMatch
@@ -107,12 +110,21 @@ func (r *rules) of(pod *Pod) func(target int) bool {
 			domain, inOne := r.targets[target].labels[other.topologyKey]
 			repelling := other.domains[domain]
 			// A pod that leaves its node no longer keeps its own replacement out of that node's domain.
-			if home := r.byName[pod.node]; other.of == pod.antiAffinity && home != nil && home.labels[other.topologyKey] == domain {
+			if other.of == pod.antiAffinity && home != nil && home.labels[other.topologyKey] == domain {
 				repelling--
 			}
 			return inOne && repelling > 0
 		})
 	}
+}
+
+// leavesItsDomain reports whether a pod with a required spread would change zone, or whatever else it is spread over. Its
+// eviction leaves its own zone one short, so that may be the only one that the scheduler allows. Room elsewhere is then of
+// no use, and the autoscaler adds a node.
+func (p *placement) leavesItsDomain(home, target *site) bool {
+	return home != nil && slices.ContainsFunc(p.spreads, func(spread corev1.TopologySpreadConstraint) bool {
+		return home.labels[spread.TopologyKey] != target.labels[spread.TopologyKey]
+	})
 }
 
 func (r *rules) placementOf(pod *Pod) *placement {
@@ -123,6 +135,7 @@ func (r *rules) placementOf(pod *Pod) *placement {
 	unpacked := pod.placement.unpack()
 	place := &placement{
 		affinity: nodeaffinity.GetRequiredNodeAffinity(unpacked), tolerations: unpacked.Spec.Tolerations, answers: make([]answer, len(r.targets)),
+		spreads: unpacked.Spec.TopologySpreadConstraints,
 	}
 	r.placements[pod.placement] = place
 	return place

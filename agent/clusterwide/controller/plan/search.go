@@ -45,7 +45,7 @@ func staleFigures() Kept {
 }
 
 // claimRoom takes room for the pods of a held node, or returns why the node must stay held.
-// It judges size, and leaves volumes, spreads and affinities to the autoscaler.
+// It judges size and placement, and leaves volumes and affinities to other pods to the autoscaler.
 // isAlone says that no other release is under way.
 func (s *search) claimRoom(source *site, isAlone bool) Kept {
 	if !source.hasCurrentFigures(s.now) {

@@ -17,8 +17,8 @@ type view struct {
 	byName map[string]*site
 	// waiting has the pods that have no node yet.
 	waiting []*Pod
-	// blockingBudgets has those that allow no eviction now, by namespace.
-	blockingBudgets map[string][]*Budget
+	// budgets is by namespace.
+	budgets map[string][]*Budget
 }
 
 // site is a node with what is on it.
@@ -35,11 +35,9 @@ type site struct {
 }
 
 func newView(cluster Cluster, now time.Time) *view {
-	v := &view{now: now, blockingBudgets: map[string][]*Budget{}}
+	v := &view{now: now, budgets: map[string][]*Budget{}}
 	for _, budget := range cluster.Budgets {
-		if budget.blocks != nil {
-			v.blockingBudgets[budget.namespace] = append(v.blockingBudgets[budget.namespace], budget)
-		}
+		v.budgets[budget.namespace] = append(v.budgets[budget.namespace], budget)
 	}
 	v.byName = make(map[string]*site, len(cluster.Nodes))
 	for _, node := range cluster.Nodes {

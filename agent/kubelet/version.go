@@ -24,6 +24,9 @@ const (
 	WritesSystemdQuota
 	// RefusesAboveAllocatable is to call a resize Infeasible if the whole node is too small. Later, the API server refuses it.
 	RefusesAboveAllocatable
+	// RefusesAllUnderStaticPolicy is to call any resize of a Guaranteed pod Infeasible under either static manager policy.
+	// Later, only that of the policy's own resource is.
+	RefusesAllUnderStaticPolicy
 	// ResizesInitContainers is to let an init container be resized.
 	ResizesInitContainers
 	// HasTieredReservation is to offer the memoryReservationPolicy of that name.
@@ -72,6 +75,8 @@ var behaviours = map[Behaviour]releases{
 	WritesSystemdQuota: {first: 35},
 	// https://github.com/kubernetes/kubernetes/blob/v1.35.0/pkg/kubelet/allocation/allocation_manager.go
 	RefusesAboveAllocatable: {last: 35, ifUnknown: true},
+	// See canResizePod in https://github.com/kubernetes/kubernetes/blob/v1.33.5/pkg/kubelet/kubelet.go
+	RefusesAllUnderStaticPolicy: {last: 33},
 	// https://github.com/kubernetes/kubernetes/blob/v1.36.8/pkg/features/kube_features.go
 	ResizesInitContainers: {first: 36, declaredAs: "InPlacePodVerticalScalingInitContainers", ifUnknown: true},
 	// https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/cm/helpers_linux.go
@@ -108,7 +113,14 @@ func VersionOf(node *corev1.Node) Version {
 	if node == nil {
 		return Version{}
 	}
-	v := Version{text: node.Status.NodeInfo.KubeletVersion, declared: node.Status.DeclaredFeatures}
+	v := ParseVersion(node.Status.NodeInfo.KubeletVersion)
+	v.declared = node.Status.DeclaredFeatures
+	return v
+}
+
+// ParseVersion is for a caller that has a version such as v1.37.2, and no Node.
+func ParseVersion(text string) Version {
+	v := Version{text: text}
 	if parsed, err := version.ParseGeneric(v.text); err == nil {
 		v.minor = parsed.Minor()
 		v.patch = parsed.Patch()

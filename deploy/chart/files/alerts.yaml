@@ -94,7 +94,7 @@ groups:
         annotations:
           summary: "{{ $labels.node }} has been held against autoscalers for over 6 hours ({{ $labels.reason }})"
   # The chart leaves this group out if there is no watchdog. It expects the job "actuary-watchdog".
-  - name: actuary-watchdog
+  - name: actuary.watchdog
     rules:
       - alert: ActuaryWatchdogDown
         expr: absent(actuary_watchdog_status_valid_until_timestamp_seconds > time())

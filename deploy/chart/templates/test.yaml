@@ -56,7 +56,7 @@ metadata:
   annotations:
     helm.sh/hook: test
     helm.sh/hook-weight: "1"
-    # The pod stays until the next test or until prune runs, as `helm test --logs` reads its log after it has ended.
+    # The pod stays until the next test or an uninstall, as `helm test --logs` reads its log after it has ended.
     helm.sh/hook-delete-policy: before-hook-creation
     helm.sh/hook-output-log-policy: hook-failed
 spec:

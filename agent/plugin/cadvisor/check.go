@@ -1,0 +1,174 @@
+// Package cadvisor checks a node that has no agent, from the metrics that the cAdvisor in its kubelet serves.
+//
+// It fills an observation with no runtime layer, for the same judge as the agent's. It writes nothing.
+package cadvisor
+
+import (
+	"context"
+	"io"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
+	"github.com/kube-actuary/actuary/agent/observation"
+	"github.com/kube-actuary/actuary/agent/plugin/cluster"
+	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/track"
+	"github.com/kube-actuary/actuary/agent/verify"
+)
+
+// cAdvisor samples a cgroup's usage every 10 to 20 seconds, and that of an idle one every 15 to 30.
+// https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/kubelet/cadvisor/cadvisor_linux.go
+const (
+	// SampleInterval is the longest time between two samples of a cgroup that is busy, with a second to take them.
+	SampleInterval = 21 * time.Second
+	oldestSample   = 31 * time.Second
+)
+
+const (
+	// shortestPause keeps a node from being asked without a break, as each answer costs its kubelet some work.
+	shortestPause = time.Second
+	// samplePause is the time between two looks for a newer sample.
+	samplePause = 4 * time.Second
+)
+
+// Cluster is what this package asks of a cluster.Cluster.
+type Cluster interface {
+	KubeletMetrics(ctx context.Context, node string) (io.ReadCloser, error)
+	KubeletConfig(ctx context.Context, node string) (cluster.KubeletConfig, error)
+	PodsOn(ctx context.Context, node, namespace string) ([]*corev1.Pod, error)
+	Now() time.Time
+}
+
+// Checker checks nodes. It is safe for concurrent use.
+type Checker struct {
+	Cluster Cluster
+	// Turns bounds the requests that are under way. A check that waits between two readings holds none.
+	Turns *semaphore.Weighted
+}
+
+// Request says what to check.
+type Request struct {
+	Node *corev1.Node
+	// Pods has those whose verdict is wanted. With none, all of the node's are.
+	Pods []*corev1.Pod
+	// TrustsPods spares the list of the node's pods if Pods, as they were listed earlier, agree with the kernel. The
+	// report then has no others.
+	TrustsPods bool
+	// UsageAfter leaves out all usage that was measured before this time, by Cluster.Now. The check waits for up to half a
+	// minute until Pods have a newer one.
+	UsageAfter time.Time
+}
+
+// Check returns the report on a node. Its limits and weights were read after the call began. A difference is reported
+// only if a later reading has it too, so the check can take half a minute. ReasonOf classes the errors.
+func (c Checker) Check(ctx context.Context, request Request) (*report.Report, error) {
+	if err := obstacleOn(request.Node); err != nil {
+		return nil, err
+	}
+	r := &reader{Checker: c, request: request}
+	if request.TrustsPods && request.UsageAfter.IsZero() {
+		reading, err := r.read(ctx, r.listed)
+		if err != nil {
+			return nil, err
+		}
+		tracker := track.NewTracker(track.Options{Mode: track.Once})
+		if result := tracker.Update(reading); tracker.IsDecided() && !hasLeftover(result) {
+			return reportOf(result), nil
+		}
+	}
+	result, err := r.settle(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return reportOf(result), nil
+}
+
+func reportOf(result *track.Result) *report.Report {
+	whole := result.Report()
+	whole.Source = report.FromKubelet
+	return whole
+}
+
+// settle reads the node until nothing that is wanted is in doubt.
+func (r *reader) settle(ctx context.Context) (*track.Result, error) {
+	tracker := track.NewTracker(track.Options{Mode: track.Once})
+	var firstAt time.Time
+	for readings := 1; ; readings++ {
+		reading, err := r.read(ctx, r.list)
+		if err != nil {
+			return nil, err
+		}
+		if readings == 1 {
+			firstAt = reading.At
+		}
+		tracker.WasReread(tracker.Request(reading.At), reading.At)
+		result := tracker.Update(reading)
+
+		var next time.Time
+		mayHaveOldSamples := reading.At.Sub(firstAt) < oldestSample
+		switch {
+		// The second reading settles what is suspect about the node itself. Other pods' suspects are not waited for.
+		case !tracker.IsDecided() && (readings == 1 || r.isAnyPending(result)):
+			next = tracker.NextPass()
+		case mayHaveOldSamples && r.lacksUsage(reading):
+			next = reading.At.Add(samplePause)
+		case mayHaveOldSamples && hasLeftover(result) && (len(r.request.Pods) == 0 || r.wantsALeftover(result)):
+			next = firstAt.Add(oldestSample)
+		default:
+			return result, nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(max(next.Sub(r.Cluster.Now()), shortestPause)):
+		}
+	}
+}
+
+func (r *reader) isAnyPending(result *track.Result) bool {
+	return len(r.request.Pods) == 0 || slices.ContainsFunc(r.request.Pods, func(wanted *corev1.Pod) bool {
+		pod := result.Pod(wanted.UID)
+		return pod != nil && pod.Enforcement.Status == verify.Pending
+	})
+}
+
+// isLeftover recognises the alarms that rest on a count of processes, which is as old as its sample.
+func isLeftover(finding *report.Finding) bool {
+	return finding.Class() == actuals.Leftover && finding.IsAlarm()
+}
+
+func hasLeftover(result *track.Result) bool {
+	return slices.ContainsFunc(result.UnsortedFindings(), isLeftover)
+}
+
+func (r *reader) wantsALeftover(result *track.Result) bool {
+	return slices.ContainsFunc(result.UnsortedFindings(), func(finding *report.Finding) bool {
+		return isLeftover(finding) && (finding.UID == "" || r.wants(observation.RefOf(finding)))
+	})
+}
+
+func (r *reader) wants(pod observation.PodRef) bool {
+	return slices.ContainsFunc(r.request.Pods, func(wanted *corev1.Pod) bool { return wanted.UID == pod.UID })
+}
+
+// lacksUsage reports whether a wanted pod, or a running container of one, has yet to be sampled after UsageAfter.
+func (r *reader) lacksUsage(reading *observation.Reading) bool {
+	if r.request.UsageAfter.IsZero() {
+		return false
+	}
+	return slices.ContainsFunc(reading.Pods, func(pod *observation.Pod) bool {
+		if pod.Object == nil || pod.Cgroup == nil || !r.wants(pod.Ref()) {
+			return false
+		}
+		isOld := func(path string) bool { return pod.Cgroup.Usage[path].CPU.At.IsZero() }
+		return isOld(pod.Cgroup.Path) || slices.ContainsFunc(kubelet.Containers(pod.Object), func(container kubelet.Container) bool {
+			group := pod.Cgroup.Containers[container.ID()]
+			return group != nil && isOld(group.Path)
+		})
+	})
+}

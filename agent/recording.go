@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/kube-actuary/actuary/agent/observe"
@@ -12,6 +11,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/snapshot"
 	"github.com/kube-actuary/actuary/agent/track"
 	"github.com/kube-actuary/actuary/agent/track/history"
+	"github.com/kube-actuary/actuary/cgroup/hierarchy"
 )
 
 // Recording says where a snapshot of a node is.
@@ -58,13 +58,14 @@ func CheckRecording(recording Recording) (*report.Report, error) {
 func Record(ctx context.Context, node Node, out io.Writer) (*report.Report, error) {
 	runtime := node.runtime()
 	defer runtime.Close()
+	cgroups := hierarchy.ForSnapshot(ctx, node.cgroupRoot())
 	observer := observe.New(node.Name, node.directAPI(), node.cgroupRoot(), runtime)
 	reading := observer.Observe(ctx, observe.Request{MeasureAll: true})
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	past := node.readPast()
-	if err := snapshot.Write(out, reading, past.pods, os.DirFS(node.cgroupRoot())); err != nil {
+	if err := snapshot.Write(out, reading, past.pods, cgroups); err != nil {
 		return nil, fmt.Errorf("writing the snapshot: %w", err)
 	}
 	return past.addTo(track.Recorded(reading, track.Options{History: history.From(past.pods)})), nil

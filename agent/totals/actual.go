@@ -30,6 +30,16 @@ func fillActuals(pod *verify.Pod, findings, suspects []*verify.Candidate) {
 		c := &pod.Containers[i]
 		c.Actual = believed(c.Name, c.Layers, findings, suspects)
 		c.Actual.Limits = c.Actual.Limits.Lower(pod.Runs[i].NestedLimits).Lower(ceiling)
+		// The allocation does not stand for a container that is known to have no cgroup of its own in the pod's.
+		for _, finding := range findings {
+			switch {
+			case finding.Container != c.Name:
+			case finding.Detail == verify.Sandboxed:
+				c.Actual.Limits = ceiling
+			case finding.Reason == actuals.OutsidePodCgroup, finding.Detail == verify.ContainerNotFound:
+				c.Actual = actuals.Resources{}
+			}
+		}
 	}
 }
 

@@ -89,7 +89,10 @@ func (c *fakeCluster) check(t *testing.T, request cadvisor.Request) (result *rep
 	request.Node = c.node
 	synctest.Test(t, func(t *testing.T) {
 		c.startedAt = time.Now()
-		result, err = cadvisor.Checker{Cluster: c, Turns: semaphore.NewWeighted(1)}.Check(t.Context(), request)
+		var checked cadvisor.Checked
+		if checked, err = (cadvisor.Checker{Cluster: c, Turns: semaphore.NewWeighted(1)}).Check(t.Context(), request); err == nil {
+			result = checked.Report()
+		}
 		took = time.Since(c.startedAt)
 	})
 	return result, took, err
@@ -261,25 +264,14 @@ func TestAnOrphanMustOutlastTheOldestSample(t *testing.T) {
 	}
 }
 
-func TestUsageAfterWaitsForANewSample(t *testing.T) {
+func TestAReportAndItsUsageGoByTheNodesClock(t *testing.T) {
 	metrics, recorded := healthy(t)
-	// The node's clock is years off.
-	servedAt := func(sampledAt, now time.Duration) string {
-		text := regexp.MustCompile(`(?m)(\} \S+) \d+$`).ReplaceAllString(metrics, fmt.Sprint("$1 ", 1_000_000+sampledAt.Milliseconds()))
-		return regexp.MustCompile(`(?m)^(container_last_seen.*) \d+$`).ReplaceAllString(text, fmt.Sprint("$1 ", 1_000_000+now.Milliseconds()))
-	}
-	for _, nextSample := range []time.Duration{10 * time.Second, time.Hour} {
-		c := clusterOf(recorded, metrics)
-		c.serve(func(elapsed time.Duration) string {
-			if elapsed < nextSample {
-				return servedAt(-time.Second, elapsed)
-			}
-			return servedAt(nextSample, elapsed)
-		})
-		result, took := c.mustCheck(t, cadvisor.Request{Pods: c.pods[:1], UsageAfter: recorded.At})
-		hasUsage := result.Pods[0].Containers[0].Cgroup.Evidence != nil
-		if hasUsage != (nextSample < time.Minute) || took < 10*time.Second || took > 40*time.Second {
-			t.Errorf("with a sample after %s: usage is %t after %s", nextSample, hasUsage, took)
+	c := clusterOf(recorded, metrics)
+	c.recordedAt = c.recordedAt.Add(time.Hour)
+	result, _ := c.mustCheck(t, cadvisor.Request{})
+	for _, pod := range result.Pods {
+		if age := result.ObservedAt.Sub(pod.Cgroup.Evidence.CPU.At); age <= 0 || age > cadvisor.SampleInterval {
+			t.Errorf("the usage of %s is %s old", pod.Name, age)
 		}
 	}
 }

@@ -129,13 +129,14 @@ func (s *samples) usage() cgroup.Usage {
 	return usage
 }
 
-// forgetUsageOlderThan goes by the node's own clock, which need not agree with ours.
-func (m metrics) forgetUsageOlderThan(age time.Duration) {
+// servedAt returns the node's own time of the request, or zero.
+func (m metrics) servedAt() (latest time.Time) {
 	for _, served := range m {
-		if !served[lastSeen].isServed || served[lastSeen].unixMilli-served[memoryUsage].unixMilli > age.Milliseconds() {
-			served[memoryUsage] = sample{}
+		if at := time.UnixMilli(served[lastSeen].unixMilli); served[lastSeen].isServed && at.After(latest) {
+			latest = at
 		}
 	}
+	return latest
 }
 
 // pageSize returns the largest page that every limit and usage is a whole number of. No API has it.

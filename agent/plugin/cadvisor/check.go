@@ -13,8 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/kubelet"
-	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/track"
@@ -29,12 +27,8 @@ const (
 	oldestSample   = 31 * time.Second
 )
 
-const (
-	// shortestPause keeps a node from being asked without a break, as each answer costs its kubelet some work.
-	shortestPause = time.Second
-	// samplePause is the time between two looks for a newer sample.
-	samplePause = 4 * time.Second
-)
+// shortestPause keeps a node from being asked without a break, as each answer costs its kubelet some work.
+const shortestPause = time.Second
 
 // Cluster is what this package asks of a cluster.Cluster.
 type Cluster interface {
@@ -59,39 +53,32 @@ type Request struct {
 	// TrustsPods spares the list of the node's pods if Pods, as they were listed earlier, agree with the kernel. The
 	// report then has no others.
 	TrustsPods bool
-	// UsageAfter leaves out all usage that was measured before this time, by Cluster.Now. The check waits for up to half a
-	// minute until Pods have a newer one.
-	UsageAfter time.Time
 }
 
-// Check returns the report on a node. Its limits and weights were read after the call began. A difference is reported
+// Check judges a node. Its limits and weights were read after the call began. A difference is reported
 // only if a later reading has it too, so the check can take half a minute. ReasonOf classes the errors.
-func (c Checker) Check(ctx context.Context, request Request) (*report.Report, error) {
+func (c Checker) Check(ctx context.Context, request Request) (Checked, error) {
 	if err := obstacleOn(request.Node); err != nil {
-		return nil, err
+		return Checked{}, err
 	}
 	r := &reader{Checker: c, request: request}
-	if request.TrustsPods && request.UsageAfter.IsZero() {
-		reading, err := r.read(ctx, r.listed)
-		if err != nil {
-			return nil, err
-		}
-		tracker := track.NewTracker(track.Options{Mode: track.Once})
-		if result := tracker.Update(reading); tracker.IsDecided() && !hasLeftover(result) {
-			return reportOf(result), nil
-		}
+	result, err := r.check(ctx)
+	return Checked{result: result, servedAt: r.servedAt}, err
+}
+
+func (r *reader) check(ctx context.Context) (*track.Result, error) {
+	if !r.request.TrustsPods {
+		return r.settle(ctx)
 	}
-	result, err := r.settle(ctx)
+	reading, err := r.read(ctx, r.listed)
 	if err != nil {
 		return nil, err
 	}
-	return reportOf(result), nil
-}
-
-func reportOf(result *track.Result) *report.Report {
-	whole := result.Report()
-	whole.Source = report.FromKubelet
-	return whole
+	tracker := track.NewTracker(track.Options{Mode: track.Once})
+	if result := tracker.Update(reading); tracker.IsDecided() && !r.wantsALeftover(result) {
+		return result, nil
+	}
+	return r.settle(ctx)
 }
 
 // settle reads the node until nothing that is wanted is in doubt.
@@ -115,9 +102,7 @@ func (r *reader) settle(ctx context.Context) (*track.Result, error) {
 		// The second reading settles what is suspect about the node itself. Other pods' suspects are not waited for.
 		case !tracker.IsDecided() && (readings == 1 || r.isAnyPending(result)):
 			next = tracker.NextPass()
-		case mayHaveOldSamples && r.lacksUsage(reading):
-			next = reading.At.Add(samplePause)
-		case mayHaveOldSamples && hasLeftover(result) && (len(r.request.Pods) == 0 || r.wantsALeftover(result)):
+		case mayHaveOldSamples && r.wantsALeftover(result):
 			next = firstAt.Add(oldestSample)
 		default:
 			return result, nil
@@ -142,33 +127,9 @@ func isLeftover(finding *report.Finding) bool {
 	return finding.Class() == actuals.Leftover && finding.IsAlarm()
 }
 
-func hasLeftover(result *track.Result) bool {
-	return slices.ContainsFunc(result.UnsortedFindings(), isLeftover)
-}
-
 func (r *reader) wantsALeftover(result *track.Result) bool {
 	return slices.ContainsFunc(result.UnsortedFindings(), func(finding *report.Finding) bool {
-		return isLeftover(finding) && (finding.UID == "" || r.wants(observation.RefOf(finding)))
-	})
-}
-
-func (r *reader) wants(pod observation.PodRef) bool {
-	return slices.ContainsFunc(r.request.Pods, func(wanted *corev1.Pod) bool { return wanted.UID == pod.UID })
-}
-
-// lacksUsage reports whether a wanted pod, or a running container of one, has yet to be sampled after UsageAfter.
-func (r *reader) lacksUsage(reading *observation.Reading) bool {
-	if r.request.UsageAfter.IsZero() {
-		return false
-	}
-	return slices.ContainsFunc(reading.Pods, func(pod *observation.Pod) bool {
-		if pod.Object == nil || pod.Cgroup == nil || !r.wants(pod.Ref()) {
-			return false
-		}
-		isOld := func(path string) bool { return pod.Cgroup.Usage[path].CPU.At.IsZero() }
-		return isOld(pod.Cgroup.Path) || slices.ContainsFunc(kubelet.Containers(pod.Object), func(container kubelet.Container) bool {
-			group := pod.Cgroup.Containers[container.ID()]
-			return group != nil && isOld(group.Path)
-		})
+		isItsPod := func(wanted *corev1.Pod) bool { return wanted.UID == finding.UID }
+		return isLeftover(finding) && (finding.UID == "" || len(r.request.Pods) == 0 || slices.ContainsFunc(r.request.Pods, isItsPod))
 	})
 }

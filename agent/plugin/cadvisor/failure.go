@@ -53,6 +53,15 @@ func ReasonOf(err error) actuals.Reason {
 	return Unreachable
 }
 
+var errNoAddress = errors.New("the Node has no address")
+
+// IsLasting reports whether an error from Check shows that kubelet is no source for its node, as opposed to one that has
+// failed this time.
+func IsLasting(err error) bool {
+	reason := ReasonOf(err)
+	return (reason != Unreachable && reason != BadReply) || errors.Is(err, errNoAddress)
+}
+
 // obstacleOn returns why a node's kubelet is not worth asking, or nil. A call to a node that is down would only wait.
 func obstacleOn(node *corev1.Node) error {
 	if system := node.Status.NodeInfo.OperatingSystem; system != "" && system != string(corev1.Linux) {

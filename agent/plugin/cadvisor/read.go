@@ -27,6 +27,8 @@ type reader struct {
 	request Request
 	// config is nil until kubelet has been asked for it.
 	config *observation.KubeletConfig
+	// servedAt is as in Checked.
+	servedAt time.Time
 }
 
 // podSource returns some pods of the node, and whether they are all that it has.
@@ -43,9 +45,7 @@ func (r *reader) read(ctx context.Context, source podSource) (*observation.Readi
 	if err != nil {
 		return nil, err
 	}
-	if after := r.request.UsageAfter; !after.IsZero() {
-		served.forgetUsageOlderThan(askedAt.Sub(after))
-	}
+	r.servedAt = served.servedAt()
 	pods, areAll, err := source(ctx)
 	if err != nil {
 		return nil, err
@@ -65,6 +65,9 @@ func (r *reader) metrics(ctx context.Context) (metrics, error) {
 	reply, err := r.Cluster.KubeletMetrics(ctx, r.request.Node.Name)
 	if apierrors.IsNotFound(err) {
 		return nil, failure(LacksSeries, "kubelet does not serve /metrics/cadvisor: %w", err)
+	}
+	if err != nil && len(r.request.Node.Status.Addresses) == 0 && ReasonOf(err) == Unreachable {
+		return nil, &Failure{Reason: Unreachable, Err: fmt.Errorf("%w: %w", errNoAddress, err)}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("asking kubelet: %w", err)

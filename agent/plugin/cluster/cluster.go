@@ -55,6 +55,7 @@ type Cluster struct {
 
 	// owners has a func() (*Workload, error) for each owner's UID.
 	owners sync.Map
+	access nodeAccess
 	// agentsRefusal is set once the user has been refused the way to the agents.
 	agentsRefusal atomic.Pointer[error]
 }
@@ -63,6 +64,7 @@ type Cluster struct {
 func New(config *rest.Config, discovery resource.RESTClientGetter, agentNamespace string) (*Cluster, error) {
 	c := &Cluster{config: rest.CopyConfig(config), discovery: discovery, clock: &serverclock.Clock{}, agentNamespace: agentNamespace}
 	c.Forward = c.getByPortForward
+	c.access.timeout = cmp.Or(config.Timeout, defaultNodeTimeout)
 	c.config.QPS = requestsPerSecond
 	c.config.Burst = requestBurst
 	c.config.Timeout = cmp.Or(config.Timeout, requestTimeout)

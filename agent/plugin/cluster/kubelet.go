@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,10 +15,6 @@ import (
 )
 
 // The calls in this file reach a node's kubelet through the API server, and need the right to get nodes/proxy.
-
-// defaultNodeTimeout is how long a kubelet or an agent gets to answer, unless the user has set a timeout. Some control
-// planes have no way to their nodes, and then every call takes that long.
-const defaultNodeTimeout = 10 * time.Second
 
 // KubeletConfig is the settings of a kubelet that bear on sizes, and that its Node does not show.
 type KubeletConfig struct {
@@ -64,7 +59,7 @@ func (c *Cluster) askKubelet(ctx context.Context, node, path, accept string) (io
 	}
 	request.Header.Set("Accept", accept+", application/json;q=0.1")
 	client := http.Client{
-		Transport: core.Client.Transport, Timeout: c.nodeTimeout(),
+		Transport: core.Client.Transport, Timeout: c.access.timeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	response, err := client.Do(request)
@@ -76,13 +71,6 @@ func (c *Cluster) askKubelet(ctx context.Context, node, path, accept string) (io
 		return nil, failureOf(response, node)
 	}
 	return response.Body, nil
-}
-
-func (c *Cluster) nodeTimeout() time.Duration {
-	if c.config.Timeout == requestTimeout {
-		return defaultNodeTimeout
-	}
-	return c.config.Timeout
 }
 
 // failureOf returns the API server's own Status, or else makes one of the plain text that kubelet fails with.

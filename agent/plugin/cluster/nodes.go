@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -56,6 +55,14 @@ func (c *Cluster) EachNode(ctx context.Context, selection NodeSelection, visit f
 	return version, nil
 }
 
+// EachWholeNode visits every Node, with its status.
+func (c *Cluster) EachWholeNode(ctx context.Context, visit func(*corev1.Node) error) error {
+	if _, err := each(ctx, c.client.CoreV1().Nodes().List, metav1.ListOptions{}, visit); err != nil {
+		return fmt.Errorf("listing nodes: %w", err)
+	}
+	return nil
+}
+
 // WatchNodes calls changed with the metadata of each node that changes after a resource version, until the watch ends.
 func (c *Cluster) WatchNodes(ctx context.Context, selection NodeSelection, version string, changed func(node *corev1.Node, isGone bool)) error {
 	options := metav1.ListOptions{LabelSelector: selection.Labels, FieldSelector: selection.Fields, ResourceVersion: version}
@@ -74,28 +81,14 @@ func (c *Cluster) WatchNodes(ctx context.Context, selection NodeSelection, versi
 	return nil
 }
 
-// KubeletPolicies is the settings that decide whether kubelet takes a resize, and that its Node does not show.
-type KubeletPolicies struct {
-	CPUManagerPolicy    string `json:"cpuManagerPolicy"`
-	MemoryManagerPolicy string `json:"memoryManagerPolicy"`
-	MemorySwap          struct {
-		SwapBehavior string `json:"swapBehavior"`
-	} `json:"memorySwap"`
-}
-
-// KubeletPolicies asks a node's kubelet, which needs the right to get nodes/proxy.
-func (c *Cluster) KubeletPolicies(ctx context.Context, node string) (*KubeletPolicies, error) {
-	// Some control planes have no way to their nodes, and a prediction can do without.
+// KubeletPolicies is KubeletConfig for a prediction, which can do without and so does not wait as long.
+func (c *Cluster) KubeletPolicies(ctx context.Context, node string) (*KubeletConfig, error) {
 	const patience = 5 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	text, err := c.client.CoreV1().RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy", "configz").MaxRetries(0).DoRaw(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("the configuration of the kubelet on %s: %w", node, err)
+	config, err := c.KubeletConfig(ctx, node)
+	if err != nil || config == (KubeletConfig{}) {
+		return nil, err
 	}
-	var answer struct {
-		Config *KubeletPolicies `json:"kubeletconfig"`
-	}
-	err = json.Unmarshal(text, &answer)
-	return answer.Config, err
+	return &config, nil
 }

@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -193,21 +196,31 @@ func (s *Selected) WatchPods(ctx context.Context, since Listing, changed func(Po
 	watching.Wait()
 }
 
+// watchPods takes a watch up again where it has ended, as each is cut off by the timeout of requests.
 func (c *Cluster) watchPods(ctx context.Context, s scope, changed func(PodChange)) {
-	watcher, err := c.client.CoreV1().Pods(s.namespace).Watch(ctx, s.options())
-	if err != nil {
-		return
-	}
-	defer watcher.Stop()
-	for event := range watcher.ResultChan() {
-		pod, isPod := event.Object.(*corev1.Pod)
-		if !isPod {
-			return
-		}
-		isSelected, err := c.has(ctx, s, pod)
+	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		options := s.options()
+		options.AllowWatchBookmarks = true
+		watcher, err := c.client.CoreV1().Pods(s.namespace).Watch(ctx, options)
 		if err != nil {
-			return
+			return false, err
 		}
-		changed(PodChange{Pod: pod, Gone: event.Type == watch.Deleted || !isSelected})
-	}
+		defer watcher.Stop()
+		for event := range watcher.ResultChan() {
+			pod, isPod := event.Object.(*corev1.Pod)
+			if !isPod {
+				return false, apierrors.FromObject(event.Object)
+			}
+			s.version = pod.ResourceVersion
+			if event.Type == watch.Bookmark {
+				continue
+			}
+			isSelected, err := c.has(ctx, s, pod)
+			if err != nil {
+				return false, err
+			}
+			changed(PodChange{Pod: pod, Gone: event.Type == watch.Deleted || !isSelected})
+		}
+		return false, nil
+	})
 }

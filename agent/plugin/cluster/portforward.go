@@ -26,7 +26,7 @@ func (c *Cluster) getByPortForward(ctx context.Context, pod *corev1.Pod, port in
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type answer struct {
 		body []byte

@@ -120,7 +120,7 @@ func rivalOf(node *report.Report, starved *report.Pod, name string) *Rival {
 	switch rest := node.NodeInfo.Allocatable.CPU - byAllPods; {
 	case rest <= byAllPods && busiest.Used > 0:
 		return &busiest
-	case isAnyUnmeasured || node.NodeInfo.Allocatable.CPU == 0:
+	case isAnyUnmeasured || len(node.NodeCgroups) == 0 || node.NodeInfo.Allocatable.CPU == 0:
 		return nil
 	default:
 		return &Rival{}

@@ -16,7 +16,7 @@ import (
 )
 
 // mostNodeReads is how many Nodes are read one by one. Beyond that, one list of all is quicker.
-const mostNodeReads = 50
+const mostNodeReads = 16
 
 func statusOf(object *corev1.Node, liveness actuals.Liveness, now time.Time) verdict.NodeStatus {
 	known := verdict.NodeStatus{Liveness: liveness}
@@ -55,6 +55,8 @@ type nodeCache struct {
 	status *actuals.Status
 	// byName is nil until the status has been read.
 	byName map[string]verdict.NodeStatus
+	// reads counts the nodes that were asked for and not known.
+	reads int
 	// isForbidden says that the user may not get Nodes, and hasListed that the one list of all was tried.
 	isForbidden, hasListed bool
 }
@@ -69,7 +71,10 @@ func (n *nodeCache) of(ctx context.Context, name string) (known verdict.NodeStat
 		}
 		n.byName = map[string]verdict.NodeStatus{}
 	}
-	if len(n.byName) >= mostNodeReads && !n.hasListed && !n.isForbidden {
+	if known, isKnown := n.byName[name]; isKnown {
+		return known, nil
+	}
+	if n.reads++; n.reads > mostNodeReads && !n.hasListed && !n.isForbidden {
 		n.hasListed = true
 		// If the list fails, the Nodes are still read one by one.
 		_, _ = n.source.EachNode(ctx, cluster.NodeSelection{}, func(node *corev1.Node) error {
@@ -86,6 +91,23 @@ func (n *nodeCache) of(ctx context.Context, name string) (known verdict.NodeStat
 	return known, err
 }
 
+// refresh forgets the nodes whose liveness has changed, and returns them.
+func (n *nodeCache) refresh(ctx context.Context) (changed []string, err error) {
+	status, err := n.source.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	n.status = status
+	for name, known := range n.byName {
+		if known.Liveness != n.livenessOf(name) {
+			changed = append(changed, name)
+			delete(n.byName, name)
+		}
+	}
+	n.hasListed = n.hasListed && len(changed) < mostNodeReads
+	return changed, nil
+}
+
 func (n *nodeCache) livenessOf(name string) actuals.Liveness {
 	return fleet.LivenessOf(n.status, name, n.source.Now())
 }
@@ -98,7 +120,7 @@ func (n *nodeCache) read(ctx context.Context, name string) (verdict.NodeStatus, 
 		case err == nil:
 			return statusOf(node, liveness, n.source.Now()), nil
 		case apierrors.IsNotFound(err):
-			return verdict.NodeStatus{Problem: fmt.Sprintf("node %s no longer exists", name)}, nil
+			return verdict.NodeStatus{Liveness: liveness, Problem: fmt.Sprintf("node %s no longer exists", name)}, nil
 		case !apierrors.IsForbidden(err):
 			return verdict.NodeStatus{}, err
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
+	"github.com/kube-actuary/actuary/agent/report"
 )
 
 // Node is one node, as `actuary nodes -o json` prints it.
@@ -22,6 +23,10 @@ type Node struct {
 	State actuals.State `json:"state"`
 	// Problem says why the annotation cannot be relied on.
 	Problem string `json:"problem,omitempty"`
+	// Reason says why the node could not be checked through its kubelet, where that was tried.
+	Reason actuals.Reason `json:"reason,omitempty"`
+	// Source is set where Actuals is no annotation, and was worked out by this command.
+	Source report.Source `json:"source,omitempty"`
 	// Excluded says that no agent is meant to run on the node, as on Windows.
 	Excluded bool             `json:"excluded,omitempty"`
 	Actuals  *actuals.Actuals `json:"actuals,omitempty"`
@@ -94,6 +99,16 @@ type Fleet struct {
 	nodeOf  func(*corev1.Node) Node
 }
 
+// Completer checks some of the nodes in another way than by their annotations, and changes them in place.
+type Completer func(context.Context, []Node)
+
+// Complete returns the fleet with what a Completer adds.
+func (f Fleet) Complete(ctx context.Context, complete Completer) Fleet {
+	complete(ctx, f.Nodes)
+	slices.SortFunc(f.Nodes, worstFirst)
+	return f
+}
+
 // Read returns the selected nodes.
 func Read(ctx context.Context, source *cluster.Cluster, selection cluster.NodeSelection) (Fleet, error) {
 	isExcluded := exclusionRule(ctx, source)
@@ -119,7 +134,7 @@ func Read(ctx context.Context, source *cluster.Cluster, selection cluster.NodeSe
 }
 
 // Follow calls changed for each node whose state or severity changes from what a Fleet has, until ctx ends.
-func Follow(ctx context.Context, source *cluster.Cluster, selection cluster.NodeSelection, fleet Fleet, changed func(Node)) error {
+func Follow(ctx context.Context, source *cluster.Cluster, selection cluster.NodeSelection, fleet Fleet, complete Completer, changed func(Node)) error {
 	// The watch shows new annotations. That an agent has gone shows only when all is read again.
 	const round = 30 * time.Second
 	known := map[string]Node{}
@@ -137,14 +152,17 @@ func Follow(ctx context.Context, source *cluster.Cluster, selection cluster.Node
 		watching, cancel := context.WithTimeout(ctx, round)
 		// If the watch fails, the read after each round still finds the changes.
 		_ = source.WatchNodes(watching, selection, fleet.version, func(object *corev1.Node, isGone bool) {
-			if !isGone && (len(selection.Names) == 0 || slices.Contains(selection.Names, object.Name)) {
+			// What kubelet has shown holds until the next round.
+			if !isGone && known[object.Name].Source == "" && (len(selection.Names) == 0 || slices.Contains(selection.Names, object.Name)) {
 				note(fleet.nodeOf(object))
 			}
 		})
 		<-watching.Done()
 		cancel()
 		var err error
-		fleet, err = Read(ctx, source, selection)
+		if fleet, err = Read(ctx, source, selection); err == nil {
+			fleet = fleet.Complete(ctx, complete)
+		}
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // An interrupt is how following ends.
 		}

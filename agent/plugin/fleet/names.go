@@ -22,7 +22,11 @@ const mostNamedNodes = 100
 func NamePods(ctx context.Context, source *cluster.Cluster, nodes []Node, namespace string) {
 	nodes = slices.DeleteFunc(slices.Clone(nodes), func(node Node) bool {
 		published := node.Actuals
-		return published == nil || (len(published.Pods) == 0 && published.Hold == nil && !strings.HasPrefix(published.Message, "pod "))
+		if published == nil {
+			return true
+		}
+		hasUnnamedPods := len(published.Pods) > 0 && node.Source == ""
+		return !hasUnnamedPods && published.Hold == nil && !strings.HasPrefix(published.Message, "pod ")
 	})
 	var isConfined atomic.Bool
 	var listing errgroup.Group

@@ -8,7 +8,9 @@ type Totals struct {
 	States   Counts
 	Excluded int
 	// Held counts the nodes that an autoscaler may not remove at present.
-	Held                              int
+	Held int
+	// NewerKubelets counts those with a kubelet of a release that Actuary does not know.
+	NewerKubelets                     int
 	Coverage                          actuals.Coverage
 	Scheduler, Corrected, Replacement actuals.Amounts
 }
@@ -35,6 +37,9 @@ func (t *Totals) add(published *actuals.Actuals) {
 	t.Replacement = t.Replacement.Add(published.Totals.Replacement)
 	t.Coverage.Running += published.Coverage.Running
 	t.Coverage.Checked += published.Coverage.Checked
+	if published.KubeletIsNewer {
+		t.NewerKubelets++
+	}
 	if hold := published.Hold; hold != nil && !hold.DryRun && !hold.Released {
 		t.Held++
 	}

@@ -32,7 +32,7 @@ func Explain(ctx context.Context, source Cluster, everyNode bool) (Explanation, 
 	if !everyNode {
 		asked = onWorstNodes(pods)
 	}
-	askErr := gatherer.AskNodes(ctx, asked)
+	askErr := gatherer.MeasureWholeNodes(ctx, asked)
 	return Explanation{Result: judgeAll(pods, WithSizes), AskErr: askErr}, nil
 }
 

@@ -7,11 +7,13 @@ package query
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
 	"github.com/kube-actuary/actuary/agent/plugin/evidence"
 	"github.com/kube-actuary/actuary/agent/plugin/verdict"
@@ -34,9 +36,10 @@ const (
 	WithSizes    Sizes = true
 )
 
-// List returns the verdict on each selected pod, from what the API server has.
+// List returns the verdict on each selected pod, from what the API server has, and from the kubelets of the nodes
+// that have no agent.
 func List(ctx context.Context, source Cluster, sizes Sizes) (verdict.Result, error) {
-	pods := &podSet{source: source, sizes: sizes}
+	pods := &podSet{source: source, sizes: sizes, asksKubelets: true}
 	if err := pods.read(ctx); err != nil {
 		return verdict.Result{}, err
 	}
@@ -47,7 +50,7 @@ func List(ctx context.Context, source Cluster, sizes Sizes) (verdict.Result, err
 func Follow(ctx context.Context, source Cluster, sizes Sizes, first func(verdict.Result), changed func(verdict.PodResult)) error {
 	// The watch shows changes to the pods. That an agent has gone shows only when all is read again.
 	const round = 30 * time.Second
-	pods := &podSet{source: source, sizes: sizes}
+	pods := &podSet{source: source, sizes: sizes, asksKubelets: true}
 	if err := pods.read(ctx); err != nil {
 		return err
 	}
@@ -77,6 +80,8 @@ type podSet struct {
 	changed func(verdict.PodResult)
 	// keepsOpen keeps the evidence on the pods that have no answer, so that their nodes can be asked.
 	keepsOpen bool
+	// asksKubelets has each read check the nodes that have no agent.
+	asksKubelets bool
 
 	listing  cluster.Listing
 	gatherer *evidence.Gatherer
@@ -87,6 +92,8 @@ type podSet struct {
 type judged struct {
 	verdict.PodResult
 	open *verdict.Evidence
+	// mayUseKubelet says that nothing shows an agent to be watching the pod's node.
+	mayUseKubelet bool
 }
 
 func (s *podSet) all() []verdict.PodResult {
@@ -101,12 +108,19 @@ func (s *podSet) all() []verdict.PodResult {
 func (s *podSet) read(ctx context.Context) error {
 	gatherer := evidence.NewGatherer(s.source)
 	pods := map[types.UID]judged{}
+	var unwatched evidence.Pods
 	listing, err := s.source.EachPod(ctx, func(object *corev1.Pod) (err error) {
-		if s.skips == nil || !s.skips(object) {
-			pods[object.UID], err = s.judge(ctx, gatherer, object)
+		if s.skips != nil && s.skips(object) {
+			return nil
+		}
+		if pods[object.UID], err = s.judge(ctx, gatherer, object); pods[object.UID].mayUseKubelet {
+			return unwatched.Put(object)
 		}
 		return err
 	})
+	if err == nil {
+		err = askKubelets(ctx, gatherer, &unwatched, pods)
+	}
 	if err != nil {
 		return err
 	}
@@ -119,12 +133,33 @@ func (s *podSet) read(ctx context.Context) error {
 	return nil
 }
 
+// askKubelets replaces the verdicts on the pods whose node is read through its kubelet.
+func askKubelets(ctx context.Context, gatherer *evidence.Gatherer, unwatched *evidence.Pods, pods map[types.UID]judged) error {
+	var replacing sync.Mutex
+	return gatherer.AskKubelets(ctx, unwatched, func(own []*verdict.Evidence) {
+		for _, known := range own {
+			found := verdict.Of(*known).Verdict
+			// A look that is seconds old says nothing of how long a value has been wrong.
+			if found.Source == verdict.FromKubelet && found.Reason.Class() != actuals.Resize {
+				found.Since = time.Time{}
+			}
+			replacing.Lock()
+			if pod := pods[known.Pod.UID]; pod.Reason != verdict.NotRunning || found.State != actuals.OK {
+				pod.Verdict = found
+				pods[pod.UID] = pod
+			}
+			replacing.Unlock()
+		}
+	})
+}
+
 func (s *podSet) judge(ctx context.Context, gatherer *evidence.Gatherer, object *corev1.Pod) (judged, error) {
 	known, err := gatherer.FromAPI(ctx, object)
 	if err != nil {
 		return judged{}, err
 	}
 	pod := judged{PodResult: resultOf(known, s.sizes)}
+	pod.mayUseKubelet = s.asksKubelets && pod.Node != "" && gatherer.MayUseKubelet(known.Node)
 	if s.keepsOpen && pod.Answer == verdict.CannotTell {
 		pod.open = &known
 	}
@@ -158,9 +193,10 @@ func (s *podSet) follow(ctx context.Context, round time.Duration, isDone func() 
 	defer cancel()
 	// If the watch fails, or the user may not watch, the read after each round still finds the changes.
 	s.source.WatchPods(watching, s.listing, func(change cluster.PodChange) bool {
+		// A pod that is read through kubelet gets its verdict only with the next read.
 		if change.Gone || (s.skips != nil && s.skips(change.Pod)) {
 			delete(s.pods, change.Pod.UID)
-		} else if pod, err := s.judge(ctx, s.gatherer, change.Pod); err == nil {
+		} else if pod, err := s.judge(ctx, s.gatherer, change.Pod); err == nil && !s.gatherer.UsesKubelet(pod.Node) {
 			s.announce(pod)
 			s.pods[pod.UID] = pod
 			if pod.IsTooNew {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
+	"github.com/kube-actuary/actuary/agent/plugin/evidence"
 	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 )
@@ -23,6 +24,8 @@ import (
 // story is a cluster with one pod, which changes at set times. It shows what a real one cannot in a quick test: minutes
 // of waiting, a watch that lags, and an outage.
 type story struct {
+	// A wait asks no kubelet, so it calls none of the methods that are left to this.
+	evidence.Cluster
 	start time.Time
 	// pods has the pod from each time on, and watched what the watch delivers at each time.
 	pods, watched []step
@@ -97,6 +100,10 @@ func (s *story) Node(context.Context, string) (*corev1.Node, error) {
 func (*story) EachNode(context.Context, cluster.NodeSelection, func(*corev1.Node) error) (string, error) {
 	return "", forbidden()
 }
+
+func (*story) Asking() cluster.Asking { return cluster.Asking{} }
+
+func (*story) FindAgents(context.Context, []string) ([]string, error) { return nil, nil }
 
 func (s *story) Report(context.Context, string, ...types.UID) (*report.Report, error) {
 	if s.checked == nil {

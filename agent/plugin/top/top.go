@@ -3,15 +3,15 @@ package top
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
-	"github.com/kube-actuary/actuary/agent/plugin/evidence"
+	"github.com/kube-actuary/actuary/agent/plugin/cpu"
 	"github.com/kube-actuary/actuary/agent/plugin/query"
 	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
@@ -27,13 +27,18 @@ type Usage struct {
 	State  actuals.State     `json:"state"`
 	Reason actuals.Reason    `json:"reason,omitempty"`
 	Spec   actuals.Resources `json:"spec,omitzero"`
-	// Enforced is from the kernel if FromKernel says so, and otherwise from container status.
+	// Source is where the state is from.
+	Source verdict.Source `json:"source"`
+	// Enforced is from the kernel if FromKernel says so. Otherwise it is container status, less what is known to differ.
 	Enforced   actuals.Resources `json:"enforced,omitzero"`
 	FromKernel bool              `json:"fromKernel"`
 	// Template is nil if the pod has none that the user may read, or if that lacks the container.
 	Template *actuals.Resources `json:"template,omitempty"`
-	// Evidence is nil if the agent was not asked, or the container is not running.
+	// Evidence is nil if the node was not asked, or the container is not running. CPU takes two readings besides.
 	Evidence *report.Evidence `json:"evidence,omitempty"`
+	CPU      *cpu.Use         `json:"cpu,omitempty"`
+	// Metrics is the usage that the metrics API has, where the node gave none. Its memory is the working set.
+	Metrics  *actuals.Amounts `json:"metrics,omitempty"`
 	Restarts int32            `json:"restarts"`
 	// OOMKills counts those of earlier runs too, as far as they are known.
 	OOMKills int64 `json:"oomKills"`
@@ -47,10 +52,14 @@ type Top struct {
 
 // Memory returns what the container uses that the kernel cannot drop, and whether that is known.
 func (u Usage) Memory() (actuals.Bytes, bool) {
-	if u.Evidence == nil {
+	switch {
+	case u.Evidence != nil:
+		return max(u.Evidence.MemoryUsage-u.Evidence.FileCache, 0), true
+	case u.Metrics != nil:
+		return u.Metrics.Memory, true
+	default:
 		return 0, false
 	}
-	return max(u.Evidence.MemoryUsage-u.Evidence.FileCache, 0), true
 }
 
 // MemoryShare returns the part of its limit that Memory is, and whether it has a limit and a known usage.
@@ -63,40 +72,25 @@ func (u Usage) MemoryShare() (float64, bool) {
 	return float64(used) / float64(limit), true
 }
 
-// ThrottledShare returns the part of its periods in which the container ran out of CPU, and whether it has had any.
-func (u Usage) ThrottledShare() (float64, bool) {
-	if u.Evidence == nil || u.Evidence.Periods == 0 {
+// CPUInUse returns what the container has used of late, and whether that is known.
+func (u Usage) CPUInUse() (actuals.Millicores, bool) {
+	switch {
+	case u.CPU != nil:
+		return u.CPU.Used, true
+	case u.Metrics != nil:
+		return u.Metrics.CPU, true
+	default:
 		return 0, false
 	}
-	return float64(u.Evidence.ThrottledPeriods) / float64(u.Evidence.Periods), true
 }
 
-// Of reads the selected pods. Where it cannot ask an agent, it gives what the API has, and says why as askErr.
-func Of(ctx context.Context, source *cluster.Selected) (top Top, askErr, err error) {
-	gatherer := evidence.NewGatherer(source)
-	pods, err := gatherer.Selected(ctx, source)
-	if err != nil {
-		return Top{}, nil, err
+// strain is how near the container is to its memory limit, or how much it is held back from the CPU.
+func (u Usage) strain() float64 {
+	memory, _ := u.MemoryShare()
+	if u.CPU == nil {
+		return memory
 	}
-	pods = slices.DeleteFunc(pods, func(known *verdict.Evidence) bool { return kubelet.IsFinished(known.Pod) })
-	askErr = gatherer.AskNodes(ctx, pods)
-	source.ForgetOwners()
-	var all []Usage
-	for _, known := range pods {
-		pod := verdict.Of(*known)
-		object := known.Pod
-		usages := usagesFromAPI(pod, object)
-		if pod.Report != nil {
-			usages = usagesFromReport(pod)
-		}
-		// The template only adds a note.
-		owners, _ := source.OwnersOf(ctx, object)
-		if owner := owners.WithTemplate(); owner != nil {
-			addTemplate(usages, owner.Template)
-		}
-		all = append(all, usages...)
-	}
-	return topOf(all), askErr, nil
+	return max(memory, u.CPU.Throttled, ptr.Deref(u.CPU.Waiting, 0))
 }
 
 // OfReport returns the containers of the pods of one node's report that a filter picks.
@@ -111,28 +105,65 @@ func OfReport(node *report.Report, filter query.Filter) Top {
 }
 
 func usageOf(pod verdict.PodResult, container string, restarts int32, wasOOMKilled bool) Usage {
-	usage := Usage{Namespace: pod.Namespace, Pod: pod.Name, Container: container, Node: pod.Node, State: pod.State, Reason: pod.Reason, Restarts: restarts}
+	usage := Usage{Namespace: pod.Namespace, Pod: pod.Name, Container: container, Node: pod.Node, State: pod.State, Reason: pod.Reason, Source: pod.Source, Restarts: restarts}
 	if wasOOMKilled {
 		usage.OOMKills = 1
 	}
 	return usage
 }
 
-func usagesFromAPI(pod verdict.PodResult, object *corev1.Pod) []Usage {
+func usagesOf(known *verdict.Evidence) []Usage {
+	pod := verdict.Of(*known)
+	if pod.Report != nil {
+		return usagesFromReport(pod)
+	}
+	differences, isWhole := known.Differences()
 	var usages []Usage
-	for _, container := range kubelet.Containers(object) {
+	for _, container := range kubelet.Containers(known.Pod) {
 		if container.RunsThroughout() || container.IsRunning() {
 			usage := usageOf(pod, container.Name, container.Status.RestartCount, container.WasOOMKilled())
 			usage.Spec = kubelet.ResourcesOf(&container.Spec)
-			usage.Enforced = kubelet.ResourcesOf(container.Status.Resources)
+			// Status repeats the spec, whatever the kernel has.
+			if isWhole && pod.Reason != actuals.OutsidePodCgroup {
+				usage.Enforced = withDifferences(kubelet.ResourcesOf(container.Status.Resources), container.Name, differences)
+			}
 			usages = append(usages, usage)
 		}
 	}
 	return usages
 }
 
+// withDifferences returns a container's size with the values that its pod's condition lists in their place.
+func withDifferences(size actuals.Resources, container string, differences []actuals.Difference) actuals.Resources {
+	var own actuals.Resources
+	var ceiling actuals.Values
+	for _, difference := range differences {
+		isOwn := difference.Container == container
+		if !isOwn && difference.Container != "" {
+			continue
+		}
+		// A value that does not parse stays absent.
+		var actual actuals.Values
+		_ = actual.CPU.UnmarshalText([]byte(difference.Actual))
+		_ = actual.Memory.UnmarshalText([]byte(difference.Actual))
+		switch field := report.Field(difference.Field); {
+		case field == report.CPURequest && isOwn:
+			own.Requests.CPU = actual.CPU
+		case field == report.CPULimit && isOwn:
+			own.Limits.CPU = actual.CPU
+		case field == report.MemoryLimit && isOwn:
+			own.Limits.Memory = actual.Memory
+		case field == report.CPULimit:
+			ceiling.CPU = actual.CPU
+		case field == report.MemoryLimit, field == report.MemoryHigh:
+			ceiling.Memory = cmp.Or(ceiling.Memory, actual.Memory).Lower(actual.Memory)
+		}
+	}
+	return actuals.Resources{Requests: own.Requests.Or(size.Requests), Limits: own.Limits.Or(size.Limits).Or(ceiling).Lower(ceiling)}
+}
+
 func usagesFromReport(pod verdict.PodResult) []Usage {
-	entry := pod.Report.Pods[0]
+	entry := &pod.Report.Pods[0]
 	var usages []Usage
 	for _, container := range entry.Containers {
 		if container.Kind != report.App && container.Kind != report.Sidecar && !container.Running {
@@ -140,7 +171,8 @@ func usagesFromReport(pod verdict.PodResult) []Usage {
 		}
 		usage := usageOf(pod, container.Name, container.Restarts, container.OOMKilled)
 		usage.Spec = container.Spec
-		usage.Enforced = container.Actual
+		usage.Enforced = entry.Effective(container.Layers, pod.Report.Findings)
+		usage.CPU = cpu.UseOf(entry, &container)
 		usage.FromKernel = true
 		usage.OOMKills = max(usage.OOMKills, killsInHistory(pod.Report.History, container.Name))
 		if container.Cgroup != nil && container.Cgroup.Evidence != nil {
@@ -167,30 +199,27 @@ func killsInHistory(history []report.PodHistory, container string) (kills int64)
 	return kills
 }
 
-func addTemplate(usages []Usage, template *corev1.PodTemplateSpec) {
-	for _, container := range kubelet.Containers(&corev1.Pod{Spec: template.Spec}) {
-		if i := slices.IndexFunc(usages, func(usage Usage) bool { return usage.Container == container.Name }); i >= 0 {
-			usages[i].Template = new(kubelet.Defaulted(kubelet.ResourcesOf(&container.Spec)))
+func addTemplate(usages []Usage, template cluster.TemplateSizes) {
+	for i := range usages {
+		if size, isInTemplate := template[usages[i].Container]; isInTemplate {
+			usages[i].Template = &size
 		}
 	}
 }
 
 func topOf(usages []Usage) Top {
-	// strain is how near a container is to either of its limits.
-	strain := func(usage Usage) float64 {
-		memory, _ := usage.MemoryShare()
-		throttled, _ := usage.ThrottledShare()
-		return max(memory, throttled)
-	}
 	slices.SortFunc(usages, func(a, b Usage) int {
 		return cmp.Or(
 			cmp.Compare(verdict.Verdict{State: a.State, Reason: a.Reason}.Rank(), verdict.Verdict{State: b.State, Reason: b.Reason}.Rank()),
 			cmp.Compare(b.OOMKills, a.OOMKills),
-			cmp.Compare(strain(b), strain(a)),
+			cmp.Compare(b.strain(), a.strain()),
 			cmp.Compare(a.Namespace, b.Namespace),
 			cmp.Compare(a.Pod, b.Pod),
 			cmp.Compare(a.Container, b.Container),
 		)
 	})
-	return Top{Containers: append([]Usage{}, usages...)}
+	if usages == nil {
+		usages = []Usage{}
+	}
+	return Top{Containers: usages}
 }

@@ -50,6 +50,7 @@ type Reading struct {
 	Source Source
 	// NoAgent is set if the node has no agent's pod, and Failure if something that is there, or may be, gave no answer.
 	NoAgent, Failure error
+	Kubelet          KubeletFailure
 }
 
 // Entry returns the pod's part of its node's report, or nil if there is none on its present spec.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
+	"github.com/kube-actuary/actuary/agent/plugin/cpu"
 	"github.com/kube-actuary/actuary/agent/plugin/fleet"
 	"github.com/kube-actuary/actuary/agent/report"
 )
@@ -26,6 +27,8 @@ type PodResult struct {
 	// Report is the agent's report on this pod alone, and NodeReport is that on its whole node. Only Explain sets them.
 	Report     *report.Report `json:"report,omitempty"`
 	NodeReport *report.Report `json:"-"`
+	// CPU says how each container fares for CPU. Only the command explain sets it.
+	CPU []cpu.Container `json:"cpu,omitempty"`
 }
 
 // Container is a container's requests and limits in the Pod object.

@@ -75,7 +75,7 @@ func Of(evidence Evidence) PodResult {
 	if evidence.Entry() != nil {
 		return result.WithReading(evidence.Reading)
 	}
-	result.Verdict = fromAPI(evidence)
+	result.Verdict = evidence.withKubeletFailure(fromAPI(evidence))
 	return result
 }
 

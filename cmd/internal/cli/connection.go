@@ -26,7 +26,7 @@ func (a *app) registerConnection(root *cobra.Command) {
 		"context":         "the kubeconfig context to use",
 		"namespace":       "the pods' namespace (default: the context's; on a node, any)",
 		"as":              "the user to impersonate; kubectl's other flags for the connection work too",
-		"request-timeout": "how long to wait for each answer of the API server; 0 is 30s",
+		"request-timeout": "how long to wait for each answer of the API server; 0 is 30s, and 10s for a node",
 	}
 	flags.VisitAll(func(flag *pflag.Flag) {
 		usage, isUsual := usual[flag.Name]
@@ -76,7 +76,12 @@ func (a *app) cluster() (*cluster.Cluster, error) {
 	}
 	config.UserAgent = "kubectl-actuary/" + program.Version()
 	config.WarningHandler = rest.NewWarningWriter(a.stderr, rest.WarningWriterOptions{Deduplicate: true})
-	return cluster.New(config, a.kubectl, a.agentNamespace)
+	connection, err := cluster.New(config, a.kubectl, a.agentNamespace)
+	if err != nil {
+		return nil, err
+	}
+	connection.SetAsking(a.howToAsk())
+	return connection, nil
 }
 
 // namespace returns the one that kubectl would use.

@@ -11,6 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
+	"github.com/kube-actuary/actuary/agent/plugin/cpu"
+	"github.com/kube-actuary/actuary/agent/plugin/evidence"
 	"github.com/kube-actuary/actuary/agent/plugin/query"
 	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
@@ -33,7 +35,9 @@ func (a *app) explainCommand() *cobra.Command {
 Of several pods it shows one for each reason. -o wide adds the cgroups. The exit status is that of verify, for these pods.
 
 As "kubectl actuary", or with --remote, it needs only the right to read the pods. With the Role actuary-diagnose it
-also asks the agents, and adds the runtime's record, the kernel's values, usage and the history.
+also asks the agents, and adds the runtime's record, the kernel's values, usage and the history. A node with no agent is
+read through its kubelet, if you may get nodes/proxy. To tell a throttled container from a starved one, it reads the node
+twice: 3 seconds apart through an agent, and 21 through kubelet.
 A pod that was deleted in the last 24 hours still has its history; from elsewhere, give its node with --node.
 
 ` + kindsHelp,
@@ -46,7 +50,7 @@ A pod that was deleted in the last 24 hours still has its history; from elsewher
 	f.source.register(a, cmd)
 	f.selection.register(a, cmd)
 	f.output.register(cmd)
-	cmd.Flags().BoolVar(&f.all, "all", false, "show every pod, and ask the agents on all their nodes")
+	cmd.Flags().BoolVar(&f.all, "all", false, "show every pod, and ask all their nodes")
 	return cmd
 }
 
@@ -63,6 +67,11 @@ func (a *app) explain(ctx context.Context, f *explainFlags) error {
 		return err
 	}
 	if !f.output.isForPeople() {
+		for i, pod := range result.Pods {
+			if pod.Report != nil && len(pod.Report.Pods) > 0 {
+				result.Pods[i].CPU = cpu.Explain(pod.NodeReport, &pod.Report.Pods[0])
+			}
+		}
 		return cmp.Or(printData(a.stdout, &f.output, result, podNames(result.Pods)), exitFor(result.State))
 	}
 	page := a.page(&f.output)
@@ -79,6 +88,7 @@ func podNames(pods []verdict.PodResult) []string {
 }
 
 func (a *app) explainInCluster(ctx context.Context, f *explainFlags) (verdict.Result, error) {
+	a.asking.showsProgress = true
 	selected, err := a.selected(ctx, &f.selection)
 	if err != nil {
 		return verdict.Result{}, err
@@ -134,7 +144,7 @@ func (a *app) explainOnNode(ctx context.Context, f *explainFlags) (verdict.Resul
 	if err != nil {
 		return verdict.Result{}, err
 	}
-	node, err := a.check(ctx, &f.source)
+	node, err := a.measure(ctx, &f.source, &evidence.CPUMeter{})
 	if err != nil {
 		return verdict.Result{}, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
+	"github.com/kube-actuary/actuary/agent/plugin/evidence"
 	"github.com/kube-actuary/actuary/agent/plugin/fleet"
 )
 
@@ -26,15 +27,16 @@ func (a *app) nodesCommand() *cobra.Command {
 	var f nodesFlags
 	cmd := &cobra.Command{
 		Use:   "nodes [NAME...]",
-		Short: "List what the agents have published about each node",
+		Short: "List the state of each node",
 		Long: `List the nodes worst first, then the holds against autoscalers, and then the cluster's totals.
 
 Each node has its state, the age of its figures, how many of its running containers were checked, and its worst
 finding. Its requests are summed three ways: as the scheduler counts them, as corrected for what the kernel
 holds, and as its pods would ask if they were replaced.
 
-A node with no agent that is known to be watching it is Unknown. A node on which no agent is meant to run, such
-as a Windows node, is listed last as Excluded, and does not count for --exit-code.`,
+A node with no agent is read through its kubelet, if you may get nodes/proxy, and has "kubelet" for its age.
+Any other node that no agent is known to be watching is Unknown. If no agent is meant to run there, as on a
+Windows node, it is listed last as Excluded, and does not count for --exit-code.`,
 		Example: `  kubectl actuary nodes
   kubectl actuary nodes --state Drift,Unknown
   kubectl actuary nodes -l karpenter.sh/nodepool=default --exit-code -o json`,
@@ -82,6 +84,8 @@ func (a *app) nodes(ctx context.Context, f *nodesFlags) error {
 	if err != nil {
 		return err
 	}
+	a.asking.showsProgress = true
+	all = all.Complete(ctx, throughKubelets(connection))
 	totals := all.Totals()
 	if len(all.Nodes) == 0 {
 		a.warn("no nodes found")
@@ -96,6 +100,12 @@ func (a *app) nodes(ctx context.Context, f *nodesFlags) error {
 		return exitFor(totals.States.Worst())
 	}
 	return nil
+}
+
+func throughKubelets(connection *cluster.Cluster) fleet.Completer {
+	return func(ctx context.Context, nodes []fleet.Node) {
+		evidence.NewGatherer(connection).CompleteNodes(ctx, nodes)
+	}
 }
 
 func (a *app) printNodes(ctx context.Context, connection *cluster.Cluster, output *outputFlags, listed fleet.Fleet, totals fleet.Totals) error {
@@ -117,9 +127,10 @@ func (a *app) printNodes(ctx context.Context, connection *cluster.Cluster, outpu
 func (a *app) followNodes(ctx context.Context, connection *cluster.Cluster, f *nodesFlags, first fleet.Fleet) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	a.noteKubelet()
 	f.output.noHeaders = true
 	var printErr error
-	err := fleet.Follow(ctx, connection, f.selection, first, func(node fleet.Node) {
+	err := fleet.Follow(ctx, connection, f.selection, first, throughKubelets(connection), func(node fleet.Node) {
 		one := fleet.Fleet{At: connection.Now(), Nodes: []fleet.Node{node}}
 		if printErr = a.printNodes(ctx, connection, &f.output, one, one.Totals()); printErr != nil {
 			cancel()

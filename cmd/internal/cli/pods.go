@@ -26,6 +26,7 @@ func (a *app) podsCommand() *cobra.Command {
 		Long: `List the pods that differ from their spec, or that could not be checked, worst first.
 
 It needs only the right to read those pods. If you may also get Nodes, it knows how severe each finding is.
+A node with no agent is read through its kubelet, if you may get nodes/proxy.
 -o wide adds each container's requests and limits.
 
 ` + kindsHelp,
@@ -47,6 +48,7 @@ func registerExitCode(cmd *cobra.Command, exitCode *bool) {
 }
 
 func (a *app) pods(ctx context.Context, f *podsFlags) error {
+	a.asking.showsProgress = true
 	selected, err := a.selected(ctx, &f.selection)
 	if err != nil {
 		return err
@@ -92,6 +94,7 @@ func (a *app) followPods(ctx context.Context, f *podsFlags, selected query.Clust
 		if printErr = a.printPods(f, result); printErr != nil {
 			cancel()
 		}
+		a.noteKubelet()
 		f.all = true
 		f.output.noHeaders = true
 	}

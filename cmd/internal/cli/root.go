@@ -56,6 +56,7 @@ type app struct {
 	// kubectl has the flags that choose a cluster, a user and a namespace.
 	kubectl        *genericclioptions.ConfigFlags
 	agentNamespace string
+	asking         asking
 }
 
 // Run runs the program and returns its exit status. args starts with the program's name, as os.Args does.
@@ -114,8 +115,10 @@ func (a *app) root() *cobra.Command {
 	a.registerConnection(root)
 	program.RegisterVerbosity(root.PersistentFlags(), a.stderr)
 	root.AddCommand(
-		a.topCommand(), a.resizeCommand(), a.waitCommand(), a.podsCommand(), a.explainCommand(), a.reassertCommand(),
-		a.nodesCommand(), a.verifyCommand(), a.snapshotCommand(), a.healthCommand(), a.pruneCommand(), a.versionCommand(),
+		a.withSource(a.topCommand()), a.withSource(a.resizeCommand()), a.waitCommand(), a.withSource(a.podsCommand()),
+		a.withSource(a.explainCommand()), a.withSource(a.reassertCommand()),
+		a.withSource(a.nodesCommand()), a.withSource(a.verifyCommand()),
+		a.snapshotCommand(), a.healthCommand(), a.pruneCommand(), a.versionCommand(),
 		daemon.Command("agent"), a.watchdogCommand(), a.controllerCommand(), a.placeholderCommand(),
 	)
 	return root

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kube-actuary/actuary/agent"
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/plugin/evidence"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cmd/internal/demo"
 	"github.com/kube-actuary/actuary/cmd/internal/nodeflags"
@@ -78,6 +80,20 @@ func (a *app) check(ctx context.Context, source *sourceFlags) (*report.Report, e
 		recording.Archive = a.stdin
 	}
 	return agent.CheckRecording(recording)
+}
+
+// measure is check with two readings of the CPU. A recording has its own, and so has a meter that was used before.
+func (a *app) measure(ctx context.Context, source *sourceFlags, meter *evidence.CPUMeter) (*report.Report, error) {
+	node, err := a.check(ctx, source)
+	if err != nil || !source.isLive() {
+		return node, err
+	}
+	isFirst := meter.IsUnused()
+	meter.Complete(node)
+	if isFirst && meter.Wait(ctx, func(time.Duration) {}) {
+		return a.measure(ctx, source, meter)
+	}
+	return node, nil
 }
 
 // warnIfNoNode helps a user who has run the program on a Linux laptop under its own name.

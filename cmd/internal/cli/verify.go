@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/kube-actuary/actuary/agent"
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
+	"github.com/kube-actuary/actuary/agent/plugin/evidence"
 	"github.com/kube-actuary/actuary/agent/plugin/query"
 	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
@@ -38,7 +40,7 @@ A difference is reported only once it has lasted, so a check of this machine can
 The exit status is 0 for OK or Resizing, 1 for Drift, and 2 for Unknown or an error.
 
 As "kubectl actuary", or with --remote, it asks the agent on the node that --node or --pod names.
-That needs the Role actuary-diagnose.`,
+That needs the Role actuary-diagnose. A node with no agent is read through its kubelet, if you may get nodes/proxy.`,
 		Example: `  actuary verify --demo
   kubectl actuary verify --node node-1
   sudo actuary verify -n shop -l app=web
@@ -77,12 +79,16 @@ func (a *app) verify(ctx context.Context, f *verifyFlags) error {
 	follow := func(ctx context.Context, deliver func(*report.Report)) error {
 		return agent.Watch(ctx, a.thisNode(&f.source.nodeFlags), deliver)
 	}
+	if f.watch && a.asking.source == cluster.KubeletSource {
+		return errors.New("--watch needs the agent, as kubelet keeps no history")
+	}
 	if f.source.asksCluster() {
+		a.asking.showsProgress = true
 		connection, node, err := a.findNode(ctx, f.source.node.Name, &filter)
 		if err != nil {
 			return err
 		}
-		check = func() (*report.Report, error) { return connection.Report(ctx, node) }
+		check = func() (*report.Report, error) { return evidence.NewGatherer(connection).Report(ctx, node) }
 		follow = func(ctx context.Context, deliver func(*report.Report)) error {
 			return query.FollowNode(ctx, connection, node, deliver)
 		}

@@ -134,7 +134,11 @@ func gridHeader() []cell {
 // grid writes a pod's containers. The pod's own cgroup only repeats their sum, so it is shown where it says more.
 func (p *Page) grid(pod *report.Pod, findings []report.Finding) {
 	rows := [][]cell{gridHeader()}
-	own, isMarked := gridRows("Pod", "", gridOf(podLayers(pod), pod.Settings), findings)
+	shown := func(layers report.Layers) report.Layers {
+		layers.Actual = pod.Effective(layers, findings)
+		return layers
+	}
+	own, isMarked := gridRows("Pod", "", gridOf(shown(podLayers(pod)), pod.Settings), findings)
 	isAboutThePod := func(finding report.Finding) bool {
 		return finding.UID != "" && finding.Container == "" && finding.Field != "" && !finding.IsExpected()
 	}
@@ -143,7 +147,7 @@ func (p *Page) grid(pod *report.Pod, findings []report.Finding) {
 	var isContainerMarked bool
 	for i := range pod.Containers {
 		container := &pod.Containers[i]
-		its, isItsMarked := gridRows(containerTitle(container), container.Name, gridOf(container.Layers, container.Settings), findings)
+		its, isItsMarked := gridRows(containerTitle(container), container.Name, gridOf(shown(container.Layers), container.Settings), findings)
 		containers = append(containers, its...)
 		isContainerMarked = isContainerMarked || isItsMarked
 	}

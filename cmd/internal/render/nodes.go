@@ -48,6 +48,10 @@ func (p *Page) Nodes(listed fleet.Fleet, totals fleet.Totals) {
 		p.line()
 	}
 	p.paragraph("", cell{text: totalsText(totals)})
+	if n := totals.NewerKubelets; n > 0 {
+		p.paragraph("", cell{text: fmt.Sprintf("Actuary is older than the cluster: it does not know the kubelet of %s, "+
+			"so values that kubelet chose there are not verified. Upgrade Actuary.", units.Count(n, "node"))})
+	}
 }
 
 func limitCells(node fleet.Node) []cell {
@@ -91,6 +95,9 @@ func nodeRow(node fleet.Node, now time.Time) []cell {
 	observed := "-"
 	if published != nil {
 		observed = age(published.ObservedAt, now)
+	}
+	if node.Source != "" {
+		observed = string(node.Source)
 	}
 	row := []cell{{text: node.Name}, state, {text: observed}}
 	if node.Problem != "" {

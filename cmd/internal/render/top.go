@@ -8,6 +8,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/plugin/top"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
 
@@ -20,7 +21,7 @@ const (
 
 // Top writes a row for each container.
 func (p *Page) Top(table top.Top) {
-	header := []string{"POD", "CONTAINER", "CPU", "THROTTLED", "MEMORY", "IN USE", "OOM", "NOTE"}
+	header := []string{"POD", "CONTAINER", "CPU", "IN USE", "THROTTLED", "WAITING", "MEMORY", "IN USE", "OOM", "NOTE"}
 	if p.Wide {
 		header = slices.Insert(header, len(header)-1, "RESTARTS", "NODE")
 	}
@@ -28,7 +29,7 @@ func (p *Page) Top(table top.Top) {
 	for _, usage := range table.Containers {
 		row := []cell{
 			{text: usage.Namespace + "/" + usage.Pod}, {text: usage.Container},
-			{text: cpuOf(usage.Enforced)}, throttling(usage), {text: memoryOf(usage.Enforced)}, memoryBar(usage), kills(usage),
+			{text: cpuOf(usage.Enforced)}, cpuInUse(usage), throttling(usage), waiting(usage), {text: memoryOf(usage.Enforced)}, memoryBar(usage), kills(usage),
 		}
 		if p.Wide {
 			row = append(row, cells(fmt.Sprint(usage.Restarts), usage.Node)...)
@@ -60,12 +61,26 @@ func shareStyle(share float64) style {
 	}
 }
 
-func throttling(usage top.Usage) cell {
-	share, isKnown := usage.ThrottledShare()
+func cpuInUse(usage top.Usage) cell {
+	used, isKnown := usage.CPUInUse()
 	if !isKnown {
 		return cell{text: "-"}
 	}
-	return cell{fmt.Sprintf("%.0f%%", 100*share), shareStyle(share)}
+	return cell{text: units.CPU(used)}
+}
+
+func throttling(usage top.Usage) cell {
+	if usage.CPU == nil {
+		return cell{text: "-"}
+	}
+	return cell{units.Percent(usage.CPU.Throttled), map[bool]style{true: yellow}[usage.CPU.Verdict.IsThrottled()]}
+}
+
+func waiting(usage top.Usage) cell {
+	if usage.CPU == nil || usage.CPU.Waiting == nil {
+		return cell{text: "-"}
+	}
+	return cell{units.Percent(*usage.CPU.Waiting), map[bool]style{true: yellow}[usage.CPU.Verdict.IsStarved()]}
 }
 
 // memoryBar returns, as in "[###.......] 38Mi", what is used of the limit.
@@ -86,7 +101,7 @@ func kills(usage top.Usage) cell {
 	switch {
 	case usage.OOMKills > 0:
 		return cell{fmt.Sprint(usage.OOMKills), red}
-	case usage.FromKernel:
+	case usage.FromKernel && usage.Source != verdict.FromKubelet:
 		return cell{text: "0"}
 	default:
 		return cell{text: "-"}
@@ -97,6 +112,9 @@ func topNote(usage top.Usage) string {
 	var notes []string
 	if usage.State != actuals.OK {
 		notes = append(notes, string(usage.Reason))
+	}
+	if usage.CPU != nil && (usage.CPU.Verdict.IsThrottled() || usage.CPU.Verdict.IsStarved()) {
+		notes = append(notes, string(usage.CPU.Verdict))
 	}
 	if usage.Template != nil {
 		var differing []string

@@ -75,3 +75,9 @@ func Count[N int | int32 | int64](n N, noun string) string {
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }
+
+// Percent returns a part of 1 in whole percent.
+func Percent(part float64) string { return fmt.Sprintf("%.0f%%", 100*part) }
+
+// Share returns a part of 1 in percent with one decimal, as a container's share of a node can be small.
+func Share(part float64) string { return fmt.Sprintf("%.1f%%", 100*part) }

@@ -29,7 +29,9 @@ metadata:
   {{- include "actuary.componentMetadata" (list . "health") | nindent 2 }}
 rules:
   - {apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ include "actuary.fullname" . | quote }}], verbs: [get]}
+  {{- if include "actuary.hasWatchdog" . }}
   - {apiGroups: [apps], resources: [deployments], resourceNames: [{{ include "actuary.fullname" . }}-watchdog], verbs: [get]}
+  {{- end }}
   # These say why a pod has not started.
   - {apiGroups: [""], resources: [events, pods], verbs: [list]}
 ---

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+	"k8s.io/apimachinery/pkg/util/wait"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/kube-actuary/actuary/cri"
@@ -63,13 +64,13 @@ func Dial(ctx context.Context, socket string, timeout time.Duration) (*Client, e
 }
 
 // Await is Dial for a server that may still be starting. It tries for as long as patience lasts.
-func Await(ctx context.Context, socket string, timeout, patience time.Duration) (*Client, error) {
-	for giveUpAt := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
-		client, err := Dial(ctx, socket, timeout)
-		if err == nil || ctx.Err() != nil || time.Now().After(giveUpAt) {
-			return client, err
-		}
-	}
+func Await(ctx context.Context, socket string, timeout, patience time.Duration) (client *Client, err error) {
+	// A try goes by ctx, so that the error is the socket's and not the end of the wait.
+	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+		client, err = Dial(ctx, socket, timeout)
+		return err == nil, nil
+	})
+	return client, err
 }
 
 // Socket returns the path that the client is connected to.

@@ -63,13 +63,3 @@ func (a *app) health(ctx context.Context, installation fleet.Installation, timeo
 	}
 	return page.Err()
 }
-
-// sleep reports whether ctx has outlasted it.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -119,6 +119,22 @@ func (s *scenario) awaitNewRequests(name string) {
 // TestShapes runs a pod of each shape on a healthy node, and resizes those that can be.
 func TestShapes(t *testing.T) {
 	s := begin(t)
+	s.runShapes()
+
+	live := s.assertHealthy()
+	assertExpectedDifferences(t, live)
+	s.record("healthy")
+	s.awaitAnnotation("the totals and limits that verify has", func(a *actuals.Actuals) bool {
+		return a.Totals == live.Totals && a.Limits == live.Limits && a.State == actuals.OK && len(a.Pods) == 0
+	})
+
+	s.sh("systemctl daemon-reload")
+	s.assertHealthy()
+	s.assertNoAlarm()
+}
+
+func (s *scenario) runShapes() {
+	s.Helper()
 	_, err := cluster.client.NodeV1().RuntimeClasses().Create(s.ctx, &nodev1.RuntimeClass{
 		ObjectMeta: metav1.ObjectMeta{Name: "overhead"}, Handler: "runc",
 		Overhead: &nodev1.Overhead{PodFixed: fixture.Size("30m/ 20Mi/").Requirements().Requests},
@@ -147,17 +163,6 @@ func TestShapes(t *testing.T) {
 		s.awaitSettled(shape.pod.Name)
 	}
 	s.awaitSettled("static-" + cluster.node.Name)
-
-	live := s.assertHealthy()
-	assertExpectedDifferences(t, live)
-	s.record("healthy")
-	s.awaitAnnotation("the totals and limits that verify has", func(a *actuals.Actuals) bool {
-		return a.Totals == live.Totals && a.Limits == live.Limits && a.State == actuals.OK && len(a.Pods) == 0
-	})
-
-	s.sh("systemctl daemon-reload")
-	s.assertHealthy()
-	s.assertNoAlarm()
 }
 
 func (s *scenario) addEphemeral(name string) {

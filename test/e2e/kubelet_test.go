@@ -1,0 +1,177 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/report"
+)
+
+// TestWithoutAgent checks a node on which nothing is installed. The judge that runs on the node itself is the oracle.
+func TestWithoutAgent(t *testing.T) {
+	s := begin(t)
+	s.removePlainManifests()
+	admin := s.userWith(cluster.Kubeconfig())
+
+	stop := admin.keepChecking()
+	s.runShapes()
+	stop()
+	healthy := admin.checkThroughKubelet()
+	if healthy.State != actuals.OK || healthy.Coverage.Checked != healthy.Coverage.Running {
+		t.Fatalf("%s, coverage %+v: %s", healthy.State, healthy.Coverage, asJSON(healthy.Findings))
+	}
+	s.assertMatchesKernel(healthy)
+	admin.expect(0, `OK kubelet \d+/\d+ `, "actuary", "nodes", "--exit-code")
+
+	admin.findPlantedValues()
+	admin.expect(1, "big-init Drift PodCgroupMismatch .* read through kubelet", "actuary", "pods", "-A", "--exit-code")
+	admin.expect(1, "Drift kubelet .* critical ", "actuary", "nodes", "--exit-code")
+	admin.expect(1, `memory.limit 64Mi 64Mi 64Mi - \[40Mi\] 40Mi`, "actuary", "explain", "mesh")
+	admin.expect(0, `default/mesh app 10m/300m .* 16Mi/40Mi \[`, "actuary", "top", "mesh")
+	admin.expect(2, "Cannot tell", "actuary", "wait", "sidecar", "--timeout=0")
+
+	timeout := "--timeout=" + patience.String()
+	admin.expect(0, "Repaired", "actuary", "reassert", "mesh", "--yes", timeout)
+	s.assertMemoryLimit("mesh", 64)
+	admin.expect(0, "the kernel enforces the new size", "actuary", "resize", "sidecar", "-c", "app", "--limits", "memory=56Mi", timeout)
+	s.assertMemoryLimit("sidecar", 56)
+	mend := s.breakUpdates("sidecar", ignoreUpdates)
+	admin.expect(1, "KernelMismatch", "actuary", "resize", "sidecar", "-c", "app", "--limits", "memory=80Mi", timeout)
+	mend()
+}
+
+// findPlantedValues writes wrong values to the pods of runShapes.
+func (u user) findPlantedValues() {
+	u.Helper()
+	plants := []struct{ pod, file, inPod, inContainer string }{
+		{"mesh", "memory.max", "", "40M"},
+		{"big-init", "memory.max", "48M", ""},
+		{"overhead", "cpu.max", "max", "max"},
+		{"one-unlimited", "cpu.max", "", "15000"},
+		{"shrunk", "cpu.weight", "50", "300"},
+		{"guaranteed", "cpu.weight", "", "1"},
+		{"restart-to-resize", "memory.max", "", "max"},
+		{"best-effort", "memory.max", "", "200M"},
+	}
+	for _, plant := range plants {
+		pod, container := u.cgroups(plant.pod)
+		for dir, value := range map[string]string{pod: plant.inPod, container: plant.inContainer} {
+			if value != "" {
+				u.write(dir, plant.file, value)
+			}
+		}
+	}
+	u.sh("crictl update --cpu-share 1540 --cpu-quota 25000 " + u.containerID("grown"))
+
+	start := time.Now()
+	found := wrongValuesIn(u.checkThroughKubelet())
+	took := time.Since(start)
+	want := wrongValuesIn(u.verify())
+	u.Logf("kubelet showed %d of %d wrong values in %.1f s", len(found), len(want), took.Seconds())
+	if !slices.Equal(found, want) || len(want) != len(plants)+4 || took > 45*time.Second {
+		u.Errorf("after %s kubelet shows\n%s\nand the node\n%s", took, strings.Join(found, "\n"), strings.Join(want, "\n"))
+	}
+}
+
+// wrongValuesIn leaves out the request that a weight stands for, which only the runtime's record makes exact.
+func wrongValuesIn(result *report.Report) (values []string) {
+	for _, f := range result.Findings {
+		if f.Field == report.CPURequest {
+			f.Actual = ""
+		}
+		if f.IsAlarm() && f.IsWrongValue() {
+			values = append(values, fmt.Sprintln(f.Pod, f.Container, f.Reason.Fault(), f.Severity, f.Field, f.Expected, f.Actual))
+		}
+	}
+	return slices.Sorted(slices.Values(values))
+}
+
+func (u user) checkThroughKubelet() *report.Report {
+	u.Helper()
+	result := u.decode(u.kubectl("actuary", "verify", "--node", cluster.node.Name, "-o", "json").json())
+	if result.Source != report.FromKubelet {
+		u.Fatalf("the source is %q", result.Source)
+	}
+	return result
+}
+
+// json returns what a command has printed from the first brace that starts a line.
+func (o outcome) json() string { return o.text[max(strings.Index(o.text, "\n{"), 0):] }
+
+// keepChecking checks the node through its kubelet until stop is called, and fails the test for each alarm that is not
+// about a resize.
+func (u user) keepChecking(allowed ...actuals.Reason) (stop func()) {
+	ctx, cancel := context.WithCancel(u.ctx)
+	var checking sync.WaitGroup
+	checking.Go(func() {
+		checks, unanswered := 0, 0
+		for ; ctx.Err() == nil; time.Sleep(3 * time.Second) {
+			// An emulated kubelet that is starting pods can take long to answer.
+			out := u.kubectl("actuary", "verify", "--node", cluster.node.Name, "--source=kubelet", "--request-timeout=1m", "-o", "json")
+			var result report.Report
+			if json.NewDecoder(strings.NewReader(out.json())).Decode(&result) != nil {
+				unanswered++
+				u.Log(out.text)
+				continue
+			}
+			checks++
+			for _, f := range result.Findings {
+				if f.IsAlarm() && f.Class() != actuals.Resize && !slices.Contains(allowed, f.Reason) {
+					u.Errorf("false alarm: %s", asJSON(f))
+				}
+			}
+		}
+		u.Logf("%d checks through kubelet, and %d with no answer", checks, unanswered)
+		if checks == 0 {
+			u.Error("no check was answered")
+		}
+	})
+	stop = func() { cancel(); checking.Wait() }
+	u.Cleanup(stop)
+	return stop
+}
+
+// TestChurnThroughKubelet is a short TestChurn in which kubelet is the source.
+func TestChurnThroughKubelet(t *testing.T) {
+	const podCount, steps = 4, 40
+	s := begin(t)
+	var allowed []actuals.Reason
+	if isOldKubelet() {
+		// It really does leave the pod's cgroup behind when a container is resized while it is down.
+		allowed = append(allowed, actuals.PodCgroupMismatch)
+	}
+	stop := s.userWith(cluster.Kubeconfig()).keepChecking(allowed...)
+	c := &churn{scenario: s, random: rand.New(rand.NewPCG(*churnSeed, 0)), done: map[string]int{}}
+	for range podCount {
+		c.names = append(c.names, c.add())
+	}
+	for _, name := range c.names {
+		s.awaitSettled(name)
+	}
+	for i := range steps {
+		if c.step(); i%10 == 0 {
+			c.removeExited()
+		}
+		time.Sleep(time.Duration(c.random.IntN(3000)) * time.Millisecond)
+	}
+	stop()
+	t.Logf("seed %d: %v", *churnSeed, c.done)
+}
+
+func TestCgroupV1ThroughKubelet(t *testing.T) {
+	if !isCgroupV1() {
+		t.Skip("it needs the cgroup-v1 profile")
+	}
+	s := &scenario{T: t, ctx: t.Context()}
+	s.userWith(cluster.Kubeconfig()).expect(2, "Unknown CgroupV1", "actuary", "pods", "-A", "--source=kubelet", "--exit-code")
+}

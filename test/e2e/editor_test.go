@@ -34,8 +34,8 @@ func TestEditor(t *testing.T) {
 	for _, name := range names {
 		s.assertMemoryLimit(name, 256)
 	}
-	editor.expect(0, "100m/900m - 32Mi/256Mi .* the template has", "actuary", "top", "deploy/web")
-	s.userWith(cluster.Kubeconfig()).expect(0, `100m/900m \d+% 32Mi/256Mi \[[#.]+\] `, "actuary", "top", "deploy/web")
+	editor.expect(0, "100m/900m - - - 32Mi/256Mi .* the template has", "actuary", "top", "deploy/web")
+	s.userWith(cluster.Kubeconfig()).expect(0, `100m/900m \d+m \d+% \d+% 32Mi/256Mi \[[#.]+\] `, "actuary", "top", "deploy/web")
 
 	pod, container := s.cgroups(names[0])
 	right := s.kernel().effective(ids[0])

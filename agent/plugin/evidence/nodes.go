@@ -24,8 +24,6 @@ func statusOf(object *corev1.Node, liveness actuals.Liveness, now time.Time) ver
 	node := fleet.NodeOf(object, liveness, now)
 	published := node.Actuals
 	switch {
-	case published == nil && liveness == actuals.Checked:
-		// The agent is ready, and its first annotation is on its way.
 	case node.Problem != "":
 		known.Problem = fmt.Sprintf("node %s: %s", node.Name, node.Problem)
 	case !published.Current(now):

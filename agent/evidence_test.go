@@ -73,8 +73,16 @@ func runBy(name string) func(*observation.Reading) {
 
 // needsNoRecord leaves out what is about a container that is down, as its record is all that is left of it.
 func needsNoRecord(alarm report.Finding) bool {
+	// Without a record, exclusive CPUs can explain a missing quota, and another throttling factor an old memory.high.
+	if alarm.Cause == "ExclusiveCPUsLost" || hasHighOfAnotherFactor(alarm) {
+		return false
+	}
 	// Only its sandbox shows how long a static pod has had no mirror.
-	return alarm.Pod != "oom-loop" && alarm.Cause != "StaticPodWithoutMirror" && alarm.Reason != actuals.OutsidePodCgroup && alarm.Reason != actuals.StatusMismatch
+	return alarm.Pod != "oom-loop" && !strings.HasPrefix(alarm.Cause, "StaticPod") && alarm.Reason != actuals.OutsidePodCgroup && alarm.Reason != actuals.StatusMismatch
+}
+
+func hasHighOfAnotherFactor(alarm report.Finding) bool {
+	return alarm.Cause == "StaleMemoryHigh" && alarm.Next == "RestartContainer"
 }
 
 var variants = []variant{
@@ -87,7 +95,7 @@ var variants = []variant{
 	{"no cgroups", without(actuals.LayerKernel), func(alarm report.Finding) bool { return alarm.Class() == actuals.Resize }},
 	{"CRI-O", runBy("cri-o"), func(alarm report.Finding) bool {
 		// A container that is down may have been resized since its last run, unless the runtime tells what that began with.
-		return alarm.Pod != "oom-loop" || alarm.Container == ""
+		return (alarm.Pod != "oom-loop" || alarm.Container == "") && !hasHighOfAnotherFactor(alarm)
 	}},
 	{"cri-dockerd", runBy("docker"), needsNoRecord},
 }
@@ -114,6 +122,10 @@ func TestLessEvidenceMakesNoAlarmAndHidesNoneThatTheRestProves(t *testing.T) {
 	for _, file := range files {
 		whole := alarmsIn(t, file, func(*observation.Reading) {})
 		for _, v := range variants {
+			// Only the Node shows that a kubelet is newer than the table.
+			if strings.Contains(file, "newer-kubelet") && v.name == "no Node" {
+				continue
+			}
 			less := alarmsIn(t, file, v.change)
 			for key := range less {
 				if _, isTrue := whole[key]; !isTrue {

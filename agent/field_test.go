@@ -42,6 +42,19 @@ func TestNodesFromTheField(t *testing.T) {
 		"derived-kubelet-with-the-fix":      {"oom-loop critical PodCgroupMismatch memory.limit Undetermined RecreatePod"},
 		"derived-crun-pinned-10m":           {"guaranteed critical KernelMismatch cpu.limit CrunQuota UpgradeCrun"},
 		"derived-killed-before-it-settles":  {"oom-loop critical RuntimeMismatch memory.limit ChangedAtEveryStart StopWriter"},
+		"derived-old-static-pod":            {"static-node-1 warning Orphan StaticPodReplaced StopOlderGeneration"},
+		"derived-gvisor-outside-its-pod":    {"guaranteed warning OutsidePodCgroup WrongCgroupDriver SetRunscSystemdCgroup"},
+		"derived-deferred-with-room":        {"odd-numbers warning ResizeDeferred RoomHasBeenFreed AwaitAdmission"},
+		"derived-newer-kubelet":             nil,
+		"derived-pod-level-request-alone": {
+			"pod-level warning PodCgroupMismatch memory.high StalePodProtection RecreatePod",
+			"pod-level warning PodCgroupMismatch memory.request StalePodProtection RecreatePod",
+		},
+		"derived-factor-removed":            {"bystander critical RuntimeMismatch memory.high StaleMemoryHigh RestartContainer"},
+		"derived-exclusive-cpus-lost":       {"whole-cpu warning PodCgroupMismatch cpu.limit ExclusiveCPUsLost RecreatePod"},
+		"derived-limit-in-millibytes":       {"memory-only info OutOfMemory memory.limit LimitInWrongUnit CorrectUnit"},
+		"unreadable/derived-no-pod-cgroups": {"warning Unverifiable NoPodCgroups EnablePodCgroups"},
+		"field-1.38":                        nil,
 	} {
 		t.Run(name, func(t *testing.T) {
 			result, err := agent.CheckRecording(agent.Recording{Path: "testdata/field/" + name + ".tar.gz"})
@@ -50,7 +63,7 @@ func TestNodesFromTheField(t *testing.T) {
 			}
 			var got []string
 			for _, f := range result.Findings {
-				if f.Severity.Exceeds(actuals.Info) {
+				if f.IsAlarm() || f.Reason == actuals.OutOfMemory || (name == "field-1.38" && f.Reason == actuals.VolumeNotResized) {
 					got = append(got, strings.Join(strings.Fields(fmt.Sprintln(f.Pod, f.Severity, f.Reason, f.Field, f.Cause, f.Next)), " "))
 				}
 			}

@@ -29,6 +29,8 @@ type Usage struct {
 type OOM struct {
 	// Kills counts the processes in and below it that were OOM-killed, whatever the limit. Where it is 0, so is the rest.
 	Kills int64
+	// GroupKills counts the times that a cgroup was killed as a whole. It is 0 before Linux 5.17.
+	GroupKills int64
 	// AtPod counts the times that its own limit left no memory, and Below the same for the cgroups in it.
 	AtPod, Below int64
 	// Peak is the most memory that it has used. It is 0 before Linux 5.19.

@@ -23,6 +23,8 @@ const (
 	Notice
 	// Expected is a difference that kubelet or the kernel makes on purpose.
 	Expected
+	// OverLimit is what the kernel has done to enforce a limit that is right.
+	OverLimit
 )
 
 type reasonRow struct {
@@ -51,6 +53,7 @@ var reasons = map[Reason]reasonRow{
 	Lingering:          {class: Leftover, state: Drift},
 	Leaked:             {class: Leftover, state: Drift},
 	Unverifiable:       {class: Unchecked, state: Unknown},
+	OutOfMemory:        {class: OverLimit, state: OK},
 	Shrunk:             {class: Notice, state: OK},
 	VolumeNotResized:   {class: Notice, state: OK},
 	Rounded:            {class: Expected, state: OK},
@@ -67,32 +70,32 @@ func (r Reason) Class() Class { return reasons[r].class }
 // another stays one finding.
 func (r Reason) Fault() Reason { return cmp.Or(reasons[r].sameFaultAs, r) }
 
-// Verdict works out the state and the severity of a node from its findings. The zero Verdict has none.
-type Verdict struct {
+// Tally works out the state and the severity of a node from its findings. The zero Tally has none.
+type Tally struct {
 	state    State
 	severity Severity
 }
 
 // Add counts a finding. A reason of a later release is taken for a fault.
-func (v *Verdict) Add(reason Reason, severity Severity) {
-	one := Verdict{severity: severity}
+func (t *Tally) Add(reason Reason, severity Severity) {
+	one := Tally{severity: severity}
 	if state := cmp.Or(reasons[reason].state, Drift); severity.Exceeds(Info) || state == Resizing {
 		one.state = state
 	}
-	v.Merge(one)
+	t.Merge(one)
 }
 
-// Merge counts the findings that another Verdict has counted.
-func (v *Verdict) Merge(other Verdict) {
-	if other.severity.Exceeds(v.severity) {
-		v.severity = other.severity
+// Merge counts the findings that another Tally has counted.
+func (t *Tally) Merge(other Tally) {
+	if other.severity.Exceeds(t.severity) {
+		t.severity = other.severity
 	}
-	if stateRank(other.state) > stateRank(v.state) {
-		v.state = other.state
+	if stateRank(other.state) > stateRank(t.state) {
+		t.state = other.state
 	}
 }
 
 // Result returns the worst state and the worst severity.
-func (v Verdict) Result() (State, Severity) { return cmp.Or(v.state, OK), cmp.Or(v.severity, None) }
+func (t Tally) Result() (State, Severity) { return cmp.Or(t.state, OK), cmp.Or(t.severity, None) }
 
 func stateRank(state State) int { return slices.Index([]State{OK, Resizing, Unknown, Drift}, state) }

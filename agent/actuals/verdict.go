@@ -62,6 +62,7 @@ const (
 	Orphan             Reason = "Orphan"
 	Lingering          Reason = "Lingering"
 	Leaked             Reason = "Leaked"
+	OutOfMemory        Reason = "OutOfMemory"
 	Shrunk             Reason = "Shrunk"
 	VolumeNotResized   Reason = "VolumeNotResized"
 	Rounded            Reason = "Rounded"

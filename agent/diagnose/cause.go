@@ -5,6 +5,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
+	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 // Cause is a stable code for what lies behind a finding. docs/reasons.md lists them.
@@ -13,17 +14,25 @@ type Cause = kubelet.Code
 // Undetermined is for a finding whose cause the evidence does not show. Its explanation says what is possible.
 const Undetermined Cause = "Undetermined"
 
+// The causes that another agent can be behind.
+const (
+	changedFromOutside    Cause = "ChangedFromOutside"
+	changedAtEveryStart   Cause = "ChangedAtEveryStart"
+	containerLimitLowered Cause = "ContainerLimitLowered"
+	podLimitLowered       Cause = "PodLimitLowered"
+)
+
 // row is one cause: the reasons that it can lie behind, the test of the evidence, the explanation and the next step.
 type row struct {
 	cause   Cause
 	reasons []actuals.Reason
-	isShown func(*inquiry) bool
+	isShown func(*diagnosis) bool
 	explain text
-	next    func(*inquiry) Step
+	next    func(*diagnosis) Step
 }
 
 // causes is tried in order, so a row for a special case comes before a general one.
-var causes = slices.Concat(causesOfValues, causesOfKills, causesOfResizes, causesOfLeftovers, undetermined)
+var causes = slices.Concat(causesOfValues, causesInTheNode, causesOfKills, causesOfResizes, causesOfLeftovers, undetermined)
 
 // Causes returns every code that a finding can have.
 func Causes() []Cause {
@@ -38,29 +47,33 @@ func Causes() []Cause {
 
 func of(reasons ...actuals.Reason) []actuals.Reason { return reasons }
 
-func always(*inquiry) bool { return true }
+func always(*diagnosis) bool { return true }
 
-func then(step Step) func(*inquiry) Step { return func(*inquiry) Step { return step } }
+func hasDetail(detail verify.Detail) func(*diagnosis) bool {
+	return func(d *diagnosis) bool { return d.Detail == detail }
+}
+
+func then(step Step) func(*diagnosis) Step { return func(*diagnosis) Step { return step } }
 
 // undetermined names no suspect that the evidence does not point to.
 var undetermined = []row{
 	{
 		Undetermined, of(actuals.KernelMismatch), always,
 		say("Either the runtime reported an update that it did not make, or something else wrote the container's cgroup."),
-		(*inquiry).mend,
+		(*diagnosis).mildestRepair,
 	},
 	{
 		Undetermined, of(actuals.RuntimeMismatch), always,
 		say("The runtime applied what it has on record. Nothing shows whether kubelet sent that value, or another of the runtime's clients did."),
-		(*inquiry).mend,
+		(*diagnosis).mildestRepair,
 	},
 	{
 		Undetermined, of(actuals.PodCgroupMismatch), always,
 		say("kubelet writes the pod's cgroup only at creation and in a resize. Either it missed one, or something else has written the cgroup since."),
-		(*inquiry).mend,
+		(*diagnosis).mildestRepair,
 	},
 	{
-		Undetermined, of(actuals.NodeCgroupMismatch), func(q *inquiry) bool { return !q.IsAlarm() },
+		Undetermined, of(actuals.NodeCgroupMismatch), func(d *diagnosis) bool { return !d.IsAlarm() },
 		say("kubelet updates the cgroups above the pods once a minute, and counts some resizes that it has refused. If this lasts, something else may write them."),
 		then(LookAgain),
 	},

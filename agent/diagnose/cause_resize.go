@@ -7,6 +7,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
+	"github.com/kube-actuary/actuary/agent/verify"
 	"github.com/kube-actuary/actuary/cgroup"
 )
 
@@ -18,7 +19,13 @@ var (
 )
 
 var causesOfResizes = []row{
-	{kubelet.NodeLacksRoom, refused, says(kubelet.NodeLacksRoom), (*inquiry).shortage, (*inquiry).findRoom},
+	{
+		kubelet.SchedulerPreempting, refused, hasDetail(verify.Preempting),
+		say("The scheduler is evicting pods of lower priority from the node, and the new size fits once they have stopped."),
+		then(AwaitAdmission),
+	},
+	{"RoomHasBeenFreed", refused, hasDetail(verify.FitsNow), say("Room has been freed since kubelet last tried, and the new size fits now."), then(AwaitAdmission)},
+	{kubelet.NodeLacksRoom, refused, says(kubelet.NodeLacksRoom), (*diagnosis).shortage, (*diagnosis).stepForRoom},
 	{
 		kubelet.NodeUnderPressure, refused, says(kubelet.NodeUnderPressure),
 		say("The node is short of disk, memory or process IDs. kubelet admits no resize while that lasts, not even to a smaller size."),
@@ -41,26 +48,26 @@ var causesOfResizes = []row{
 		then(ResizeBack),
 	},
 	{kubelet.ResizeUnsupported, refused, says(kubelet.ResizeUnsupported), say("This kubelet does not make this kind of resize in place."), then(ResizeBack)},
-	{"SharedMemoryAboveLimit", failed, (*inquiry).isBlockedBySharedMemory, (*inquiry).sharedMemory, then(DeleteSharedFiles)},
-	{kubelet.UsageAboveLimit, failed, says(kubelet.UsageAboveLimit), (*inquiry).usage, (*inquiry).lowerUsage},
+	{"SharedMemoryAboveLimit", failed, (*diagnosis).isBlockedBySharedMemory, (*diagnosis).sharedMemory, then(DeleteSharedFiles)},
+	{kubelet.UsageAboveLimit, failed, says(kubelet.UsageAboveLimit), (*diagnosis).usage, (*diagnosis).lowerUsage},
 	{
 		kubelet.UsageNotMeasured, of(actuals.ResizeFailed, actuals.ResizeInProgress), says(kubelet.UsageNotMeasured),
 		say("kubelet will not lower a memory limit until it has measured the usage, and it has no figure for this pod. That follows a restart of a container."),
 		then(AwaitUsage),
 	},
-	{kubelet.BurstAboveQuota, of(actuals.ResizeFailed, actuals.ResizeStuck), (*inquiry).hasBurstAboveQuota, (*inquiry).burst, then(LowerBurst)},
+	{kubelet.BurstAboveQuota, of(actuals.ResizeFailed, actuals.ResizeStuck), (*diagnosis).hasBurstAboveQuota, (*diagnosis).burst, then(LowerBurst)},
 	{kubelet.RuntimeCannotResize, failed, says(kubelet.RuntimeCannotResize), say("The pod's runtime does not resize a running container."), then(ResizeBack)},
 	{kubelet.RuntimeRefused, failed, says(kubelet.RuntimeRefused), say("The runtime answered kubelet's update with an error, or not in time."), then(ReadRuntimeLog)},
 }
 
-func says(obstacle kubelet.Code) func(*inquiry) bool {
-	return func(q *inquiry) bool { return q.step().Obstacle() == obstacle }
+func says(obstacle kubelet.Code) func(*diagnosis) bool {
+	return func(d *diagnosis) bool { return d.step().Obstacle() == obstacle }
 }
 
-func (q *inquiry) step() *kubelet.Step { return &kubelet.Step{Message: q.Quote} }
+func (d *diagnosis) step() *kubelet.Step { return &kubelet.Step{Message: d.Quote} }
 
-func (q *inquiry) shortage() string {
-	short, hasFigures := q.step().Shortage()
+func (d *diagnosis) shortage() string {
+	short, hasFigures := d.step().Shortage()
 	if !hasFigures {
 		return "The node has too little of a resource that the pod requests."
 	}
@@ -71,26 +78,31 @@ func (q *inquiry) shortage() string {
 		amount = func(bytes int64) string { return actuals.Bytes(bytes).Approx() }
 	}
 	whose := "the node has"
-	if q.Reason == actuals.ResizeDeferred {
+	if d.Reason == actuals.ResizeDeferred {
 		whose = "the other pods leave"
+	}
+	// kubelet's figure is of its last try.
+	neighbours := d.pod.Past.Neighbours
+	if free := short.Of(d.pod.Node.Allocatable) - short.Of(neighbours.Requested); neighbours.KnowsRequests && free >= 0 && free < short.Requested {
+		short.Free = free
 	}
 	return fmt.Sprintf("The resize lacks %s of %s: the pod asks for %s, and %s %s.",
 		amount(short.Requested-short.Free), name, amount(short.Requested), whose, amount(short.Free))
 }
 
-func (q *inquiry) findRoom() Step {
-	if q.Reason == actuals.ResizeDeferred {
+func (d *diagnosis) stepForRoom() Step {
+	if d.Reason == actuals.ResizeDeferred {
 		return FreeRoom
 	}
 	return ResizeBack
 }
 
-func (q *inquiry) hasBurstAboveQuota() bool { return q.burst() != "" }
+func (d *diagnosis) hasBurstAboveQuota() bool { return d.burst() != "" }
 
 // burst is empty unless a cgroup has one above its new quota.
-func (q *inquiry) burst() string {
+func (d *diagnosis) burst() string {
 	const milliPerCPU = 1000
-	for _, h := range q.holders() {
+	for _, h := range d.cgroups() {
 		limit, isLimited := h.allocated.Limits.CPU.Get()
 		burst, _ := h.group.CPUBurst.Get()
 		quota := cgroup.Microseconds(limit) * h.group.CPUMax.Period / milliPerCPU

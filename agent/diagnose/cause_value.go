@@ -1,9 +1,7 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,10 +12,9 @@ import (
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/verify"
 	"github.com/kube-actuary/actuary/cgroup"
-	"github.com/kube-actuary/actuary/cri"
 )
 
-// This file has the causes of a wrong value, and of a container outside its pod's cgroup.
+// This file has the causes of a wrong value.
 
 var (
 	inContainer = of(actuals.KernelMismatch, actuals.RuntimeMismatch)
@@ -27,64 +24,75 @@ var (
 
 var causesOfValues = []row{
 	{
-		"KnownWriter", actuals.Reasons(), func(q *inquiry) bool { return q.KnownWriter != "" },
-		func(q *inquiry) string { return q.KnownWriter + " is declared as a known writer of this." },
+		"KnownWriter", actuals.Reasons(), func(d *diagnosis) bool { return d.KnownWriter != "" },
+		func(d *diagnosis) string { return d.KnownWriter + " is declared as a known writer of this." },
 		then(Nothing),
 	},
 	{
-		"CrunQuota", inContainer, (*inquiry).hasCrunsQuota,
+		"CrunQuota", inContainer, (*diagnosis).hasCrunsQuota,
 		say("kubelet asked for no CPU quota, and a bug in some releases of crun turns that into 10m. It does so at every start."),
 		then(UpgradeCrun),
 	},
-	{"ChangedFromOutside", inEither, (*inquiry).hasChangedFromOutside, (*inquiry).changeFromOutside, (*inquiry).stopOrMend},
+	{changedFromOutside, inEither, (*diagnosis).hasChangedFromOutside, (*diagnosis).changeFromOutside, (*diagnosis).stopWriterOrRepair},
 	{
-		kubelet.HugePagesReset, inPod, (*inquiry).hasLostHugePages,
+		kubelet.HugePagesReset, inPod, (*diagnosis).hasLostHugePages,
 		say("A bug in kubelet sets a pod's huge page limits to 0 when its CPU or memory is resized. A process that needs another huge page then gets SIGBUS."),
 		then(RecreateForHugePages),
 	},
 	{
-		kubelet.StaleMemoryHigh, inEither, (*inquiry).hasStaleMemoryHigh,
+		kubelet.StaleMemoryHigh, inEither, (*diagnosis).hasStaleMemoryHigh,
 		say("kubelet sends no memory.high for the pod's present size, and so the value from before a resize stays. The kernel throttles the workload there."),
-		(*inquiry).clearMemoryHigh,
+		(*diagnosis).clearMemoryHigh,
 	},
 	{
-		kubelet.StalePodProtection, inPod, (*inquiry).hasStaleProtection,
-		say("A resize has changed the memory request, and kubelet has left the pod's cgroup with the old one. The containers are protected only up to that."),
+		kubelet.StalePodProtection, inPod, (*diagnosis).hasStaleProtection,
+		say("A resize has changed the memory request alone, and kubelet writes the pod's cgroup only when the limit moves. " +
+			"So the pod is still protected, and throttled, as for its old request."),
 		then(RecreatePod),
 	},
 	{
-		"ChangedAtEveryStart", inContainer, (*inquiry).wasEditedAtCreation,
+		changedAtEveryStart, inContainer, (*diagnosis).wasEditedAtCreation,
 		say("kubelet asked for the right value, and the runtime created the container with another. An NRI plugin or an OCI hook does that, at every start."),
 		then(StopWriter),
 	},
 	{
-		"SentByKubelet", of(actuals.RuntimeMismatch), (*inquiry).wasSentByKubelet,
-		say("kubelet itself asked for this value when it created the container, and the runtime shows no later update of it."),
-		(*inquiry).mend,
+		"ExclusiveCPUsLost", inEither, (*diagnosis).hasLostExclusiveCPUs,
+		say("The pod was given exclusive CPUs, and its container now runs on the shared ones. kubelet's CPU manager has forgotten it, " +
+			"and assigns CPUs only when it admits a pod."),
+		then(RecreatePod),
 	},
-	{"ChangedAtEveryStart", inContainer, (*inquiry).isWrongAtEveryStart, say("The container gets this value each time it starts."), then(StopWriter)},
 	{
-		"ClassedBestEffort", inPod, (*inquiry).isClassedBestEffort,
+		"SentByKubelet", inEither, (*diagnosis).isKubeletsOwnValue,
+		say("The runtime was asked for this value when the container was created, at the size that the pod still has."),
+		then(NoKnownRemedy),
+	},
+	{changedAtEveryStart, inContainer, (*diagnosis).isWrongAtEveryStart, say("The container gets this value each time it starts."), then(StopWriter)},
+	{
+		"ClassedBestEffort", inPod, (*diagnosis).isClassedBestEffort,
 		say("The pod was classed BestEffort, as Kubernetes 1.34 to 1.36 go by spec.resources alone, even if that is empty. It has the least weight, whatever its containers ask for."),
 		then(RemoveEmptyResources),
 	},
 	{
-		"RestartInMidResize", inPod, (*inquiry).hasRestartedInMidResize,
+		"RestartInMidResize", inPod, (*diagnosis).hasRestartedInMidResize,
 		say("A container restarted while its memory was being lowered. It came back at the new size, kubelet called the resize done, and the pod's cgroup kept the old size."),
-		(*inquiry).mend,
+		(*diagnosis).mildestRepair,
 	},
 	{
-		kubelet.CrashLoopResize, inPod, (*inquiry).hitsCrashLoopBug,
-		func(q *inquiry) string {
-			return "A bug in kubelet " + q.pod.Node.Kubelet.String() + ": a container that is resized while it is not running starts with its new size, " +
+		kubelet.CrashLoopResize, inPod, (*diagnosis).hitsCrashLoopBug,
+		func(d *diagnosis) string {
+			return "A bug in kubelet " + d.pod.Node.Kubelet.String() + ": a container that is resized while it is not running starts with its new size, " +
 				"under a pod cgroup that keeps the old one. No condition says so."
 		},
 		then(RecreateAndUpgrade),
 	},
-	{"ResizeNeverApplied", inEither, (*inquiry).hasMissedAResize, (*inquiry).missedResize, (*inquiry).mend},
-	{"WrongCgroupDriver", of(actuals.OutsidePodCgroup), (*inquiry).hasWrongDriver, (*inquiry).wrongDriver, then(SetSystemdCgroup)},
+	{"ResizeNeverApplied", inEither, (*diagnosis).hasMissedAResize, (*diagnosis).missedResize, (*diagnosis).mildestRepair},
 	{
-		"StaleRuntimeRecord", of(actuals.StatusMismatch), func(q *inquiry) bool { return q.run.RecordMayBeOld && q.Disagrees == report.InRuntime },
+		"ResizeNeverApplied", of(actuals.RuntimeMismatch), func(d *diagnosis) bool { return d.hasValueOfCreation() && d.mayBeResizedSinceStart(d.run) },
+		say("The container still has the value that it was created with. The runtime shows no update of it, though kubelet calls the resize done."),
+		(*diagnosis).mildestRepair,
+	},
+	{
+		"StaleRuntimeRecord", of(actuals.StatusMismatch), func(d *diagnosis) bool { return d.run.RecordMayBeOld && d.Disagrees == report.InRuntime },
 		say("The kernel is right. CRI-O's record goes back to the values of the container's creation when CRI-O restarts, and status repeats the record."),
 		then(AwaitRestart),
 	},
@@ -95,105 +103,128 @@ var causesOfValues = []row{
 	},
 }
 
-func (q *inquiry) wasResized() bool { return kubelet.CanBeResized(q.object()) }
+func (d *diagnosis) wasResized() bool { return kubelet.CanBeResized(d.object()) }
 
 // hasCrunsQuota recognises https://github.com/containers/crun/issues/1794: the least quota on the scope, none on the leaf.
-func (q *inquiry) hasCrunsQuota() bool {
+func (d *diagnosis) hasCrunsQuota() bool {
 	const leastQuota cgroup.Microseconds = 1000
-	scope := q.run.Cgroup
-	if q.Field != report.CPULimit || scope == nil || scope.Leaf == nil || q.run.Runtime == nil || q.run.Runtime.Record == nil {
+	scope := d.run.Cgroup
+	if d.Field != report.CPULimit || scope == nil || scope.Leaf == nil || d.run.Runtime == nil || d.run.Runtime.Record == nil {
 		return false
 	}
-	return q.run.Runtime.Record.Quota < 0 && scope.CPUMax.Quota == cgroup.Number(leastQuota) && scope.Leaf.CPUMax.Quota.IsMax()
+	return d.run.Runtime.Record.Quota < 0 && scope.CPUMax.Quota == cgroup.Number(leastQuota) && scope.Leaf.CPUMax.Quota.IsMax()
 }
 
 // hasLostHugePages recognises https://github.com/kubernetes/kubernetes/issues/141991.
-func (q *inquiry) hasLostHugePages() bool {
-	isHugePages := strings.HasPrefix(string(q.Field), corev1.ResourceHugePagesPrefix)
-	return isHugePages && q.pod.Node.Kubelet.Has(kubelet.HugePagesBug) && q.wasResized() && q.Values.Actual.Memory == actuals.Of[actuals.Bytes](0)
+func (d *diagnosis) hasLostHugePages() bool {
+	return isHugePages(d.Field) && d.pod.Node.Kubelet.Has(kubelet.HugePagesBug) && d.wasResized() && d.Values.Actual.Memory == actuals.Of[actuals.Bytes](0)
 }
 
 // hasStaleMemoryHigh is for a resize after which kubelet's rule gives no memory.high: the request equals the limit, or
 // kubelet no longer has a factor.
-func (q *inquiry) hasStaleMemoryHigh() bool {
-	if q.Field != report.MemoryHigh || !q.wasResized() || !q.Values.Expected.Memory.IsUnlimited() {
+func (d *diagnosis) hasStaleMemoryHigh() bool {
+	if d.Field != report.MemoryHigh || !d.wasResized() {
 		return false
 	}
-	if q.container == nil {
-		return q.object().Spec.Resources != nil
+	shouldHaveNone := d.Values.Expected.Memory.IsUnlimited()
+	if d.container == nil {
+		return shouldHaveNone && d.object().Spec.Resources != nil
 	}
-	allocated := q.container.Allocated
-	return q.Disagrees == report.InRuntime && (allocated.Requests.Memory == allocated.Limits.Memory || q.wasSentByKubelet())
+	allocated := d.container.Allocated
+	hasNoRoomForOne := shouldHaveNone && allocated.Requests.Memory == allocated.Limits.Memory
+	// The node's other containers can be from before the factor was removed, and then still suggest one.
+	wasLeftByResize := d.hasValueOfCreation() && d.mayBeResizedSinceStart(d.run)
+	return d.Disagrees == report.InRuntime && (hasNoRoomForOne || wasLeftByResize)
 }
 
 // clearMemoryHigh raises the limit only where kubelet will then send a value. For a pod that has to be the limit, as a
 // resize of the request alone leaves its cgroup as it is.
-func (q *inquiry) clearMemoryHigh() Step {
-	allocated := q.pod.Allocated
-	if q.container != nil {
-		allocated = q.container.Allocated
+func (d *diagnosis) clearMemoryHigh() Step {
+	allocated := d.pod.Allocated
+	if d.container != nil {
+		allocated = d.container.Allocated
 	}
-	if allocated.Requests.Memory == allocated.Limits.Memory {
+	canRaiseLimitAlone := d.object().Status.QOSClass != corev1.PodQOSGuaranteed
+	if allocated.Requests.Memory == allocated.Limits.Memory && canRaiseLimitAlone {
 		return RaiseLimitAboveRequest
 	}
-	return q.startAnew()
+	return d.restartOrRecreate()
 }
 
-func (q *inquiry) hasStaleProtection() bool {
-	hasBug := q.pod.Node.Kubelet.Has(kubelet.MemoryRequestBug)
-	return hasBug && q.Field == report.MemoryRequest && q.wasResized() && kubelet.IsLimit(q.Values.Actual.Memory)
-}
-
-// in returns what a runtime's record has for the finding's field, as the kernel would hold it. It is zero for no record.
-func (q *inquiry) in(record *cri.Resources) report.Value {
-	if record == nil {
-		return report.Value{}
-	}
-	resources := kubelet.FromRecord(*record)
-	switch q.Field {
-	case report.CPURequest:
-		return report.Value{CPU: resources.Requests.CPU}
-	case report.CPULimit:
-		return report.Value{CPU: resources.Limits.CPU}
-	case report.MemoryLimit:
-		return report.Value{Memory: resources.Limits.Memory}
-	case report.CPUSet:
-		return report.Value{CPUs: record.CPUs}
-	default:
-		asked, _ := cgroup.ParseBytes(record.Unified[q.File])
-		return report.Value{Memory: kubelet.MemoryLimit{Max: asked}.Value()}
-	}
+func (d *diagnosis) hasStaleProtection() bool {
+	hasBug := d.pod.Node.Kubelet.Has(kubelet.MemoryRequestBug)
+	hasOldRequest := d.Field == report.MemoryRequest && d.wasResized() && kubelet.IsLimit(d.Values.Actual.Memory)
+	return hasBug && (hasOldRequest || d.Detail == verify.OfEarlierRequest)
 }
 
 // wasEditedAtCreation rests on containerd, whose record leaves out what is changed at creation while its OCI spec does not.
-func (q *inquiry) wasEditedAtCreation() bool {
-	known := q.run.Runtime
-	if known == nil || known.Record == nil || q.Disagrees != report.InRuntime {
+func (d *diagnosis) wasEditedAtCreation() bool {
+	known := d.run.Runtime
+	if known == nil || known.Record == nil || d.Disagrees != report.InRuntime {
 		return false
 	}
-	return q.couldBeHeldFor(q.in(known.Spec)) && !q.couldBeHeldFor(q.in(known.Record))
+	return d.couldBeHeldFor(d.ValueIn(known.Spec)) && !d.couldBeHeldFor(d.ValueIn(known.Record))
 }
 
-func (q *inquiry) wasSentByKubelet() bool {
-	return q.run.Runtime != nil && q.couldBeHeldFor(q.in(q.run.Runtime.Creation))
+func (d *diagnosis) hasValueOfCreation() bool {
+	return d.run.Runtime != nil && d.couldBeHeldFor(d.ValueIn(d.run.Runtime.Creation))
 }
 
-func (q *inquiry) isWrongAtEveryStart() bool {
+// mayBeResizedSinceStart is false only where the Pod shows that the run began after the last resize.
+func (d *diagnosis) mayBeResizedSinceStart(run *verify.Run) bool {
+	resizedAt := kubelet.LastResize(d.object())
+	running := run.Status.State.Running
+	startedLater := running != nil && !resizedAt.IsZero() && running.StartedAt.After(resizedAt)
+	return d.wasResized() && !kubelet.WasNeverResized(d.object()) && !startedLater
+}
+
+// isKubeletsOwnValue is for a wrong value that kubelet worked out for the present size. That of the pod's cgroup is one if
+// that of a container is, as kubelet sums the same figures.
+func (d *diagnosis) isKubeletsOwnValue() bool {
+	if d.run != nil {
+		return d.Reason == actuals.RuntimeMismatch && d.hasValueOfCreation() && !d.mayBeResizedSinceStart(d.run)
+	}
+	return slices.ContainsFunc(d.pod.Candidates, func(other *verify.Candidate) bool {
+		isAlike := other.Container != "" && other.Field == d.Field && other.IsShortfall() == d.IsShortfall()
+		return isAlike && about(other, d.pod, nil).isKubeletsOwnValue()
+	})
+}
+
+// hasLostExclusiveCPUs is for a container that kubelet has put on more CPUs than its own, or for the pod of one. That pod
+// still lacks a quota, which kubelet leaves out only for exclusive CPUs.
+func (d *diagnosis) hasLostExclusiveCPUs() bool {
+	isOnSharedCPUs := func(i int) bool {
+		const oneCPU = 1000
+		request := int(d.pod.Containers[i].Allocated.Requests.Amounts().CPU)
+		group := d.pod.Runs[i].Group
+		return group != nil && group.CPUs != nil && request > 0 && request%oneCPU == 0 && group.CPUs.Size() > request/oneCPU
+	}
+	lacksPodQuota := d.run == nil && d.Field == report.CPULimit && d.Values.Actual.CPU.IsUnlimited()
+	wasGivenOtherCPUs := d.Reason == actuals.RuntimeMismatch && d.Detail == verify.WrongCPUCount
+	for i := range d.pod.Runs {
+		if isOnSharedCPUs(i) && (lacksPodQuota || (wasGivenOtherCPUs && d.run == &d.pod.Runs[i])) {
+			return d.object().Status.QOSClass == corev1.PodQOSGuaranteed
+		}
+	}
+	return false
+}
+
+func (d *diagnosis) isWrongAtEveryStart() bool {
 	// A run that was killed within the second that it started in left no time for a later change.
-	exit := q.run.LastExit()
-	diedAtOnce := q.run.IsDown && exit != nil && exit.FinishedAt.Sub(exit.StartedAt.Time) <= time.Second && q.run.Status.RestartCount > 0
-	return diedAtOnce || q.wasWrongInAnEarlierRun()
+	exit := d.run.LastExit()
+	diedAtOnce := d.run.IsDown && exit != nil && exit.FinishedAt.Sub(exit.StartedAt.Time) <= time.Second && d.run.Status.RestartCount > 0
+	return diedAtOnce || d.wasWrongInAnEarlierRun()
 }
 
-func (q *inquiry) isClassedBestEffort() bool {
-	pod := q.object()
-	return q.Field == report.CPURequest && pod.Status.QOSClass == corev1.PodQOSBestEffort && pod.Spec.Resources != nil && q.IsShortfall()
+func (d *diagnosis) isClassedBestEffort() bool {
+	pod := d.object()
+	return d.Field == report.CPURequest && pod.Status.QOSClass == corev1.PodQOSBestEffort && pod.Spec.Resources != nil && d.IsShortfall()
 }
 
 // hasStartedAtNewSize reports whether the pod was resized, and a container got its new size by starting, or is about to.
-func (q *inquiry) hasStartedAtNewSize() bool {
-	resizedAt := kubelet.LastResize(q.object())
-	return q.object().Generation > 1 && slices.ContainsFunc(q.pod.Runs, func(run verify.Run) bool {
+func (d *diagnosis) hasStartedAtNewSize() bool {
+	resizedAt := kubelet.LastResize(d.object())
+	return d.object().Generation > 1 && slices.ContainsFunc(d.pod.Runs, func(run verify.Run) bool {
 		running := run.Status.State.Running
 		if running != nil && !resizedAt.IsZero() {
 			return !running.StartedAt.Time.Before(resizedAt)
@@ -202,26 +233,12 @@ func (q *inquiry) hasStartedAtNewSize() bool {
 	})
 }
 
-func (q *inquiry) hasRestartedInMidResize() bool {
-	hasRestarted := slices.ContainsFunc(q.pod.Runs, func(run verify.Run) bool { return run.Status.RestartCount > 0 })
-	return q.Field == report.MemoryLimit && !q.IsShortfall() && hasRestarted && q.hasStartedAtNewSize()
+func (d *diagnosis) hasRestartedInMidResize() bool {
+	hasRestarted := slices.ContainsFunc(d.pod.Runs, func(run verify.Run) bool { return run.Status.RestartCount > 0 })
+	return d.Field == report.MemoryLimit && !d.IsShortfall() && hasRestarted && d.hasStartedAtNewSize()
 }
 
-func (q *inquiry) hitsCrashLoopBug() bool {
-	setting, _ := observation.SettingOf(q.Field)
-	return setting.InPod && q.pod.Node.Kubelet.Has(kubelet.CrashLoopBug) && q.hasStartedAtNewSize()
-}
-
-// hasWrongDriver goes by the path that containerd gives, in systemd's form SLICE:PREFIX:ID. Without SystemdCgroup, runc
-// takes that for a name.
-func (q *inquiry) hasWrongDriver() bool {
-	return strings.Count(q.Path, ":") == 2 && q.pod.Observed.Cgroup.Occupancy == cgroup.Empty
-}
-
-func (q *inquiry) wrongDriver() string {
-	handler := "The default runtime handler"
-	if sandbox, _ := q.pod.Observed.Sandbox(); sandbox.Handler != "" {
-		handler = fmt.Sprintf("The runtime handler %q", sandbox.Handler)
-	}
-	return handler + " does not use kubelet's cgroup driver, which is systemd. It runs the pod under system.slice, where neither the pod's limits nor the node's allocatable hold it."
+func (d *diagnosis) hitsCrashLoopBug() bool {
+	setting, _ := observation.SettingOf(d.Field)
+	return setting.InPod && d.pod.Node.Kubelet.Has(kubelet.CrashLoopBug) && d.hasStartedAtNewSize()
 }

@@ -1,6 +1,7 @@
 // Package diagnose says what lies behind each finding and what to do about it, and puts both in words.
 //
-// A cause is named only where the evidence shows it. It does no I/O, and it is the one place where a finding becomes text.
+// A cause is named only where the evidence shows it. It does no I/O, changes nothing that it is given, and is the one
+// place where a finding becomes text.
 package diagnose
 
 import (
@@ -17,42 +18,49 @@ import (
 	"github.com/kube-actuary/actuary/cgroup"
 )
 
-// Pod completes the findings about a pod with their evidence, causes and text, and gives the pod its notes. timeline has
-// what has happened to the pod, oldest first.
+// Pod returns the findings about a pod with their evidence, causes and text. timeline has what has happened to the pod,
+// oldest first.
 func Pod(pod *verify.Pod, findings []*verify.Candidate, timeline []report.Change) []*report.Finding {
-	AddEvidence(&pod.Pod, pod.Observed)
-	pod.Notes = notesOn(pod, timeline)
-	if pod.NotChecked != nil {
-		pod.NotChecked.Message = about(pod.NotChecked, pod, nil).message()
-	}
 	completed := make([]*report.Finding, len(findings))
 	for i, finding := range findings {
-		if finding.IsAlarm() {
-			finding.Evidence = cmp.Or(evidenceFor(finding, pod), finding.Evidence)
+		d := about(finding, pod, timeline)
+		if d.IsAlarm() {
+			d.Evidence = cmp.Or(evidenceFor(finding, pod), d.Evidence)
 		}
-		if finding.Class() == actuals.Resize {
+		if d.Class() == actuals.Resize {
 			// VPA goes by the pending size if there is one, and its finding is the first.
 			first := findings[slices.IndexFunc(findings, func(other *verify.Candidate) bool { return other.Class() == actuals.Resize })]
 			evictsAt := vpa.EarliestEviction(pod.Observed.Object, pod.Resize, first.Since)
-			finding.Resize = &report.Resize{VPAEvictsAt: evictsAt, VPAManaged: vpa.Manages(pod.Observed.Object)}
+			d.Resize = &report.Resize{VPAEvictsAt: evictsAt, VPAManaged: vpa.Manages(pod.Observed.Object)}
 		}
-		completed[i] = about(finding, pod, timeline).complete()
+		completed[i] = d.complete()
 	}
+	offerKnownWriter(completed)
 	return completed
 }
 
-// Node completes the findings about the node itself.
+// Node returns the findings about the node itself, with their causes and text.
 func Node(findings []*verify.Candidate) []*report.Finding {
 	completed := make([]*report.Finding, len(findings))
 	for i, finding := range findings {
-		completed[i] = (&inquiry{Candidate: finding}).complete()
+		completed[i] = (&diagnosis{Candidate: *finding}).complete()
 	}
+	offerKnownWriter(completed)
 	return completed
 }
 
-// inquiry is a finding, and all that its cause may rest on.
-type inquiry struct {
-	*verify.Candidate
+// Entry returns a copy of a pod's entry in the report, with its usage and its notes.
+func Entry(pod *verify.Pod, timeline []report.Change) report.Pod {
+	entry := pod.Pod
+	entry.Containers = slices.Clone(entry.Containers)
+	entry.Notes = notesOn(pod, timeline)
+	AddEvidence(&entry, pod.Observed)
+	return entry
+}
+
+// diagnosis is a copy of a finding, and all that its cause may rest on.
+type diagnosis struct {
+	verify.Candidate
 	// pod is nil for a finding about the node. run and container are nil unless it is about a container.
 	pod       *verify.Pod
 	run       *verify.Run
@@ -60,37 +68,37 @@ type inquiry struct {
 	timeline  []report.Change
 }
 
-func about(finding *verify.Candidate, pod *verify.Pod, timeline []report.Change) *inquiry {
-	q := &inquiry{Candidate: finding, pod: pod, timeline: timeline}
+func about(finding *verify.Candidate, pod *verify.Pod, timeline []report.Change) *diagnosis {
+	d := &diagnosis{Candidate: *finding, pod: pod, timeline: timeline}
 	if i := slices.IndexFunc(pod.Runs, func(run verify.Run) bool { return run.Name == finding.Container }); i >= 0 {
-		q.run = &pod.Runs[i]
-		q.container = &pod.Containers[i]
+		d.run = &pod.Runs[i]
+		d.container = &pod.Containers[i]
 	}
-	return q
+	return d
 }
 
 // object returns the Pod. It is nil for an orphan.
-func (q *inquiry) object() *corev1.Pod { return q.pod.Observed.Object }
+func (d *diagnosis) object() *corev1.Pod { return d.pod.Observed.Object }
 
-func (q *inquiry) complete() *report.Finding {
-	q.Expected = q.Values.Expected.String()
-	q.Actual = q.Values.Actual.String()
-	q.Message = q.message()
+func (d *diagnosis) complete() *report.Finding {
+	d.Expected = d.Values.Expected.String()
+	d.Actual = d.Values.Actual.String()
+	d.Message = d.message()
 	// A finding that is kept from an earlier verdict has the cause that was seen then.
-	if q.Cause != "" {
-		return &q.Finding
+	if d.Cause != "" {
+		return &d.Finding
 	}
 	for _, row := range causes {
-		if slices.Contains(row.reasons, q.Reason) && row.isShown(q) {
-			step := row.next(q)
-			q.Cause = string(row.cause)
-			q.Explanation = row.explain(q)
-			q.Next = string(step)
-			q.Advice = advice[step](q)
+		if slices.Contains(row.reasons, d.Reason) && row.isShown(d) {
+			step := row.next(d)
+			d.Cause = string(row.cause)
+			d.Explanation = row.explain(d)
+			d.Next = string(step)
+			d.Advice = advice[step](d)
 			break
 		}
 	}
-	return &q.Finding
+	return &d.Finding
 }
 
 func evidenceFor(finding *verify.Candidate, pod *verify.Pod) *report.Evidence {
@@ -99,7 +107,7 @@ func evidenceFor(finding *verify.Candidate, pod *verify.Pod) *report.Evidence {
 	}
 	// The run that was killed took its counters with it.
 	if group := pod.CgroupOf(finding.Container); group != nil && finding.Kill == nil {
-		return group.Evidence
+		return evidenceAt(group.Path, pod.Observed)
 	}
 	return nil
 }

@@ -29,7 +29,9 @@ func notesOn(pod *verify.Pod, timeline []report.Change) []string {
 		note(resizedWithoutRestart(pod, i, timeline))
 		note(nestedCgroups(&pod.Runs[i], &pod.Containers[i]))
 	}
-	note(sharedMemoryFillsPod(pod))
+	if !slices.ContainsFunc(pod.Candidates, func(finding *verify.Candidate) bool { return finding.Reason == actuals.OutOfMemory }) {
+		note(limitInWrongUnit(pod))
+	}
 	note(mayLeaveItsCgroup(pod.Observed.Object))
 	return notes
 }
@@ -83,20 +85,6 @@ func nestedCgroups(run *verify.Run, container *report.Container) string {
 	}
 	return fmt.Sprintf("Container %s has moved all its processes into a child cgroup that holds them to %s. That is its effective limit.",
 		run.Name, strings.Join(limits, " and "))
-}
-
-// sharedMemoryFillsPod is for a pod that is OOM-killed again and again although its limits are right.
-func sharedMemoryFillsPod(pod *verify.Pod) string {
-	limit, isLimited := pod.Kernel.Limits.Memory.Get()
-	if !isLimited || pod.Cgroup.Evidence == nil {
-		return ""
-	}
-	shared := pod.Cgroup.Evidence.SharedMemory
-	if shared < limit/2 || !slices.ContainsFunc(pod.Containers, func(c report.Container) bool { return c.OOMKilled }) {
-		return ""
-	}
-	return fmt.Sprintf("Files in tmpfs or shared memory, such as a memory-backed emptyDir, take %s of the pod's %s. "+
-		"They outlive a restart, so each new run starts with the pod that full. Delete them, or raise the limit.", shared.Approx(), limit.Approx())
 }
 
 // mayLeaveItsCgroup names a blind spot: only the cgroups under kubepods are read.

@@ -13,8 +13,8 @@ import (
 // kubelet lowers no memory limit to the usage or below it, and tests that for the pod as well as for each container.
 // The pod's usage is the higher, by its sandbox and by what earlier runs have left.
 
-// holder is a pod or one of its containers.
-type holder struct {
+// measuredCgroup is a pod or one of its containers.
+type measuredCgroup struct {
 	// container is "" for the pod.
 	container string
 	allocated actuals.Resources
@@ -25,7 +25,7 @@ type holder struct {
 	evidence *report.Evidence
 }
 
-func (h holder) title() string {
+func (h measuredCgroup) title() string {
 	if h.container == "" {
 		return "The pod"
 	}
@@ -33,7 +33,7 @@ func (h holder) title() string {
 }
 
 // excess returns by how much the usage is above the new limit. It is below zero if there is room, or no telling.
-func (h holder) excess() actuals.Bytes {
+func (h measuredCgroup) excess() actuals.Bytes {
 	limit, isLimited := h.allocated.Limits.Memory.Get()
 	if !isLimited || h.evidence == nil || !h.allocated.Limits.Memory.Less(h.held) {
 		return -1
@@ -41,34 +41,34 @@ func (h holder) excess() actuals.Bytes {
 	return h.evidence.MemoryUsage - limit
 }
 
-// holders has the containers first, as they are the more exact place, and then the pod.
-func (q *inquiry) holders() []holder {
-	var all []holder
-	for i, entry := range q.pod.Containers {
+// cgroups has the containers first, as they are the more exact place, and then the pod.
+func (d *diagnosis) cgroups() []measuredCgroup {
+	var all []measuredCgroup
+	for i, entry := range d.pod.Containers {
 		if entry.Cgroup != nil {
-			all = append(all, holder{entry.Name, entry.Allocated, entry.Kernel.Limits.Memory, *q.pod.Runs[i].Group, entry.Cgroup.Evidence})
+			all = append(all, measuredCgroup{entry.Name, entry.Allocated, entry.Kernel.Limits.Memory, *d.pod.Runs[i].Group, evidenceAt(entry.Cgroup.Path, d.pod.Observed)})
 		}
 	}
-	if q.pod.Cgroup != nil {
-		all = append(all, holder{"", q.pod.Allocated, q.pod.Kernel.Limits.Memory, q.pod.Observed.Cgroup.Group, q.pod.Cgroup.Evidence})
+	if d.pod.Cgroup != nil {
+		all = append(all, measuredCgroup{"", d.pod.Allocated, d.pod.Kernel.Limits.Memory, d.pod.Observed.Cgroup.Group, evidenceAt(d.pod.Cgroup.Path, d.pod.Observed)})
 	}
 	return all
 }
 
-// aboveItsLimit returns the first holder that uses at least its new memory limit.
-func (q *inquiry) aboveItsLimit() (h holder, limit actuals.Bytes, found bool) {
-	for _, h := range q.holders() {
+// aboveItsLimit returns the first measuredCgroup that uses at least its new memory limit.
+func (d *diagnosis) aboveItsLimit() (h measuredCgroup, limit actuals.Bytes, found bool) {
+	for _, h := range d.cgroups() {
 		if h.excess() >= 0 {
 			return h, h.allocated.Limits.Amounts().Memory, true
 		}
 	}
-	return holder{}, 0, false
+	return measuredCgroup{}, 0, false
 }
 
 // isBlockedBySharedMemory is for usage that would fit the limit but for tmpfs, or where tmpfs alone does not fit.
-func (q *inquiry) isBlockedBySharedMemory() bool {
-	h, limit, found := q.aboveItsLimit()
-	if !found || q.step().Obstacle() != kubelet.UsageAboveLimit {
+func (d *diagnosis) isBlockedBySharedMemory() bool {
+	h, limit, found := d.aboveItsLimit()
+	if !found || d.step().Obstacle() != kubelet.UsageAboveLimit {
 		return false
 	}
 	used := h.evidence
@@ -77,14 +77,14 @@ func (q *inquiry) isBlockedBySharedMemory() bool {
 	return wouldFitWithout || used.SharedMemory >= limit
 }
 
-func (q *inquiry) sharedMemory() string {
-	h, limit, _ := q.aboveItsLimit()
+func (d *diagnosis) sharedMemory() string {
+	h, limit, _ := d.aboveItsLimit()
 	return fmt.Sprintf("%s uses %s, above its new limit of %s. %s of that is in tmpfs or shared memory, such as a memory-backed emptyDir or /dev/shm.",
 		h.title(), h.evidence.MemoryUsage.Approx(), limit.Approx(), h.evidence.SharedMemory.Approx())
 }
 
-func (q *inquiry) usage() string {
-	h, limit, found := q.aboveItsLimit()
+func (d *diagnosis) usage() string {
+	h, limit, found := d.aboveItsLimit()
 	if !found {
 		return "At kubelet's last try the usage was above the new memory limit, and it will not lower a limit below usage."
 	}
@@ -93,33 +93,33 @@ func (q *inquiry) usage() string {
 }
 
 // lowerUsage gives no advice to restart: in mid-resize, that leaves the pod's cgroup at the old size.
-func (q *inquiry) lowerUsage() Step {
-	if h, limit, found := q.aboveItsLimit(); found && h.evidence.MemoryUsage-h.evidence.FileCache < limit {
+func (d *diagnosis) lowerUsage() Step {
+	if h, limit, found := d.aboveItsLimit(); found && h.evidence.MemoryUsage-h.evidence.FileCache < limit {
 		return ReclaimCache
 	}
 	return ChooseHigherLimit
 }
 
 // limitsThatFit words the limits that kubelet would accept, with a tenth in hand for usage that grows.
-func (q *inquiry) limitsThatFit() string {
-	holders := q.holders()
-	if len(holders) == 0 {
+func (d *diagnosis) limitsThatFit() string {
+	cgroups := d.cgroups()
+	if len(cgroups) == 0 {
 		return "a memory limit above the pod's usage"
 	}
-	fitting := func(h holder, raise actuals.Bytes) actuals.Bytes {
+	fitting := func(h measuredCgroup, raise actuals.Bytes) actuals.Bytes {
 		least := h.allocated.Limits.Amounts().Memory + raise
 		return (least + least/10 + actuals.Mebibyte) / actuals.Mebibyte * actuals.Mebibyte
 	}
-	pod := holders[len(holders)-1]
+	pod := cgroups[len(cgroups)-1]
 	podExcess := pod.excess()
 	var limits []string
 	// A pod-level limit is no sum, so raising a container's does nothing for it.
-	if kubelet.IsLimit(kubelet.PodLevel(q.object()).Limits.Memory) && podExcess >= 0 {
+	if kubelet.IsLimit(kubelet.PodLevel(d.object()).Limits.Memory) && podExcess >= 0 {
 		limits = append(limits, fmt.Sprintf("%s for the pod", fitting(pod, podExcess)))
 		podExcess = -1
 	}
-	for _, h := range holders[:len(holders)-1] {
-		hasOwnLimit := kubelet.IsLimit(q.pod.Container(h.container).Spec.Limits.Memory)
+	for _, h := range cgroups[:len(cgroups)-1] {
+		hasOwnLimit := kubelet.IsLimit(d.pod.Container(h.container).Spec.Limits.Memory)
 		if raise := max(h.excess(), podExcess); hasOwnLimit && raise >= 0 && h.allocated.Limits.Memory.Less(h.held) {
 			limits = append(limits, fmt.Sprintf("%s for container %s", fitting(h, raise), h.container))
 			podExcess = -1

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-actuary/actuary/agent/actuals"
 )
 
 // obstacles has the words by which kubelet 1.33 to 1.38 and the runtimes refuse a resize. The first that matches counts.
@@ -48,6 +50,14 @@ func (s *Step) Obstacle() Code {
 type Shortage struct {
 	Resource        corev1.ResourceName
 	Requested, Free int64
+}
+
+// Of returns the amount of the resource that is short.
+func (s Shortage) Of(amounts actuals.Amounts) int64 {
+	if s.Resource == corev1.ResourceMemory {
+		return int64(amounts.Memory)
+	}
+	return int64(amounts.CPU)
 }
 
 // An infeasible resize has no "used".

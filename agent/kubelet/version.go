@@ -59,8 +59,6 @@ type releases struct {
 	lastPatch map[uint]uint
 	// declaredAs is the name in the Node's status.declaredFeatures, which comes before the version.
 	declaredAs string
-	// isOffByDefault says that only a Node which declares the behaviour has it.
-	isOffByDefault bool
 	// ifUnknown is the answer for a kubelet whose version is not known. It is the one that raises no alarm.
 	ifUnknown bool
 }
@@ -90,7 +88,7 @@ var behaviours = map[Behaviour]releases{
 	// https://github.com/kubernetes/kubernetes/blob/v1.38.0-rc.0/pkg/kubelet/cm/helpers_linux.go#L92
 	LimitsPodSwap: {first: 38, ifUnknown: true},
 	// https://github.com/kubernetes/component-helpers/blob/v0.38.0-rc.0/nodedeclaredfeatures/features/dranodeallocatableresources/feature.go
-	AddsClaimedResources: {declaredAs: "DRAExtraNodeAllocatableResources", isOffByDefault: true},
+	AddsClaimedResources: {first: 38, declaredAs: "DRAExtraNodeAllocatableResources"},
 
 	// The source of 1.33.13, 1.34.4, 1.35.4 and 1.36.3 lacks the fix, which is startingResizedContainer. That of 1.35.11,
 	// 1.36.7 and 1.37.2 has it. The patches in between are not blamed. https://github.com/kubernetes/kubernetes/issues/138760
@@ -146,7 +144,7 @@ func (v Version) Has(behaviour Behaviour) bool {
 	switch {
 	case slices.Contains(v.declared, row.declaredAs):
 		return true
-	case wouldDeclareIt || row.isOffByDefault:
+	case wouldDeclareIt:
 		return false
 	case !v.IsKnown():
 		return row.ifUnknown

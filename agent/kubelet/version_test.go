@@ -25,7 +25,7 @@ func TestBehaviours(t *testing.T) {
 		{"v1.38.0", nil, ResizesMemoryVolumes, true},
 		{"v1.38.0", []string{"Other"}, ResizesMemoryVolumes, false},
 		{"v1.45.0", []string{"Other"}, ResizesMemoryVolumes, true},
-		{"v1.38.0", nil, AddsClaimedResources, false},
+		{"v1.38.0", []string{"Other"}, AddsClaimedResources, false},
 		{"v1.38.0", []string{"DRAExtraNodeAllocatableResources"}, AddsClaimedResources, true},
 	} {
 		node := &corev1.Node{Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: test.version}, DeclaredFeatures: test.declared}}

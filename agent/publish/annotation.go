@@ -104,7 +104,7 @@ func encode[T actuals.Actuals | actuals.Pod](value T) string {
 // differs reports whether a finding puts its pod in the annotation.
 func differs(finding *report.Finding) bool {
 	class := finding.Class()
-	return finding.UID != "" && class != actuals.Expected && class != actuals.Unchecked
+	return finding.UID != "" && class != actuals.Expected && class != actuals.Unchecked && class != actuals.OverLimit
 }
 
 // differingPods keeps the order of the findings.

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -19,7 +20,7 @@ const (
 	Restarted      ChangeKind = "Restarted"
 	FindingStarted ChangeKind = "FindingStarted"
 	FindingEnded   ChangeKind = "FindingEnded"
-	// OOMKilled is the end of a container's run for lack of memory.
+	// OOMKilled is the kernel's kill of a container, or of some of its processes, for lack of memory.
 	OOMKilled ChangeKind = "OOMKilled"
 	// PodDeleted is when the API ceased to have the pod. Its processes may outlive that.
 	PodDeleted ChangeKind = "PodDeleted"
@@ -27,7 +28,7 @@ const (
 
 // Change is something that happened to a pod, or to the node.
 type Change struct {
-	// At is when it was seen. For an OOM kill it is when the container ended.
+	// At is when it was seen. For an OOM kill that ended a container, it is when the container ended.
 	At   time.Time  `json:"at"`
 	Kind ChangeKind `json:"kind"`
 	// Namespace, Pod and UID are empty in a change to the node.
@@ -53,13 +54,42 @@ type Change struct {
 	Unwatched bool `json:"unwatched,omitempty"`
 	// Writer wrote the new value to the kernel, or the limit of an OOM kill. It is zero where writes were not watched.
 	Writer Writer `json:"writer,omitzero"`
-	// ImposedBy is the cgroup whose limit caused an OOM kill. It is empty where the kernel's counters do not show that.
+	// ImposedBy is whose limit caused an OOM kill. It is empty where the kernel's counters do not show that.
 	ImposedBy Level `json:"imposedBy,omitempty"`
 	// LimitWasLower says that the limit of an OOM kill was below To. Something lowered it, and the cgroup was gone
 	// before the next reading.
 	LimitWasLower bool `json:"limitWasLower,omitempty"`
 	// BelowLimit says that an OOM kill came before the container had reached its allocated limit.
 	BelowLimit bool `json:"belowLimit,omitempty"`
+	// Processes counts the processes that were OOM-killed one by one while the container ran on. It is 0 if the container died.
+	Processes int64 `json:"processes,omitempty"`
+	// Held is the memory that something other than the victim held in an OOM kill: the container HeldBy, or with
+	// InSharedMemory, files in tmpfs.
+	Held           actuals.Bytes `json:"held,omitzero"`
+	HeldBy         string        `json:"heldBy,omitempty"`
+	InSharedMemory bool          `json:"inSharedMemory,omitempty"`
+}
+
+// Kills returns how many OOM kills the change stands for. One that ends a container counts once, whatever its processes.
+func (c *Change) Kills() int64 { return max(c.Processes, 1) }
+
+// IsUndated reports whether an OOM kill came some time before At. Only the end of a container is dated by the runtime.
+func (c *Change) IsUndated() bool { return c.Unwatched && c.Processes > 0 }
+
+// Victim words what an OOM kill has hit.
+func (c *Change) Victim() string {
+	whose := "the container"
+	if c.Container == "" {
+		whose = "the pod"
+	}
+	switch c.Processes {
+	case 0:
+		return whose
+	case 1:
+		return "a process of " + whose
+	default:
+		return fmt.Sprintf("%d processes of %s", c.Processes, whose)
+	}
 }
 
 // Level is the place of a cgroup in the hierarchy.

@@ -62,6 +62,8 @@ type Finding struct {
 	Arithmetic string `json:"arithmetic,omitempty"`
 	// KnownWriter names what the operator has declared to change this field. The finding is then only info.
 	KnownWriter string `json:"knownWriter,omitempty"`
+	// KnownWriterEntry is what the operator would add to knownWriters, if another agent does this on purpose.
+	KnownWriterEntry string `json:"knownWriterEntry,omitempty"`
 	// Flapping says that the value keeps changing. The finding then stays as it is until the value has settled.
 	Flapping bool `json:"flapping,omitempty"`
 	// Away says that a value which keeps changing is right just now.
@@ -124,10 +126,12 @@ func CompareHarm(a, b *Finding) int {
 	harm := func(f *Finding) int {
 		switch {
 		case f.Severity == actuals.Critical && f.Field == MemoryLimit:
-			return 3
+			return 4
 		case f.Severity == actuals.Critical:
-			return 2
+			return 3
 		case f.IsAlarm():
+			return 2
+		case f.Class() == actuals.OverLimit:
 			return 1
 		default:
 			return 0
@@ -159,7 +163,8 @@ type Evidence struct {
 	FileCache actuals.Bytes `json:"fileCache"`
 	// SharedMemory is the part of MemoryUsage in tmpfs and shared memory, which a restart does not free.
 	SharedMemory actuals.Bytes `json:"sharedMemory,omitzero"`
-	OOMKills     int64         `json:"oomKills"`
+	// OOMKills counts processes, of which one kill can take several. Container.OOMKills counts kills.
+	OOMKills int64 `json:"oomKills"`
 	// MemoryHighEvents counts the times that processes were throttled for going above memory.high.
 	MemoryHighEvents int64 `json:"memoryHighEvents,omitempty"`
 	// ThrottledPeriods counts the Periods in which the cgroup ran out of CPU quota.

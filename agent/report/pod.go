@@ -106,6 +106,8 @@ type Container struct {
 	Restarts int32  `json:"restarts,omitempty"`
 	// OOMKilled says that the container's last exit was an OOM kill.
 	OOMKilled bool `json:"oomKilled,omitempty"`
+	// OOMKills counts the kills that are known, over all its runs. One that ends the container counts once.
+	OOMKills int64 `json:"oomKills,omitempty"`
 	// Checked says that the container's cgroup was compared.
 	Checked bool `json:"checked"`
 	// RecordAgrees says that the runtime has a record, and that it and the OCI spec are what kubelet sends for the allocation.

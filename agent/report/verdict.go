@@ -10,11 +10,11 @@ import (
 
 // Verdict returns the state that findings put a node in, and the worst of their severities.
 func Verdict(findings ...Finding) (actuals.State, actuals.Severity) {
-	var verdict actuals.Verdict
+	var tally actuals.Tally
 	for i := range findings {
-		verdict.Add(findings[i].Reason, findings[i].Severity)
+		tally.Add(findings[i].Reason, findings[i].Severity)
 	}
-	return verdict.Result()
+	return tally.Result()
 }
 
 // IsExpected reports whether the finding is a difference that kubelet or the kernel makes on purpose, such as rounding.

@@ -13,7 +13,7 @@ var harmlessWords = sync.OnceValue(func() map[string]bool {
 		pods = `v1 Pod Node apps batch ReplicaSet StatefulSet DaemonSet Job ReplicationController resize Update
 			Pending Running Succeeded Failed Unknown Guaranteed Burstable BestEffort True False
 			Always OnFailure Never NotRequired RestartContainer Restart RestartAllContainers In NotIn Memory
-			Ready ContainersReady Initialized PodScheduled PodReadyToStartContainers DisruptionTarget SchedulerEvaluationCompleted
+			Ready ContainersReady Initialized PodScheduled PodReadyToStartContainers DisruptionTarget SchedulerEvaluationCompleted PreemptionByScheduler
 			PodResizePending PodResizeInProgress Proposed InProgress Deferred Infeasible actuary Enforced
 			Error Completed OOMKilled CrashLoopBackOff ContainerCreating PodInitializing ContainerStatusUnknown StartError`
 		resources   = `cpu memory pods hugepages ephemeral storage high low min max swap oom group`

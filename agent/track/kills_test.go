@@ -22,7 +22,7 @@ func (n *node) observeKill(reason string) *observation.Reading {
 	n.exit = reason
 	reading := n.observe()
 	exit := reading.Pods[0].Object.Status.ContainerStatuses[0].State.Terminated
-	exit.ExitCode = killedExitCode
+	exit.ExitCode = 137
 	exit.StartedAt = metav1.NewTime(n.changedAt)
 	exit.FinishedAt = metav1.NewTime(start.Add(2 * time.Second))
 	return reading
@@ -176,5 +176,106 @@ func TestAKillConfirmsALowLimitAtOnce(t *testing.T) {
 	n.restart()
 	if findings := n.pass(n.now + time.Second).Findings(); len(findings) != 1 || findings[0].Reason != actuals.KernelMismatch {
 		t.Errorf("got %+v", findings)
+	}
+}
+
+// recordedKills has, for each kill, its container, its victim, the limit and whose that was.
+func (n *node) recordedKills() []string {
+	var kills []string
+	for _, kill := range n.options.History.Of("uid-web") {
+		if kill.Kind == report.OOMKilled {
+			kills = append(kills, fmt.Sprint(kill.Container, " processes=", kill.Processes, " ", kill.To, " ", kill.ImposedBy, " below=", kill.BelowLimit))
+		}
+	}
+	return kills
+}
+
+// observeWorkerKills has the running container's own cgroup count the pod's kills too.
+func (n *node) observeWorkerKills() *observation.Reading {
+	reading := n.observe()
+	reading.Pods[0].Cgroup.Usage = map[string]cgroup.Usage{"/web": {OOMKills: n.oom.Kills}}
+	return reading
+}
+
+func TestAWorkersKillIsJudgedByTheLimitOfItsTime(t *testing.T) {
+	for _, exitCode := range []int32{0, 1, 137} {
+		n := newNode()
+		n.pass(0)
+		n.oom = counters(report.AtContainer, 129)
+		for _, n.now = range []time.Duration{time.Second, 5 * time.Second} {
+			n.Update(n.observeWorkerKills())
+		}
+		n.resize(512)
+		n.kernelMi = 512
+		n.now = time.Minute
+		n.Update(n.observeWorkerKills())
+
+		n.now = 30 * time.Minute
+		for _, restartsAgent := range []bool{false, true} {
+			if restartsAgent {
+				n.restartAgent(Daemon)
+			}
+			reading := n.observeKill("OOMKilled")
+			exit := reading.Pods[0].Object.Status.ContainerStatuses[0].State.Terminated
+			exit.ExitCode = exitCode
+			exit.StartedAt = metav1.NewTime(start.Add(-time.Hour))
+			exit.FinishedAt = metav1.NewTime(start.Add(n.now))
+			result := n.Update(reading)
+			assertVerdicts(t, n.recordedKills(), "app processes=1 128Mi container below=false")
+			if len(n.recordedKills()) != 1 || result.State != actuals.OK || result.Pods[0].Container("app").OOMKills != 1 {
+				t.Errorf("after an exit with %d, the state is %s and the kills are %q", exitCode, result.State, n.recordedKills())
+			}
+		}
+	}
+}
+
+func TestAnExitWithZeroIsNoKillAtAnotherLimit(t *testing.T) {
+	n := newNode()
+	n.resize(512)
+	n.oom = counters(report.AtContainer, 129)
+	n.now = time.Hour
+	reading := n.observeKill("OOMKilled")
+	reading.Pods[0].Object.Status.ContainerStatuses[0].State.Terminated.ExitCode = 0
+	if result := n.Update(reading); result.State != actuals.OK || result.Findings()[0].Reason != actuals.OutOfMemory {
+		t.Errorf("the state is %s, with the kills %q", result.State, n.recordedKills())
+	}
+}
+
+func TestAKillOfAWholeContainerCountsOnce(t *testing.T) {
+	n := newNode()
+	n.pass(0)
+	n.oom = cgroup.OOM{Kills: 4, GroupKills: 1, Below: 2, Peak: 129 * mi}
+	// The container is slow to end.
+	for _, n.now = range []time.Duration{time.Second, 6 * time.Second} {
+		n.Update(n.observeWorkerKills())
+	}
+	n.Update(n.observeKill("OOMKilled"))
+	n.restart()
+	result := n.pass(time.Minute)
+	if got := n.recordedKills(); !slices.Equal(got, []string{"app processes=0 128Mi container below=false"}) || result.Pods[0].Container("app").OOMKills != 1 {
+		t.Errorf("the kills are %q", got)
+	}
+	if findings := result.Findings(); result.State != actuals.OK || !result.Pods[0].Enforced || len(findings) != 1 || findings[0].Cause != "ContainerLimit" {
+		t.Errorf("the state is %s, with %+v", result.State, findings)
+	}
+	if findings := n.pass(2 * time.Hour).Findings(); len(findings) > 0 {
+		t.Errorf("it still has %+v", findings[0])
+	}
+}
+
+func TestAWorkersKillIsNotCountedAgainByTheNextAgent(t *testing.T) {
+	n := newNode()
+	n.pass(0)
+	n.oom = counters(report.AtContainer, 129)
+	for _, n.now = range []time.Duration{time.Second, 5 * time.Second} {
+		n.Update(n.observeWorkerKills())
+	}
+	for _, total := range []int64{1, 3, 3} {
+		n.restartAgent(Daemon)
+		n.oom.Kills = total
+		n.now += time.Minute
+		if got := n.Update(n.observeWorkerKills()).Pods[0].Container("app").OOMKills; got != total {
+			t.Errorf("it counts %d of %d: %q", got, total, n.recordedKills())
+		}
 	}
 }

@@ -27,21 +27,23 @@ func (p pass) judgeNode(reading *observation.Reading, demand verify.Demand) []*r
 	if reading.IsFull {
 		p.node.takeShares(verify.JudgeShares(reading, p.facts, demand), p.now)
 	}
+	candidates := verify.Copies(verdict.Candidates)
 	isOneReport := p.options.Mode == Once || p.options.Mode == Recording
 	for _, finding := range p.node.shares.Candidates {
 		if isOneReport || p.node.sharesAt.Sub(finding.Since) >= sharesGrace {
-			verdict.Candidates = append(verdict.Candidates, finding.Copy())
+			candidates = append(candidates, finding.Copy())
 		}
 	}
-	outcome := p.node.settler.Update(settle.Verdict{
-		At: p.now, Candidates: verdict.Candidates, CouldSee: verdict.CouldSee, IsFirstSight: !p.wasInSight, IsFinal: p.options.Mode == Recording,
+	outcome := p.node.settler.Update(settle.Input{
+		At: p.now, Candidates: candidates, CouldSee: verdict.CouldSee, IsFirstSight: !p.wasInSight, IsFinal: p.options.Mode == Recording,
 	})
-	findings := diagnose.Node(outcome.Findings)
+	findings := outcome.Complete(diagnose.Node(outcome.Findings))
 	p.recordOutcome(outcome)
 	return findings
 }
 
 func (n *trackedNode) takeShares(shares verify.Shares, now time.Time) {
+	shares.Candidates = verify.Copies(shares.Candidates)
 	for _, finding := range shares.Candidates {
 		finding.Since = now
 		if earlier := verify.Find(n.shares.Candidates, finding.Key()); earlier != nil {

@@ -27,12 +27,16 @@ type trackedPod struct {
 	result, last *Pod
 	sums         totals.Sums
 	demand       verify.Demand
-	gist         gist
+	summary      summary
 	hasAlarm     bool
 	// judgeAt is when the result runs out, or zero if it holds until a layer changes.
 	judgeAt     time.Time
 	wantsReread bool
 	settler     settle.Settler
+
+	// dependsOnNeighbours says that neighbours is kept up to date.
+	dependsOnNeighbours bool
+	neighbours          verify.Neighbours
 
 	stamps           stamps
 	requests         map[string]verify.PastRequests
@@ -42,7 +46,7 @@ type trackedPod struct {
 
 	// inAPI names the pod if the API had it at the last look.
 	inAPI observation.PodRef
-	kills kills
+	kills verify.KillLog
 	// inherited has the findings that an earlier agent left open, until they are confirmed or have ended.
 	inherited []*verify.Candidate
 }
@@ -56,13 +60,15 @@ func (pod *trackedPod) isDue(now time.Time) bool {
 
 // isAtRest reports whether there is nothing to do about the pod until one of its layers changes.
 func (pod *trackedPod) isAtRest() bool {
-	return pod.judgeAt.IsZero() && !pod.wantsReread && !pod.hasAlarm && pod.settler.NextReread().IsZero()
+	return pod.judgeAt.IsZero() && !pod.wantsReread && !pod.hasAlarm && !pod.dependsOnNeighbours && pod.settler.NextReread().IsZero()
 }
 
 // setLayers takes a pod that has changed.
 func (p pass) setLayers(pod *trackedPod, layers *observation.Pod) {
 	pod.layers = layers
 	pod.judgeAt = p.now
+	pod.dependsOnNeighbours = p.stated.Sees.API && verify.DependsOnNeighbours(layers)
+	pod.neighbours = verify.Neighbours{}
 	if !p.stated.Sees.API {
 		return
 	}
@@ -88,18 +94,29 @@ func (p pass) setLayers(pod *trackedPod, layers *observation.Pod) {
 
 // newCheck joins a pod's layers with what earlier passes know about it.
 func (p pass) newCheck(pod *trackedPod) *verify.Check {
-	past := verify.Past{Open: pod.settler.Open(), Requests: pod.requests, FirstMemoryLimit: pod.firstMemoryLimit}
+	past := verify.Past{Open: pod.settler.Open(), Requests: pod.requests, FirstMemoryLimit: pod.firstMemoryLimit, Neighbours: pod.neighbours}
 	if pod.orphaned != nil {
 		past.Orphaned = *pod.orphaned
 	}
 	if object := pod.layers.Object; object != nil && p.stated.Sees.API {
-		p.recordKills(pod)
-		past.Kills = pod.kills.belowLimit
+		p.addKillLog(&past, pod)
 		past.Replacement = p.sizes().Of(object)
 		pod.stamps = p.clock.place(verify.Stamps(object), pod.stamps)
 		past.Ages = p.clock.ages(pod.stamps)
 	}
 	return verify.NewCheck(pod.layers, p.stated, past, p.now)
+}
+
+func (p pass) addKillLog(past *verify.Past, pod *trackedPod) {
+	past.KillLog = pod.kills
+	if !pod.kills.HasLooked() {
+		past.Timeline = p.options.History.Of(pod.uid)
+		past.KillLog = pod.kills.WithRecorded(past.Timeline)
+		past.WasUnwatched = !p.clock.hasLooked
+	}
+	if p.options.Writes != nil {
+		past.LastWrite = p.lastLimitWrite
+	}
 }
 
 // judge takes one pod through the stages.
@@ -110,23 +127,31 @@ func (p pass) judge(pod *trackedPod, check *verify.Check) {
 		p.loseResult(pod)
 		return
 	}
+	p.record(verdict.Kills...)
 	outcome := p.settle(pod, verdict)
 	p.recordValues(pod, verdict)
-	findings := diagnose.Pod(verdict, outcome.Findings, p.timelineFor(verdict, outcome.Findings))
-	pod.sums = totals.Pod(verdict, outcome.Findings, outcome.Suspects)
+	timeline := p.timelineFor(verdict, outcome.Findings)
+	findings := outcome.Complete(diagnose.Pod(verdict, outcome.Findings, timeline))
+	completed := *verdict
+	completed.Pod = diagnose.Entry(verdict, timeline)
+	pod.sums = totals.Pod(&completed, outcome.Findings, outcome.Suspects)
 
 	enforcement := verdict.Enforcement(outcome.Findings, outcome.Suspects)
-	verdict.Enforced = enforcement.Status == verify.Enforced
-	pod.result = &Pod{Pod: verdict.Pod, Observed: pod.layers, JudgedAt: p.now, Seen: verdict.Seen, Findings: findings, Enforcement: enforcement}
+	if enforcement.Status == verify.NotChecked {
+		enforcement.Finding = diagnose.Pod(verdict, []*verify.Candidate{verdict.NotChecked}, nil)[0]
+	}
+	completed.Enforced = enforcement.Status == verify.Enforced
+	pod.result = &Pod{Pod: completed.Pod, Observed: pod.layers, JudgedAt: p.now, Seen: verdict.Seen, Findings: findings, Enforcement: enforcement}
 	p.recordOutcome(outcome)
 	p.changes.Judged = append(p.changes.Judged, pod.result)
 	pod.remember(verdict, p.now)
 }
 
 func (p pass) settle(pod *trackedPod, verdict *verify.Pod) settle.Outcome {
-	pod.keepInheritedStarts(verdict.Candidates)
-	outcome := pod.settler.Update(settle.Verdict{
-		At: p.now, Candidates: verdict.Candidates, Generation: verdict.Generation, CouldSee: verdict.CouldSee,
+	candidates := verify.Copies(verdict.Candidates)
+	pod.keepInheritedStarts(candidates)
+	outcome := pod.settler.Update(settle.Input{
+		At: p.now, Candidates: candidates, Generation: verdict.Generation, CouldSee: verdict.CouldSee,
 		HasCurrentRecords: verdict.Seen.Runtime, WasResized: pod.last != nil && !haveSameAllocation(&pod.last.Pod, &verdict.Pod),
 		IsFirstSight: !p.wasInSight, IsFinal: p.options.Mode == Recording,
 	})
@@ -150,7 +175,7 @@ func (p pass) timelineFor(verdict *verify.Pod, findings []*verify.Candidate) []r
 func (pod *trackedPod) remember(verdict *verify.Pod, now time.Time) {
 	pod.last = pod.result
 	pod.demand = verdict.Demand
-	pod.gist = gistOf(pod.result.Findings)
+	pod.summary = summaryOf(pod.result.Findings)
 	pod.hasAlarm = slices.ContainsFunc(pod.result.Findings, (*report.Finding).IsAlarm)
 	pod.judgeAt = pod.settler.NextVerdict(now)
 	if verdict.JudgeAgainIn > 0 {
@@ -159,7 +184,7 @@ func (pod *trackedPod) remember(verdict *verify.Pod, now time.Time) {
 	if !verdict.Seen.API {
 		return
 	}
-	pod.kills.noteRuns(verdict, now)
+	pod.kills = verdict.KillLog
 	if verdict.Generation == 1 {
 		pod.firstMemoryLimit = verdict.Allocated.Limits.Memory
 	}
@@ -181,7 +206,7 @@ func (p pass) loseResult(pod *trackedPod) {
 	couldSee := func(finding *verify.Candidate) bool {
 		return sees.API && (sees.Kernel || finding.Class() == actuals.Resize)
 	}
-	outcome := pod.settler.Update(settle.Verdict{At: p.now, CouldSee: couldSee, WasResized: sees.API})
+	outcome := pod.settler.Update(settle.Input{At: p.now, CouldSee: couldSee, WasResized: sees.API})
 	p.settleInherited(pod, outcome, couldSee)
 	p.recordOutcome(outcome)
 }

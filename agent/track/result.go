@@ -76,16 +76,16 @@ func (r *Result) Findings() []*report.Finding {
 	return findings
 }
 
-// gist is what some findings mean for the node's state. Each pod keeps its own, so that a pass need not read every finding.
-type gist struct {
-	verdict    actuals.Verdict
+// summary is what some findings mean for the node's state. Each pod keeps its own, so that a pass need not read every finding.
+type summary struct {
+	tally      actuals.Tally
 	unreadable []actuals.Layer
 }
 
-func gistOf(findings []*report.Finding) gist {
-	var g gist
+func summaryOf(findings []*report.Finding) summary {
+	var g summary
 	for _, finding := range findings {
-		g.verdict.Add(finding.Reason, finding.Severity)
+		g.tally.Add(finding.Reason, finding.Severity)
 		if finding.Layer != "" {
 			g.unreadable = append(g.unreadable, finding.Layer)
 		}
@@ -93,16 +93,16 @@ func gistOf(findings []*report.Finding) gist {
 	return g
 }
 
-func (g *gist) add(part gist) {
-	g.verdict.Merge(part.verdict)
+func (g *summary) add(part summary) {
+	g.tally.Merge(part.tally)
 	g.unreadable = append(g.unreadable, part.unreadable...)
 }
 
 // conclude gives the result the state that its own findings and those of its pods lead to.
-func (r *Result) conclude(ofPods gist) {
-	whole := gistOf(r.NodeFindings)
+func (r *Result) conclude(ofPods summary) {
+	whole := summaryOf(r.NodeFindings)
 	whole.add(ofPods)
-	r.State, r.Severity = whole.verdict.Result()
+	r.State, r.Severity = whole.tally.Result()
 	slices.Sort(whole.unreadable)
 	r.Unreadable = append([]actuals.Layer{}, slices.Compact(whole.unreadable)...)
 }

@@ -98,6 +98,7 @@ func (t *Tracker) Update(reading *observation.Reading) *Result {
 	present, gone := p.takeLayers(reading)
 	p.resume()
 	p.noteLimitWrites(reading.LimitWrites)
+	p.noteNeighbours(reading.Pods)
 	p.judgePods(present)
 	for _, pod := range gone {
 		p.remove(pod)
@@ -109,13 +110,13 @@ func (t *Tracker) Update(reading *observation.Reading) *Result {
 		Sees: t.facts.Sees, Pods: make([]*Pod, 0, len(present)),
 	}
 	var demand verify.Demand
-	var ofPods gist
+	var ofPods summary
 	for _, pod := range present {
 		if pod.result != nil {
 			result.Pods = append(result.Pods, pod.result)
 			result.Add(&pod.sums)
 			demand = demand.Add(pod.demand)
-			ofPods.add(pod.gist)
+			ofPods.add(pod.summary)
 		}
 	}
 	result.NodeFindings = p.judgeNode(reading, demand)
@@ -130,14 +131,31 @@ func (t *Tracker) Update(reading *observation.Reading) *Result {
 }
 
 func (p pass) noteLimitWrites(writes []cgroup.LimitWrite) {
-	for i, write := range writes {
+	for _, write := range writes {
 		// A static pod is not known by the UID in its cgroup's name.
 		owners := p.present
 		if pod := p.pods[types.UID(write.PodUID)]; pod != nil {
 			owners = []*trackedPod{pod}
 		}
 		for _, pod := range owners {
-			pod.kills.noteWrites(writes[i : i+1])
+			pod.kills = pod.kills.WithWrite(write)
+		}
+	}
+}
+
+// noteNeighbours has a pod judged again if it depends on the others, and what they mean for it has changed.
+func (p pass) noteNeighbours(pods []*observation.Pod) {
+	var neighbourhood *verify.Neighbourhood
+	for pod := range p.active {
+		if !pod.dependsOnNeighbours || pod.isGone {
+			continue
+		}
+		if neighbourhood == nil {
+			neighbourhood = verify.NeighbourhoodOf(pods)
+		}
+		if neighbours := neighbourhood.Of(pod.layers); neighbours != pod.neighbours {
+			pod.neighbours = neighbours
+			pod.judgeAt = p.now
 		}
 	}
 }

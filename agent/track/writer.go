@@ -5,6 +5,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/observe/writes"
 	"github.com/kube-actuary/actuary/agent/report"
+	"github.com/kube-actuary/actuary/agent/verify"
 )
 
 // WriteLog knows who last wrote each setting of a cgroup.
@@ -14,9 +15,6 @@ type WriteLog interface {
 
 // longestReading is how long before its verdict a cgroup may have been read.
 const longestReading = 3 * time.Second
-
-// unseenWriter stands for whoever made a change of which the WriteLog has no write.
-func unseenWriter() report.Writer { return report.Writer{Unknown: "its write was not seen"} }
 
 // writeSince returns the last write to a field of a cgroup, unless a verdict of some time already had its value.
 func (p pass) writeSince(group string, field report.Field, judgedAt time.Time) (writes.Write, bool) {
@@ -31,6 +29,11 @@ func (p pass) writeSince(group string, field report.Field, judgedAt time.Time) (
 		write.Writer.Pod = p.nameOf(write.Writer.Pod)
 	}
 	return write, true
+}
+
+func (p pass) lastLimitWrite(group string, since time.Time) (verify.Write, bool) {
+	write, wasWritten := p.writeSince(group, report.MemoryLimit, since)
+	return verify.Write{Writer: write.Writer, Limit: write.MemoryLimit}, wasWritten
 }
 
 // nameOf returns NAMESPACE/NAME for the UID that kubelet knows a pod by, or else that UID.
@@ -50,7 +53,7 @@ func (p pass) writerOf(change report.Change, group *report.Cgroup, judgedAt time
 	}
 	write, isKnown := p.writeSince(group.Path, change.Field, judgedAt)
 	if !isKnown && change.NoResize {
-		return unseenWriter()
+		return verify.UnseenWriter()
 	}
 	return write.Writer
 }

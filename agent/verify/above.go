@@ -27,9 +27,9 @@ func (n *nodeCheck) checkCgroupsAbovePods() {
 	if i := slices.IndexFunc(n.facts.above, func(group cgroup.Group) bool { return group.Err != nil }); i >= 0 {
 		n.raise(unreadableGroup(n.facts.above[i]))
 	}
-	promises := []promise{{n.facts.above, n.facts.allocatable, BelowAllocatable}}
+	promises := []promise{{n.facts.above, n.facts.Allocatable, BelowAllocatable}}
 	// With qosReserved, kubelet holds each class to what the classes above it have not requested.
-	unrequested := less(n.facts.allocatable, n.demand.Guaranteed)
+	unrequested := less(n.facts.Allocatable, n.demand.Guaranteed)
 	swapping := n.facts.above
 	if group := n.qosGroup(corev1.PodQOSBurstable); group != nil {
 		burstable := []cgroup.Group{*group}

@@ -49,6 +49,8 @@ const (
 	CPUManager = Settling(30 * time.Second)
 	// SlowRuntime is for a container that may have started or exited. A busy runtime can take long to say so.
 	SlowRuntime = Settling(2 * time.Minute)
+	// NextAdmission is for a deferred resize that fits. kubelet tries those every 3 minutes.
+	NextAdmission = Settling(4 * time.Minute)
 )
 
 // Copy returns the candidate for another verdict. It keeps its cause, and needs a new message.
@@ -56,6 +58,18 @@ func (c *Candidate) Copy() *Candidate {
 	copied := *c
 	copied.Message = ""
 	return &copied
+}
+
+// Copies returns candidates that a later stage may date and complete.
+func Copies(candidates []*Candidate) []*Candidate {
+	copies := make([]*Candidate, len(candidates))
+	for i, original := range candidates {
+		copies[i] = original.Copy()
+		if original.Meanwhile != nil {
+			copies[i].Meanwhile = original.Meanwhile.Copy()
+		}
+	}
+	return copies
 }
 
 // HasSameValue reports whether two candidates with one key are about the same wrong value, or the same kill. Which request

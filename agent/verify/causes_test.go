@@ -54,6 +54,36 @@ func refusedWith(reason, message string) func(*node) {
 	}
 }
 
+// deferredBeside has kubelet 1.38 defer web's resize to 900m, on a node of 4 CPUs whose other pod now requests some.
+func deferredBeside(otherMillicores int64, edit func(other *corev1.Pod)) func(*node) {
+	return func(n *node) {
+		n.Node.Status.NodeInfo.KubeletVersion = "v1.38.0"
+		n.ask(size{900, 900, 64 * mi, 128 * mi})
+		n.pod.Status.ObservedGeneration = n.pod.Generation
+		refusedWith("Deferred", "Node didn't have enough resource: cpu, requested: 900, used: 3500, capacity: 4000")(n)
+		other := usualMachine().observe(usualMachine().create(&pod{name: "other", containers: []*container{{kind: report.App, spec: size{cpuRequest: otherMillicores}}}}))
+		n.objects[1] = other.objects[0]
+		n.containers[1] = other.containers[0]
+		n.Cgroups.Pods["uid-other"] = other.Cgroups.Pods["uid-other"]
+		edit(n.objects[1])
+	}
+}
+
+func preempt(victim *corev1.Pod) {
+	addCondition(victim, corev1.DisruptionTarget, corev1.PodReasonPreemptionByScheduler, time.Second)
+}
+
+// ranOutOfMemory has web's container killed at its limit just now.
+func ranOutOfMemory(level report.Level, edit func(*node, *report.Change)) func(*node) {
+	return func(n *node) {
+		kill := report.Change{At: now, Kind: report.OOMKilled, Container: "c0", From: memoryOf(128), To: memoryOf(128), ImposedBy: level}
+		if edit != nil {
+			edit(n, &kill)
+		}
+		n.timeline = []report.Change{kill}
+	}
+}
+
 func memoryOf(mebibytes int64) report.Value {
 	return report.Value{Memory: actuals.Of(actuals.Bytes(mebibytes * mi))}
 }
@@ -118,6 +148,10 @@ type causeCase struct {
 var causesOfResizes = []causeCase{
 	{"no room now", refusedWith("Deferred", "Node didn't have enough resource: cpu, requested: 900, used: 3500, capacity: 4000"), "NodeLacksRoom", diagnose.FreeRoom},
 	{"no room ever", refusedWith("Infeasible", "Node didn't have enough capacity: memory, requested: 900, capacity: 400"), "NodeLacksRoom", diagnose.ResizeBack},
+	{"room that has been freed", deferredBeside(3000, func(*corev1.Pod) {}), "RoomHasBeenFreed", diagnose.AwaitAdmission},
+	{"room that has not", deferredBeside(3500, func(*corev1.Pod) {}), "NodeLacksRoom", diagnose.FreeRoom},
+	{"room that the scheduler is making", deferredBeside(3500, preempt), "SchedulerPreempting", diagnose.AwaitAdmission},
+	{"the static policy on 1.38", refusedWith("Infeasible", "Resize is infeasible for Guaranteed Pods when CPU allocation mode is Exclusive"), "StaticManagerPolicy", diagnose.ResizeBack},
 	{"disk pressure", refusedWith("Deferred", "The node had condition: [DiskPressure]. "), "NodeUnderPressure", diagnose.RelievePressure},
 	{"a shutdown", refusedWith("Deferred", "Pod was rejected as the node is shutting down."), "NodeShuttingDown", diagnose.ResizeTemplate},
 	{"a label", refusedWith("Deferred", "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector"), "NodeNoLongerMatches", diagnose.RestoreMatch},
@@ -183,7 +217,36 @@ var causesOfValues = []causeCase{
 	{"one that kubelet sent", func(n *node) {
 		n.lowerInRuntime()
 		n.runtime.Creation = n.runtime.Record
-	}, "SentByKubelet", diagnose.Repair},
+	}, "SentByKubelet", diagnose.NoKnownRemedy},
+	{"and wrote to the pod's cgroup too", func(n *node) {
+		n.lowerInRuntime()
+		n.runtime.Creation = n.runtime.Record
+		n.podGroup.MemoryMax = bytes(64 * mi)
+	}, "SentByKubelet", diagnose.NoKnownRemedy},
+	{"one that it sent before a resize", resized(func(n *node) {
+		n.lowerInRuntime()
+		n.runtime.Creation = n.runtime.Record
+	}), "ResizeNeverApplied", diagnose.Repair},
+	{"a value beside a known writer's", func(n *node) {
+		n.container.MemoryMax = bytes(64 * mi)
+		n.container.CPUWeight = cgroup.Number[cgroup.Weight](500)
+		n.knownWriters = writerOf(report.CPURequest)
+	}, diagnose.Undetermined, diagnose.RestartContainer},
+	{"one in a pod whose huge pages a repair would take", func(n *node) {
+		n.container.MemoryMax = bytes(64 * mi)
+		n.pod.Spec.Containers[0].Resources.Requests["hugepages-2Mi"] = resource.MustParse("16Mi")
+		n.podGroup.HugePages = hugePagesOf(16 * mi)
+	}, diagnose.Undetermined, diagnose.RestartContainer},
+	{"a shim whose option is not known", func(n *node) {
+		n.podGroup.Containers = nil
+		n.podGroup.Occupancy = cgroup.Empty
+		n.runtime.CgroupsPath = "kubepods.slice:cri-containerd:web.c0"
+		n.runtime.RuntimeType = "io.containerd.spin.v2"
+	}, "WrongCgroupDriver", diagnose.SetRuntimesDriver},
+	{"a kubelet that is newer than the table", func(n *node) {
+		n.Node.Status.NodeInfo.KubeletVersion = "v1.99.0"
+		n.lowerInRuntime()
+	}, "KubeletIsNewer", diagnose.UpgradeActuary},
 	{"a known writer", func(n *node) {
 		n.lowerInRuntime()
 		n.knownWriters = writerOf(report.MemoryLimit)
@@ -209,6 +272,22 @@ var otherCauses = []causeCase{
 	{"by the pod's", killedBy(report.AtPod), "PodLimitLowered", diagnose.StopWriter},
 	{"by the node's", killedBy(report.AtNode), "NodeOutOfMemory", diagnose.RaiseRequest},
 	{"by any", killedBy(""), diagnose.Undetermined, diagnose.ReadKernelLog},
+	{"a kill at the container's limit", ranOutOfMemory(report.AtContainer, nil), "ContainerLimit", diagnose.RaiseLimit},
+	{"under a kubelet that mishandles the resize", ranOutOfMemory(report.AtContainer, func(n *node, _ *report.Change) {
+		n.Node.Status.NodeInfo.KubeletVersion = "v1.34.3"
+	}), "ContainerLimit", diagnose.RaiseLimitInTemplate},
+	{"at a limit that has been raised since", ranOutOfMemory(report.AtContainer, func(_ *node, kill *report.Change) {
+		kill.From = memoryOf(64)
+	}), "ContainerLimit", diagnose.WatchNewLimit},
+	{"at a pod-level limit", ranOutOfMemory(report.AtPod, func(n *node, _ *report.Change) {
+		n.pod.Spec.Resources = webSize.requirements()
+	}), "PodLimit", diagnose.RaisePodLimit},
+	{"because of a debug container", ranOutOfMemory(report.AtPod, func(n *node, kill *report.Change) {
+		n.pod.Spec.EphemeralContainers = []corev1.EphemeralContainer{{EphemeralContainerCommon: corev1.EphemeralContainerCommon{Name: "debug"}}}
+		kill.HeldBy = "debug"
+	}), "PodLimit", diagnose.UseLessInDebugContainer},
+	{"because of tmpfs", ranOutOfMemory(report.AtPod, func(_ *node, kill *report.Change) { kill.InSharedMemory = true }), "SharedMemory", diagnose.RaiseLimit},
+	{"with no counters", ranOutOfMemory("", nil), diagnose.Undetermined, diagnose.RaiseLimit},
 	{"a static pod", func(n *node) { n.orphan(); n.sandbox.Source = "file" }, "StaticPodWithoutMirror", diagnose.LeaveStaticPod},
 	{"a force-deleted one", (*node).orphan, "PodDeleted", diagnose.StopSandbox},
 	{"just now", func(n *node) {
@@ -234,8 +313,8 @@ func TestACauseIsStatedOnlyIfTheEvidenceShowsIt(t *testing.T) {
 	}
 }
 
-// TestEachCauseAndStepHasACase counts those that the recordings from the field show too.
-func TestEachCauseAndStepHasACase(t *testing.T) {
+// TestEachCauseAndStepHasACaseAndIsDocumented counts those that the recordings from the field show too.
+func TestEachCauseAndStepHasACaseAndIsDocumented(t *testing.T) {
 	expected := read(t, "agent/field_test.go")
 	for _, c := range slices.Concat(causesOfResizes, causesOfValues, otherCauses) {
 		expected += fmt.Sprintf(" %s %s ", c.cause, c.next)
@@ -247,7 +326,11 @@ func TestEachCauseAndStepHasACase(t *testing.T) {
 	for _, match := range regexp.MustCompile(`Step = "(\w+)"`).FindAllStringSubmatch(read(t, "agent/diagnose/advice.go"), -1) {
 		codes = append(codes, match[1])
 	}
+	docs := read(t, "docs/reasons.md")
 	for _, code := range codes {
+		if !strings.Contains(docs, "`"+code+"`") {
+			t.Errorf("docs/reasons.md lacks %s", code)
+		}
 		if !regexp.MustCompile(`\b` + code + `\b`).MatchString(expected) {
 			t.Errorf("%s has no case", code)
 		}

@@ -10,6 +10,9 @@ const (
 	NoCPUController    Detail = "NoCPUController"
 	NoMemoryController Detail = "NoMemoryController"
 	NoPodFound         Detail = "NoPodFound"
+	NoPodCgroups       Detail = "NoPodCgroups"
+	KubeletIsNewer     Detail = "KubeletIsNewer"
+	MayBeClaimed       Detail = "MayBeClaimed"
 	PodNotFound        Detail = "PodNotFound"
 	ContainerNotFound  Detail = "ContainerNotFound"
 	MayBeOrphan        Detail = "MayBeOrphan"
@@ -40,6 +43,8 @@ const (
 // Where a resize stands.
 const (
 	Deferred   Detail = "Deferred"
+	FitsNow    Detail = "FitsNow"
+	Preempting Detail = "Preempting"
 	Infeasible Detail = "Infeasible"
 	SpecUnseen Detail = "SpecUnseen"
 	Applying   Detail = "Applying"
@@ -50,6 +55,7 @@ const (
 // What is wrong with a cgroup.
 const (
 	InLastRun          Detail = "InLastRun"
+	OfEarlierRequest   Detail = "OfEarlierRequest"
 	Killed             Detail = "Killed"
 	Outside            Detail = "Outside"
 	SandboxOutside     Detail = "SandboxOutside"
@@ -72,6 +78,7 @@ const (
 	EndedRun        Detail = "EndedRun"
 	UnknownRun      Detail = "UnknownRun"
 	Stray           Detail = "Stray"
+	KilledAtLimit   Detail = "KilledAtLimit"
 	ComesBackLarger Detail = "ComesBackLarger"
 	SmallVolume     Detail = "SmallVolume"
 )

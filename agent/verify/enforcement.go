@@ -53,6 +53,8 @@ func (p *Pod) Enforcement(findings, suspects []*Candidate) Enforcement {
 // isDeniedBy includes a wrong value that is only info, such as a known writer's: it is meant, and still it is not the spec.
 func (p *Pod) isDeniedBy(finding *Candidate) bool {
 	switch {
+	case finding.Class() == actuals.OverLimit:
+		return false
 	case finding.Kill != nil:
 		// The node's lack of memory says nothing of this pod's cgroups, and a resize has them written anew.
 		return finding.Kill.ImposedBy != report.AtNode && !kubelet.LastResize(p.Observed.Object).After(finding.Kill.At)

@@ -31,15 +31,15 @@ type Facts struct {
 	// KnownWriters may be nil.
 	KnownWriters KnownWriters
 	// Kubelet and Runtime are zero where they could not be read.
-	Kubelet  kubelet.Version
-	Runtime  cri.Version
-	PageSize actuals.Bytes
+	Kubelet     kubelet.Version
+	Runtime     cri.Version
+	PageSize    actuals.Bytes
+	Allocatable actuals.Amounts
 
 	driver cgroup.Driver
 	// above has kubepods, and then each cgroup up to the root.
-	above       []cgroup.Group
-	config      observation.KubeletConfig
-	allocatable actuals.Amounts
+	above  []cgroup.Group
+	config observation.KubeletConfig
 	// capacity has the node's memory and huge pages.
 	capacity corev1.ResourceList
 	swap     actuals.Bytes
@@ -91,7 +91,7 @@ func FactsOf(reading *observation.Reading) Facts {
 	}
 	if node := reading.Node; node != nil {
 		facts.Kubelet = kubelet.VersionOf(node)
-		facts.allocatable = kubelet.AmountsOf(node.Status.Allocatable)
+		facts.Allocatable = kubelet.AmountsOf(node.Status.Allocatable)
 		facts.capacity = node.Status.Capacity
 		if swap := node.Status.NodeInfo.Swap; swap != nil {
 			facts.swap = actuals.Bytes(ptr.Deref(swap.Capacity, 0))
@@ -105,7 +105,7 @@ func (f *Facts) NodeInfo() report.NodeInfo {
 	return report.NodeInfo{
 		Kubelet: f.Kubelet.String(), KubeletIsNewer: f.Kubelet.IsNewerThanTable(),
 		Runtime:      strings.TrimSpace(f.Runtime.Name + " " + f.Runtime.Version),
-		CgroupDriver: string(f.driver), Allocatable: f.allocatable, PageSize: f.PageSize,
+		CgroupDriver: string(f.driver), Allocatable: f.Allocatable, PageSize: f.PageSize,
 	}
 }
 

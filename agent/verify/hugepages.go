@@ -16,7 +16,7 @@ import (
 )
 
 // For each size of huge page, kubelet limits a pod to the sum of its requests, and a container to its own limit or
-// else the pod-level one. Any other size gets 0. This holds for 1.33 to 1.37, and no resize can change the amounts.
+// else the pod-level one. Any other size gets 0. This holds for 1.33 to 1.38, and no resize can change the amounts.
 // https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/kubelet/cm/helpers_linux.go#L180
 
 // hugePageFile returns the limit for one size of page.

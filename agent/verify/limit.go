@@ -41,7 +41,15 @@ var memoryLimit = limitKind[actuals.Bytes]{
 }
 
 func (c *containerCheck) checkMemoryLimit() { checkContainerLimit(c, memoryLimit) }
-func (p *Check) checkMemoryLimit()          { checkPodLimit(p, memoryLimit) }
+
+func (p *Check) checkMemoryLimit() {
+	// A limit below one page is 0 in the kernel, and kubelet's metrics have 0 for no limit too.
+	if p.entry.Allocated.Limits.Memory.Less(actuals.Of(p.node.PageSize)) && p.cgroup.MemoryMax.IsMax() {
+		p.markUnseen("", report.MemoryLimit)
+		return
+	}
+	checkPodLimit(p, memoryLimit)
+}
 
 // wrongLimit returns the finding for a cgroup that does not hold the allocated limit.
 func (kind limitKind[T]) wrongLimit(why actuals.Reason, allocated actuals.Value[T], limit kubelet.Limit[T]) *Candidate {

@@ -80,7 +80,7 @@ func (c *containerCheck) throttlingRanges() []kubelet.MemoryRange {
 		ranges = append(ranges, upTo(limit))
 	}
 	if !c.hasOwnMemoryLimit() || len(ranges) == 0 {
-		ranges = append(ranges, upTo(c.pod.node.allocatable.Memory))
+		ranges = append(ranges, upTo(c.pod.node.Allocatable.Memory))
 	}
 	return ranges
 }
@@ -145,7 +145,7 @@ func (c *containerCheck) throttlingClues() []Clue {
 	return nil
 }
 
-// checkMemoryHigh is for the pod's cgroup. kubelet 1.37 sets it there for a pod with pod-level resources, and for no other.
+// checkMemoryHigh is for the pod's cgroup. From 1.37 kubelet sets it there for a pod with pod-level resources, and for no other.
 func (p *Check) checkMemoryHigh() {
 	if !p.resize.IsSettled() || (p.pod.Spec.Resources != nil && p.mayLag(true)) {
 		p.markUnseen("", report.MemoryHigh)
@@ -153,9 +153,30 @@ func (p *Check) checkMemoryHigh() {
 	}
 	expected := p.expectedHigh()
 	p.listFile(memoryHigh, expected)
-	if !throttlesNothing(p.cgroup.Group, expected) {
+	switch held := memoryHigh.value(p.cgroup.Group); {
+	case throttlesNothing(p.cgroup.Group, expected), held == expected:
+		// It is right.
+	case p.isHighOfEarlierRequest(held, expected):
+		finding := memoryHigh.mismatch(actuals.PodCgroupMismatch, expected, held)
+		finding.Detail = OfEarlierRequest
+		if finding.IsAlarm() {
+			finding.Severity = actuals.Warning
+		}
+		p.raise(finding)
+	default:
 		p.compareFile(memoryHigh, expected)
 	}
+}
+
+// isHighOfEarlierRequest reports whether the pod's memory.high is what its limit gives with another request. The pod then
+// still has its request, and as much of its limit as kubelet gives any pod.
+func (p *Check) isHighOfEarlierRequest(held, expected memoryValue) bool {
+	if !kubelet.IsLimit(expected) || !p.wasResized() || !p.node.Kubelet.Has(kubelet.MemoryRequestBug) {
+		return false
+	}
+	allocated := p.entry.Allocated
+	least := kubelet.MemoryRange{Limit: allocated.Limits.Amounts().Memory, PageSize: p.node.PageSize}.High(p.node.throttling)
+	return !held.Less(least) && allocated.Requests.Memory.Less(held) && held.Less(allocated.Limits.Memory)
 }
 
 func (p *Check) expectedHigh() memoryValue {

@@ -8,16 +8,17 @@ import (
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/cgroup"
+	"github.com/kube-actuary/actuary/cri"
 )
 
-// Node is the verdict on the node itself.
-type Node struct {
+// NodeResult is the verdict on the node itself.
+type NodeResult struct {
 	Candidates []*Candidate
 	sees       Seen
 }
 
 // CouldSee reports whether this verdict would have an earlier finding, if that still held. If not, it has not ended.
-func (n *Node) CouldSee(earlier *Candidate) bool {
+func (n *NodeResult) CouldSee(earlier *Candidate) bool {
 	return earlier.Class() == actuals.Unchecked || (n.sees.API && n.sees.Node && n.sees.Kernel)
 }
 
@@ -30,14 +31,14 @@ type nodeCheck struct {
 }
 
 // JudgeNode reports the layers that could not be read, and checks the cgroups above the pods. demand is that of all pods.
-func JudgeNode(reading *observation.Reading, facts *Facts, demand Demand) *Node {
+func JudgeNode(reading *observation.Reading, facts *Facts, demand Demand) *NodeResult {
 	n := &nodeCheck{reading: reading, facts: facts, demand: demand}
 	n.checkLayers()
 	if facts.Sees.API && facts.Sees.Kernel {
 		n.checkCgroupsAbovePods()
 		n.checkStrays()
 	}
-	return &Node{Candidates: n.candidates, sees: facts.Sees}
+	return &NodeResult{Candidates: n.candidates, sees: facts.Sees}
 }
 
 func (n *nodeCheck) checkLayers() {
@@ -53,20 +54,46 @@ func (n *nodeCheck) checkLayers() {
 		if layer == actuals.LayerKernel || layer == actuals.LayerAPI {
 			finding.Severity = actuals.Warning
 		}
+		if layer == actuals.LayerKernel && n.hasNoPodCgroups() {
+			finding.Detail = NoPodCgroups
+		}
 		n.candidates = append(n.candidates, finding)
 	}
 	if n.facts.podsNotFound > 0 {
 		finding := kernelUnreadable(NoPodFound, "")
+		if n.hasNoPodCgroups() {
+			finding.Detail = NoPodCgroups
+		}
 		finding.Count = n.facts.podsNotFound
 		finding.Quote = n.reading.NodeName
 		n.raise(finding)
 	}
 }
 
+// hasNoPodCgroups reports whether the runtime gives the cgroups of running containers, and none is under kubepods.
+func (n *nodeCheck) hasNoPodCgroups() bool {
+	givesAny := false
+	for _, pod := range n.reading.Pods {
+		for _, container := range pod.Containers() {
+			if container.State != cri.Running || container.CgroupsPath == "" {
+				continue
+			}
+			if strings.Contains(container.CgroupsPath, "kubepods") {
+				return false
+			}
+			givesAny = true
+		}
+	}
+	return givesAny
+}
+
 // raise is for a candidate that has to settle.
 func (n *nodeCheck) raise(finding *Candidate) {
 	finding.Settling = max(finding.Settling, AtRest)
-	n.facts.excuse(finding, nil)
+	if n.facts.Kubelet.IsNewerThanTable() && finding.Reason == actuals.NodeCgroupMismatch && n.isKubelets(finding.Cgroup) {
+		finding = finding.unverified(KubeletIsNewer)
+	}
+	n.facts.lowerIfHarmless(finding, nil)
 	n.candidates = append(n.candidates, finding)
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/report"
-	"github.com/kube-actuary/actuary/cgroup"
 	"github.com/kube-actuary/actuary/cri"
 )
 
@@ -23,10 +22,6 @@ func TestNotes(t *testing.T) {
 		},
 		"Actuary cannot see them": func(n *node) {
 			n.pod.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
-		},
-		"take 120Mi of the pod's 128Mi": func(n *node) {
-			n.goDown("OOMKilled")
-			n.usage = map[string]cgroup.Usage{n.podGroup.Path: {SharedMemory: 120 * mi}}
 		},
 	} {
 		n := newNode(usualMachine(), webSize)

@@ -25,8 +25,15 @@ type Past struct {
 	Replacement Replacement
 	// Orphaned is when the pod's cgroup was first seen with processes and no Pod.
 	Orphaned Sighting
-	// Kills has each container's last OOM kill below its limit.
-	Kills []report.Change
+	// Neighbours is zero unless the pod depends on them.
+	Neighbours Neighbours
+	// KillLog is that of the last verdict. Until there is one, Timeline has the pod's history.
+	KillLog  KillLog
+	Timeline []report.Change
+	// WasUnwatched says that no agent ran until now.
+	WasUnwatched bool
+	// LastWrite returns the last write to a cgroup's memory limit since some time. It is nil where writes are not watched.
+	LastWrite func(group string, since time.Time) (Write, bool)
 }
 
 // PastRequests is the last CPU request that a container was seen with, and the one before that.

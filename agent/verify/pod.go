@@ -57,6 +57,7 @@ func NewCheck(layers *observation.Pod, facts *Facts, past Past, now time.Time) *
 // Judge compares the pod's layers, once. It returns nil for a cgroup or a sandbox that has no Pod and no processes.
 func (p *Check) Judge(facts *Facts) *Pod {
 	p.node = facts
+	p.result.KillLog = p.past.KillLog
 	if p.pod == nil {
 		return p.judgeOrphan()
 	}
@@ -64,9 +65,11 @@ func (p *Check) Judge(facts *Facts) *Pod {
 	if facts.Sees.Kernel {
 		p.checkLingering()
 		p.checkCgroups()
-		p.checkKills()
 	} else {
 		p.result.NotChecked = unverifiable("", CgroupsUnreadable)
+	}
+	if facts.Sees.API {
+		p.checkKills()
 	}
 	p.checkReplacement()
 	return p.verdict()
@@ -181,7 +184,12 @@ func (p *Check) raise(finding *Candidate) {
 		return
 	}
 	finding.Settling = max(finding.Settling, p.settlingOf(finding))
-	p.node.excuse(finding, p.pod)
+	if why := p.unknownRules(); why != "" && p.mayBeKubeletsChoice(finding) {
+		finding = finding.unverified(why)
+		p.markUnseen(finding.Container, finding.Field)
+		p.result.NotChecked = finding.Copy()
+	}
+	p.node.lowerIfHarmless(finding, p.pod)
 	p.add(finding)
 }
 
@@ -236,6 +244,9 @@ func (p *Check) isKubeletDone() bool {
 // isBetweenUnknownSizes reports whether a resize is under way from a size that nothing shows. One that follows
 // another can start from any, and a container that is down in between leaves no record of it.
 func (p *Check) isBetweenUnknownSizes() bool {
-	isAnyDown := slices.ContainsFunc(p.containers, func(c *containerCheck) bool { return c.RunsThroughout() && !c.runs() })
-	return p.resize.Overtaken || (p.resize.IsMoving() && isAnyDown)
+	return p.resize.Overtaken || (p.resize.IsMoving() && p.isAnyDown())
+}
+
+func (p *Check) isAnyDown() bool {
+	return slices.ContainsFunc(p.containers, func(c *containerCheck) bool { return c.RunsThroughout() && !c.runs() })
 }

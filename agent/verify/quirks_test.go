@@ -69,8 +69,8 @@ func TestWhatIsNoFault(t *testing.T) {
 			n.goDown("OOMKilled")
 			n.runtime.Record.MemoryLimit = 32 * mi
 			n.runtime.Creation = n.runtime.Record
-		}, actuals.OK, nil},
-		{"an OOM kill under the right limit", func(n *node) { n.goDown("OOMKilled") }, actuals.OK, nil},
+		}, actuals.OK, []string{"info OutOfMemory web/c0 memory.limit 32Mi"}},
+		{"an OOM kill under the right limit", func(n *node) { n.goDown("OOMKilled") }, actuals.OK, []string{"info OutOfMemory web/c0 memory.limit 128Mi 128Mi"}},
 	})
 }
 

@@ -67,7 +67,7 @@ func (c *containerCheck) raiseWrongWeight(weight cgroup.Weight) {
 		why := c.blame(func(record cri.Resources) bool { return gives(rule, weight, record.Shares) })
 		finding := held.mismatch(why, c.wantedRequests()[0], rule)
 		// Without the records, the rule was learnt from weights that may be wrong themselves.
-		if c.record() == nil && isWeightAHairOff(rule.Other().Weight(sharesOf(c.wantedRequests()...)[0]), weight) {
+		if c.record() == nil && isWeightNegligible(rule.Other().Weight(sharesOf(c.wantedRequests()...)[0]), weight) {
 			finding.Severity = actuals.Info
 		}
 		c.raiseMismatch(finding)

@@ -15,8 +15,10 @@ import (
 const (
 	// StuckAfter is how long a resize may be in progress.
 	StuckAfter = 5 * time.Minute
-	// usageGrace outlasts several of kubelet's retries.
-	usageGrace = 2 * time.Minute
+	// oneRetry outlasts kubelet's wait of 10 to 15 s after an error, and the time that a busy one takes to report on the next try.
+	oneRetry = 30 * time.Second
+	// severalRetries is for an error that comes with a restart of a container.
+	severalRetries = 2 * time.Minute
 )
 
 // checkResize reports what kubelet says about a resize that it has not finished.
@@ -24,7 +26,7 @@ func (p *Check) checkResize() {
 	if pending := p.resize.Pending; pending != nil && pending.Reason == corev1.PodReasonInfeasible {
 		p.add(ofResize(actuals.ResizeInfeasible, Infeasible, pending))
 	} else if pending != nil {
-		p.add(ofResize(actuals.ResizeDeferred, Deferred, pending))
+		p.checkDeferral(pending)
 	}
 	switch step := p.resize.InProgress; {
 	case step != nil && step.Reason == corev1.PodReasonError:
@@ -49,17 +51,27 @@ func ofResize(reason actuals.Reason, detail Detail, step *kubelet.Step) *Candida
 	if reason == actuals.ResizeInProgress {
 		finding.Severity = actuals.Info
 	}
-	if detail == Deferred || detail == Infeasible {
+	if reason == actuals.ResizeDeferred || reason == actuals.ResizeInfeasible {
 		finding.Disagrees = report.InAllocation
 	}
 	return finding
 }
 
-// checkFailure waits before it believes an error: kubelet retries, and a container that exits in mid-resize gives
-// one on a healthy node.
+// checkFailure believes an error only once it has outlived a retry. A container that exits in mid-resize gives one on a
+// healthy node.
 func (p *Check) checkFailure(step *kubelet.Step) {
+	wait := oneRetry
+	switch obstacle := step.Obstacle(); {
+	case obstacle == kubelet.UsageAboveLimit, obstacle == kubelet.RuntimeCannotResize:
+		// No race gives these, so the time that any finding takes to settle will do.
+		wait = 0
+	case obstacle == kubelet.UsageNotMeasured, p.isAnyDown():
+		wait = severalRetries
+	}
+	// When one resize follows another, kubelet's condition keeps the date of the first.
+	age := min(p.age(step.Since), p.age(kubelet.LastResize(p.pod)))
 	retrying := ofResize(actuals.ResizeInProgress, Retrying, step)
-	if step.Obstacle() == kubelet.UsageNotMeasured && !p.hasOutlasted(p.age(step.Since), usageGrace-time.Millisecond) {
+	if wait > 0 && !p.hasOutlasted(age, wait-time.Millisecond) {
 		p.add(retrying)
 		return
 	}

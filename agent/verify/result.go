@@ -34,6 +34,10 @@ type Pod struct {
 	// JudgeAgainIn is how long the verdict holds if nothing changes, or 0 if it holds for good.
 	JudgeAgainIn time.Duration
 
+	// Kills has the OOM kills that are new since the last verdict. KillLog is for the next one.
+	Kills   []report.Change
+	KillLog KillLog
+
 	Demand Demand
 	// Rounding is what rounding adds to the containers' limits.
 	Rounding actuals.Amounts
@@ -98,7 +102,7 @@ func (p *Pod) CouldSee(earlier *Candidate) bool {
 	switch class := earlier.Class(); {
 	case class == actuals.Unchecked:
 		return p.Seen.Kernel
-	case class == actuals.Resize:
+	case class == actuals.Resize, class == actuals.OverLimit:
 		return p.Seen.API
 	case earlier.RestsOnRecord && p.Observed.Object != nil && p.Observed.Runtime != nil && !p.Seen.Runtime:
 		return false

@@ -14,12 +14,12 @@ import (
 // Severity follows harm. Every wrong value is a finding, as a tolerance would hide a resize that was never applied. But
 // one that harms nothing is info, and critical means that a workload has less than it was promised.
 
-// A hair is a hundredth of the expected value, and at most this.
+// A difference is negligible up to a hundredth of the expected value, and at most this.
 const (
-	hairOfMemory actuals.Bytes      = 1 << 20
-	hairOfCPU    actuals.Millicores = 10
+	negligibleMemory actuals.Bytes      = 1 << 20
+	negligibleCPU    actuals.Millicores = 10
 	// A weight moves in steps of one. From this weight on, a step is a twentieth or less.
-	leastWeightWithAHair cgroup.Weight = 20
+	leastWeightWithSmallSteps cgroup.Weight = 20
 )
 
 // severityOf is for a wrong value. A request is no ceiling, so a workload can go on getting what it asked for.
@@ -27,9 +27,9 @@ func severityOf(finding *report.Finding) actuals.Severity {
 	values := finding.Values
 	isCeiling := finding.Field != report.CPURequest && finding.Field != report.MemoryRequest
 	switch {
-	case isAHairOff(values.Expected.Memory, values.Actual.Memory, hairOfMemory):
+	case isNegligible(values.Expected.Memory, values.Actual.Memory, negligibleMemory):
 		return actuals.Info
-	case finding.Field == report.CPULimit && isAHairOff(values.Expected.CPU, values.Actual.CPU, hairOfCPU):
+	case finding.Field == report.CPULimit && isNegligible(values.Expected.CPU, values.Actual.CPU, negligibleCPU):
 		return actuals.Info
 	case isCeiling && finding.IsShortfall():
 		return actuals.Critical
@@ -38,19 +38,14 @@ func severityOf(finding *report.Finding) actuals.Severity {
 	}
 }
 
-func isAHairOff[T actuals.Unit](expected, actual actuals.Value[T], most T) bool {
+func isNegligible[T actuals.Unit](expected, actual actuals.Value[T], most T) bool {
 	wanted, isWanted := expected.Get()
 	held, isHeld := actual.Get()
 	return isWanted && isHeld && max(wanted-held, held-wanted) <= min(wanted/100, most)
 }
 
-// IsWellBelow reports whether a memory limit is lower than the allocated one by more than a hair.
-func IsWellBelow(limit, allocated actuals.Value[actuals.Bytes]) bool {
-	return limit.Less(allocated) && !isAHairOff(allocated, limit, hairOfMemory)
-}
-
-func isWeightAHairOff(expected, actual cgroup.Weight) bool {
-	return expected >= leastWeightWithAHair && max(expected-actual, actual-expected) == 1
+func isWeightNegligible(expected, actual cgroup.Weight) bool {
+	return expected >= leastWeightWithSmallSteps && max(expected-actual, actual-expected) == 1
 }
 
 // isOutOfReach reports whether a limit that is too low is still more than the whole node has.
@@ -70,8 +65,8 @@ func (f *Facts) isOutOfReach(finding *Candidate) bool {
 	}
 }
 
-// excuse makes info of a candidate that harms nothing, or that a known writer has declared. pod is nil for the node.
-func (f *Facts) excuse(finding *Candidate, pod *corev1.Pod) {
+// lowerIfHarmless makes info of a candidate that harms nothing, or that a known writer has declared. pod is nil for the node.
+func (f *Facts) lowerIfHarmless(finding *Candidate, pod *corev1.Pod) {
 	if f.isOutOfReach(finding) {
 		finding.Severity = actuals.Info
 	}

@@ -37,7 +37,7 @@ func JudgeShares(reading *observation.Reading, facts *Facts, demand Demand) Shar
 	}
 	var allocatable cpuValue
 	if facts.Sees.Node {
-		allocatable = actuals.Of(facts.allocatable.CPU)
+		allocatable = actuals.Of(facts.Allocatable.CPU)
 	}
 	checkWeight(kubepods, allocatable)
 	checkWeight(burstable, actuals.Of(demand.Burstable.CPU))
@@ -51,7 +51,9 @@ func JudgeShares(reading *observation.Reading, facts *Facts, demand Demand) Shar
 			}
 		}
 	}
-	shares.Candidates = n.candidates
+	if !facts.Kubelet.IsNewerThanTable() {
+		shares.Candidates = n.candidates
+	}
 	return shares
 }
 
@@ -78,6 +80,11 @@ func (n *nodeCheck) checkProtection(group *cgroup.Group, file memoryFile, reques
 		return
 	}
 	expected := actuals.Of(requested)
+	// Where there are three policies, the pods' clues do not always tell them apart.
+	inEither := memoryMin.holds(n.facts, *group, expected) || memoryLow.holds(n.facts, *group, expected)
+	if inEither && n.facts.Kubelet.Has(kubelet.HasSoftAndHardReservation) {
+		return
+	}
 	if held := file.value(*group); held.Less(expected) && !file.holds(n.facts, *group, expected) {
 		finding := file.mismatch(actuals.NodeCgroupMismatch, expected, held)
 		finding.Detail = BelowRequests

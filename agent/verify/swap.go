@@ -1,6 +1,11 @@
 package verify
 
 import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/report"
@@ -38,7 +43,7 @@ func (c *containerCheck) expectedSwap() memoryValue {
 	none := actuals.Of[actuals.Bytes](0)
 	if record := c.unifiedRecord(); record != nil {
 		asked := recordedIn(*record, swapMax)
-		if kubelet.IsLimit(asked) && c.pod.wasResized() {
+		if kubelet.IsLimit(asked) && c.pod.wasResized() && !c.pod.asksForSwap() {
 			return c.limitedSwap()
 		}
 		return c.orByRule(swapMax, asked, c.limitedSwap())
@@ -49,6 +54,8 @@ func (c *containerCheck) expectedSwap() memoryValue {
 		return none
 	case held.IsUnlimited() && c.entry.Allocated.Limits.Memory.IsUnlimited():
 		// A runtime that ignores the files that kubelet sets by name, as cri-dockerd does, limits swap only with memory.
+		return memoryValue{}
+	case held.IsUnlimited() && c.pod.hasOwnSwapLimit(), c.pod.asksForSwap():
 		return memoryValue{}
 	case c.pod.node.limitsSwap:
 		return c.limitedSwap()
@@ -65,7 +72,23 @@ func (c *containerCheck) swapClues() []Clue {
 	return nil
 }
 
-// checkSwap is for the pod's cgroup, where kubelet sets no limit. One matters only if it is below what the containers may use.
+// hasOwnSwapLimit reports whether kubelet limits the pod's swap, and lets its containers with no request share that.
+func (p *Check) hasOwnSwapLimit() bool {
+	return p.pod.Spec.Resources != nil && p.node.Kubelet.Has(kubelet.LimitsPodSwap)
+}
+
+// asksForSwap reports whether the spec has a swap limit, which the alpha gate WorkloadControlledSwap allows.
+func (p *Check) asksForSwap() bool {
+	const swap corev1.ResourceName = "swap"
+	asks := func(resources corev1.ResourceRequirements) bool {
+		_, isSet := resources.Limits[swap]
+		return isSet
+	}
+	return asks(ptr.Deref(p.pod.Spec.Resources, corev1.ResourceRequirements{})) ||
+		slices.ContainsFunc(p.containers, func(c *containerCheck) bool { return asks(c.Spec) })
+}
+
+// checkSwap is for the pod's cgroup. A limit there matters only if it is below what the containers may use.
 func (p *Check) checkSwap() {
 	if p.node.swap == 0 {
 		return
@@ -77,8 +100,13 @@ func (p *Check) checkSwap() {
 			allowed += allowance
 		}
 	}
-	p.listFile(swapMax, noMemoryLimit())
-	if swapMax.value(p.cgroup.Group).Less(actuals.Of(allowed)) {
+	held := swapMax.value(p.cgroup.Group)
+	if p.hasOwnSwapLimit() {
+		p.listFile(swapMax, held)
+	} else {
+		p.listFile(swapMax, noMemoryLimit())
+	}
+	if held.Less(actuals.Of(allowed)) && !p.asksForSwap() {
 		p.compareFile(swapMax, actuals.Of(allowed))
 	}
 }

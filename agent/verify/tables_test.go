@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/diagnose"
 	"github.com/kube-actuary/actuary/agent/observation"
 )
 
@@ -29,15 +28,6 @@ func TestEachReasonHasARowAndIsDocumented(t *testing.T) {
 		}
 		if !strings.Contains(docs, "## "+match[1]+"\n") && !strings.Contains(docs, "| `"+match[1]+"` |") {
 			t.Errorf("docs/reasons.md lacks %s", match[1])
-		}
-	}
-}
-
-func TestEachCauseIsDocumented(t *testing.T) {
-	docs := read(t, "docs/reasons.md")
-	for _, cause := range diagnose.Causes() {
-		if !strings.Contains(docs, "`"+string(cause)+"`") {
-			t.Errorf("docs/reasons.md lacks the cause %s", cause)
 		}
 	}
 }

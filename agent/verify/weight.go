@@ -67,7 +67,7 @@ func (h heldRequest) mismatch(why actuals.Reason, allocated cpuValue, rule kubel
 	finding.ActualRange = h.within
 	finding.Arithmetic = fmt.Sprintf("%s -> %d shares -> weight %d by the %s rule, but cpu.weight is %d", allocated, shares, rule.Weight(shares), rule, h.weight)
 	finding.Weight = h.weight
-	if isWeightAHairOff(rule.Weight(shares), h.weight) {
+	if isWeightNegligible(rule.Weight(shares), h.weight) {
 		finding.Severity = actuals.Info
 	}
 	return finding

@@ -64,5 +64,5 @@ func readOOM(files directory) cgroup.OOM {
 		return cgroup.OOM{}
 	}
 	peak, _ := readFile(r, "memory.peak", cgroup.ParseBytes).Get()
-	return cgroup.OOM{Kills: all.Of("oom_kill"), AtPod: own.Of("oom"), Below: all.Of("oom") - own.Of("oom"), Peak: peak}
+	return cgroup.OOM{Kills: all.Of("oom_kill"), GroupKills: all.Of("oom_group_kill"), AtPod: own.Of("oom"), Below: all.Of("oom") - own.Of("oom"), Peak: peak}
 }

@@ -28,7 +28,8 @@ type event struct {
 	isDir, overflow bool
 }
 
-// Watcher says which pods' cgroups have been written to, made or removed. It uses one inotify watch for each
+// Watcher says which pods' cgroups have been written to, made or removed, or have had an OOM kill.
+// It uses one inotify watch for each
 // cgroup. It is safe for concurrent use.
 type Watcher struct {
 	hierarchy *Hierarchy
@@ -45,6 +46,7 @@ type Watcher struct {
 	overflows int
 	// limitWrites has the last write to each memory.max since they were taken.
 	limitWrites map[watchID]cgroup.LimitWrite
+	kills       killWatch
 }
 
 type watch struct {
@@ -66,6 +68,7 @@ func (h *Hierarchy) Watch(changed func(podUID string)) (*Watcher, error) {
 	w := &Watcher{
 		hierarchy: h, inotify: instance, changed: changed,
 		watches: map[watchID]watch{}, owned: map[string][]watchID{}, limitWrites: map[watchID]cgroup.LimitWrite{},
+		kills: killWatch{counted: map[watchID]int64{}, changed: map[watchID]bool{}},
 	}
 	w.stopped.Go(func() {
 		for buffer := make([]byte, bufferBytes); ; {
@@ -83,6 +86,9 @@ func (h *Hierarchy) Watch(changed func(podUID string)) (*Watcher, error) {
 func (w *Watcher) Close() {
 	w.inotify.close()
 	w.stopped.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	clear(w.kills.changed)
 }
 
 // Counts returns how many watches are held, and how often the kernel's queue has overflowed and lost events.
@@ -149,6 +155,7 @@ func (w *Watcher) cover(owner string, groups []cgroup.Group) error {
 		if !slices.Contains(ids, id) {
 			w.inotify.remove(id)
 			delete(w.watches, id)
+			delete(w.kills.counted, id)
 		}
 	}
 	w.owned[owner] = ids
@@ -171,8 +178,10 @@ func (w *Watcher) handle(e event) {
 			w.noteLimitWrite(e.id)
 		}
 		w.changed(owner)
+	case owner != "" && e.name == fileMemoryEvents:
+		w.noteMemoryEvent(e.id)
 	case !isAbove:
-		// A file of a pod that holds no setting, such as memory.events, changes nothing.
+		// A file of a pod that holds no setting changes nothing.
 	case e.isDir:
 		parent := path.Base(group.Path)
 		if uid, ok := podUID(e.name); ok && (isKubepods(parent) || isQoS(parent)) {

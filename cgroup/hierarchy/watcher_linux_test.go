@@ -157,3 +157,11 @@ func TestAnOverflowAsksForAllPods(t *testing.T) {
 		t.Errorf("counted %d overflows", overflows)
 	}
 }
+
+func TestAnOOMKillIsAChange(t *testing.T) {
+	w, _, _ := watch(t)
+	w.must(os.WriteFile(filepath.Join(w.root, podDir, "memory.events"), []byte("max 7\noom 1\noom_kill 1\n"), 0o644))
+	if got := w.next(); got != uid {
+		t.Errorf("the change is to %q", got)
+	}
+}

@@ -111,7 +111,7 @@ func (s *scenario) assertNoAlarm(allowed ...actuals.Reason) {
 	s.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	quiet := map[actuals.Reason]bool{actuals.Rounded: true, actuals.QuotaDisabled: true, actuals.ResizeInProgress: true, actuals.Unverifiable: true}
+	quiet := map[actuals.Reason]bool{actuals.Rounded: true, actuals.QuotaDisabled: true, actuals.ResizeInProgress: true, actuals.Unverifiable: true, actuals.OutOfMemory: true}
 	for _, reason := range allowed {
 		quiet[reason] = true
 	}

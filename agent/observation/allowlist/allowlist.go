@@ -33,6 +33,10 @@ func Pod(pod *corev1.Pod) *corev1.Pod {
 	meta.OwnerReferences = pod.OwnerReferences
 	meta.ManagedFields = kubelet.ResizeEntries(pod)
 	kept := &corev1.Pod{ObjectMeta: meta, Spec: podSpec(&pod.Spec), Status: podStatus(&pod.Status)}
+	// All that matters is whether the pod has a DRA claim.
+	if len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil {
+		kept.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "any"}}
+	}
 	shareSizes(kept.Spec.InitContainers, kept.Status.InitContainerStatuses)
 	shareSizes(kept.Spec.Containers, kept.Status.ContainerStatuses)
 	return kept
@@ -151,6 +155,9 @@ func condition(c *corev1.PodCondition) corev1.PodCondition {
 		kept.Reason = c.Reason
 		kept.Message = c.Message
 		kept.ObservedGeneration = c.ObservedGeneration
+	}
+	if c.Type == corev1.DisruptionTarget {
+		kept.Reason = c.Reason
 	}
 	return kept
 }

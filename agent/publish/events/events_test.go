@@ -138,3 +138,23 @@ func TestAWarningWaitsForNoOtherPodsEvents(t *testing.T) {
 		}
 	})
 }
+
+func TestACrashLoopMakesFewEvents(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		killed := func(cause string) track.Changes {
+			return track.Changes{Started: []*report.Finding{{
+				Reason: actuals.OutOfMemory, Severity: actuals.Info, Namespace: "shop", Pod: "web", UID: "a", Container: "app", Since: time.Now(), Cause: cause,
+			}}}
+		}
+		s := &server{}
+		s.runAgent(t, killed("ContainerLimit"), killed("ContainerLimit"), killed("SharedMemory"), killed("ContainerLimit"))
+		s.runAgent(t, killed("ContainerLimit"))
+		s.assertReasons(t, "OutOfMemory", "OutOfMemory")
+		if finding, isAttached := report.FindingOf(s.events[1]); !isAttached || finding.Cause != "SharedMemory" || s.events[1].Type != corev1.EventTypeWarning {
+			t.Errorf("the Event is %+v", s.events[1])
+		}
+		time.Sleep(20 * time.Minute)
+		s.runAgent(t, killed("ContainerLimit"))
+		s.assertReasons(t, "OutOfMemory", "OutOfMemory", "OutOfMemory")
+	})
+}

@@ -49,11 +49,16 @@ type Recorder struct {
 	log     *slog.Logger
 	queue   queue
 	backoff *kube.Backoff
+	// toldKills has when each kind of OOM kill last got an Event. Only RecordChanges uses it.
+	toldKills map[string]time.Time
 }
 
 // NewRecorder returns a Recorder that sends nothing until it is run.
 func NewRecorder(creator Creator, node string, log *slog.Logger) *Recorder {
-	return &Recorder{creator: creator, node: node, log: log, queue: queue{ready: make(chan struct{}, 1)}, backoff: kube.NewBackoff()}
+	return &Recorder{
+		creator: creator, node: node, log: log, queue: queue{ready: make(chan struct{}, 1)}, backoff: kube.NewBackoff(),
+		toldKills: map[string]time.Time{},
+	}
 }
 
 // Record queues an Event of type Normal or Warning. It does not block.

@@ -24,8 +24,12 @@ func (c collector) Collect(out chan<- prometheus.Metric) { c(out) }
 type gauges chan<- prometheus.Metric
 
 func (g gauges) add(name, help string, value float64, labels prometheus.Labels) {
+	g.addOfType(prometheus.GaugeValue, name, help, value, labels)
+}
+
+func (g gauges) addOfType(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
 	// A label that is not valid text makes an error, and must not cost the other series.
-	if metric, err := prometheus.NewConstMetric(prometheus.NewDesc("actuary_"+name, help, nil, labels), prometheus.GaugeValue, value); err == nil {
+	if metric, err := prometheus.NewConstMetric(prometheus.NewDesc("actuary_"+name, help, nil, labels), kind, value); err == nil {
 		g <- metric
 	}
 }
@@ -109,6 +113,7 @@ func (m *Monitor) collectPods(g gauges) {
 	}
 	collectWorkloads(g, r)
 	collectMismatches(g, r)
+	m.oomKills.collectWorkloads(g, r)
 	if m.ExportsContainers {
 		collectContainers(g, r)
 	}

@@ -48,6 +48,7 @@ type Monitor struct {
 	writes      *prometheus.CounterVec
 	repairs     *prometheus.CounterVec
 	kills       *prometheus.CounterVec
+	oomKills    *killCounter
 	enforcement *enforcementTimer
 
 	mu       sync.Mutex
@@ -72,7 +73,8 @@ type Conditions interface {
 // New returns a Monitor of a loop that turns at least once in each interval, and reads sources.
 func New(interval time.Duration, sources []actuals.Layer) *Monitor {
 	m := &Monitor{
-		interval: interval, sources: sources, lastTurn: time.Now(), registry: prometheus.NewRegistry(), enforcement: newEnforcementTimer(),
+		interval: interval, sources: sources, lastTurn: time.Now(), registry: prometheus.NewRegistry(),
+		enforcement: newEnforcementTimer(), oomKills: newKillCounter(),
 		passSeconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "actuary_pass_duration_seconds", Help: "Time to read and verify all pods, or those that changed.", Buckets: []float64{0.01, 0.1, 1, 10},
 		}, []string{"pods"}),
@@ -94,7 +96,7 @@ func New(interval time.Duration, sources []actuals.Layer) *Monitor {
 	for _, source := range sources {
 		m.lastSuccess.WithLabelValues(string(source))
 	}
-	for _, level := range []report.Level{report.AtContainer, report.AtPod, report.AtNode, unknownLevel} {
+	for _, level := range levels {
 		m.kills.WithLabelValues(string(level))
 	}
 	m.passSeconds.WithLabelValues(allPods)
@@ -105,6 +107,13 @@ func New(interval time.Duration, sources []actuals.Layer) *Monitor {
 	m.registry.MustRegister(m.passSeconds, m.watches, goroutines, m.lastSuccess, m.writes, m.repairs, m.kills, m.enforcement.seconds,
 		collector(m.collectNode), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
+}
+
+// withoutToken returns the series for a scraper that has no token.
+func (m *Monitor) withoutToken() prometheus.Gatherer {
+	kills := prometheus.NewRegistry()
+	kills.MustRegister(collector(m.oomKills.collectNode))
+	return prometheus.Gatherers{m.registry, kills}
 }
 
 // FollowConditions adds the series about pod conditions, and has readiness depend on them. Call it before Server.
@@ -153,6 +162,7 @@ func (m *Monitor) Turned(reading *observation.Reading, took time.Duration, watch
 // Delivered notes a report, and the hold that followed from it.
 func (m *Monitor) Delivered(r *track.Result, changes track.Changes, status hold.Status) {
 	m.enforcement.update(changes)
+	m.oomKills.update(r, changes)
 	for _, change := range changes.Timeline {
 		if change.BelowLimit {
 			m.kills.WithLabelValues(string(cmp.Or(change.ImposedBy, unknownLevel))).Inc()

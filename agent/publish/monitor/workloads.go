@@ -45,14 +45,26 @@ func collectAlarms(g gauges, pod *track.Pod) {
 	}
 }
 
-// workloadLabels spells the workload's labels as the Kubernetes monitoring mixin does. A pod that has no
-// controller is its own workload, and so is a static pod, whose mirror is owned by the Node.
-func workloadLabels(pod *track.Pod, why actuals.Reason) prometheus.Labels {
-	labels := prometheus.Labels{"namespace": pod.Namespace, "pod": pod.Name, "reason": string(why), "workload": pod.Name, "workload_type": "pod"}
+// workload is what alerts are routed by.
+type workload struct{ namespace, name, kind string }
+
+// workloadOf takes a pod that has no controller for its own workload. So is a static pod, whose mirror is owned by the Node.
+func workloadOf(pod *report.Pod) workload {
 	if canExist(pod.Owner) && pod.Owner.Kind != "Node" {
-		labels["workload"] = pod.Owner.Name
-		labels["workload_type"] = strings.ToLower(pod.Owner.Kind)
+		return workload{pod.Namespace, pod.Owner.Name, strings.ToLower(pod.Owner.Kind)}
 	}
+	return workload{pod.Namespace, pod.Name, "pod"}
+}
+
+// labels spells them as the Kubernetes monitoring mixin does.
+func (w workload) labels() prometheus.Labels {
+	return prometheus.Labels{"namespace": w.namespace, "workload": w.name, "workload_type": w.kind}
+}
+
+func workloadLabels(pod *track.Pod, why actuals.Reason) prometheus.Labels {
+	labels := workloadOf(&pod.Pod).labels()
+	labels["pod"] = pod.Name
+	labels["reason"] = string(why)
 	return labels
 }
 

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"math"
 	"time"
 	"unique"
 
@@ -18,16 +19,21 @@ type entry struct {
 	writer    unique.Handle[report.Writer]
 	// sinceSeconds is a Unix time, or 0 for none.
 	sinceSeconds uint32
+	// heldKi is what something else held in an OOM kill.
+	heldKi uint32
 }
 
 // label is the part of a change that takes few different values.
 type label struct {
-	kind      report.ChangeKind
-	field     report.Field
-	stage     report.Stage
-	reason    actuals.Reason
-	severity  actuals.Severity
-	imposedBy report.Level
+	kind           report.ChangeKind
+	field          report.Field
+	stage          report.Stage
+	reason         actuals.Reason
+	severity       actuals.Severity
+	imposedBy      report.Level
+	processes      int64
+	heldBy         string
+	inSharedMemory bool
 	// from and to have 0 in place of an amount.
 	from, to                                       report.Value
 	noResize, unwatched, limitWasLower, belowLimit bool
@@ -41,7 +47,9 @@ func pack(change report.Change) entry {
 		kind: change.Kind, field: change.Field, stage: change.Stage, reason: change.Reason, severity: change.Severity,
 		imposedBy: change.ImposedBy, from: withAmount(change.From, 0), to: withAmount(change.To, 0),
 		noResize: change.NoResize, unwatched: change.Unwatched, limitWasLower: change.LimitWasLower, belowLimit: change.BelowLimit,
+		processes: change.Processes, heldBy: change.HeldBy, inSharedMemory: change.InSharedMemory,
 	})
+	e.heldKi = uint32(min(max(change.Held>>10, 0), math.MaxUint32))
 	e.sinceSeconds = uint32(max(change.Since.Unix(), 0))
 	return e
 }
@@ -54,6 +62,7 @@ func (e *entry) unpack() report.Change {
 		From: withAmount(label.from, e.from), To: withAmount(label.to, e.to), Reason: label.reason, Severity: label.severity,
 		NoResize: label.noResize, Unwatched: label.unwatched, Writer: e.writer.Value(), ImposedBy: label.imposedBy,
 		LimitWasLower: label.limitWasLower, BelowLimit: label.belowLimit,
+		Processes: label.processes, Held: actuals.Bytes(e.heldKi) << 10, HeldBy: label.heldBy, InSharedMemory: label.inSharedMemory,
 	}
 	if e.sinceSeconds != 0 {
 		change.Since = time.Unix(int64(e.sinceSeconds), 0).UTC()

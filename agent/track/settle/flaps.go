@@ -80,9 +80,9 @@ func (f *flap) marked() *verify.Candidate {
 }
 
 // steady returns the believed findings with each flapping one held steady, also while it is away for a moment.
-func (all *flaps) steady(believed []*verify.Candidate, verdict *Verdict) []*verify.Candidate {
-	now := verdict.At
-	*all = slices.DeleteFunc(*all, func(f *flap) bool { return verdict.WasResized || now.Sub(f.changedAt) > forgetAfter })
+func (all *flaps) steady(believed []*verify.Candidate, input *Input) []*verify.Candidate {
+	now := input.At
+	*all = slices.DeleteFunc(*all, func(f *flap) bool { return input.WasResized || now.Sub(f.changedAt) > forgetAfter })
 	findings := slices.Clone(believed)
 	for i, finding := range findings {
 		if finding.Field != "" && finding.Kill == nil && finding.IsAlarm() {
@@ -90,7 +90,7 @@ func (all *flaps) steady(believed []*verify.Candidate, verdict *Verdict) []*veri
 		}
 	}
 	for _, f := range *all {
-		if FindLike(believed, f.shown) != nil || !verdict.CouldSee(f.shown) {
+		if FindLike(believed, f.shown) != nil || !input.CouldSee(f.shown) {
 			continue
 		}
 		if !f.isAway {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/verify"
 )
 
@@ -20,9 +21,10 @@ type Settler struct {
 	flaps    flaps
 }
 
-// Verdict is what a pass found.
-type Verdict struct {
-	At         time.Time
+// Input is what a pass found.
+type Input struct {
+	At time.Time
+	// Candidates becomes the Settler's own, so it must be a copy of what was judged.
 	Candidates []*verify.Candidate
 	// Generation is the Pod's.
 	Generation int64
@@ -46,13 +48,24 @@ type Outcome struct {
 	Started, Ended []*verify.Candidate
 }
 
+// Complete stores the diagnosis of each of Findings, and returns them. So a finding that is kept while its container
+// is down, or that ends, has the cause and the words that it had then.
+func (o Outcome) Complete(diagnosed []*report.Finding) []*report.Finding {
+	stored := make([]*report.Finding, len(diagnosed))
+	for i, finding := range o.Findings {
+		finding.Finding = *diagnosed[i]
+		stored[i] = &finding.Finding
+	}
+	return stored
+}
+
 // Open returns the findings that were reported and have not ended.
 func (s *Settler) Open() []*verify.Candidate { return s.open }
 
 // Update takes the next verdict, and gives each candidate the time that it began.
-func (s *Settler) Update(verdict Verdict) Outcome {
-	believed, suspects := s.sift(&verdict)
-	outcome := Outcome{Findings: s.flaps.steady(believed, &verdict), Suspects: suspects}
+func (s *Settler) Update(input Input) Outcome {
+	believed, suspects := s.partition(&input)
+	outcome := Outcome{Findings: s.flaps.steady(believed, &input), Suspects: suspects}
 	for _, finding := range outcome.Findings {
 		earlier := FindLike(s.open, finding)
 		if finding.Class() != actuals.Expected && (earlier == nil || !finding.HasSameValue(earlier)) {
@@ -64,7 +77,7 @@ func (s *Settler) Update(verdict Verdict) Outcome {
 		switch {
 		case earlier.Class() == actuals.Expected || FindLike(outcome.Findings, earlier) != nil:
 			// It has no end to report, or it goes on.
-		case verdict.CouldSee(earlier):
+		case input.CouldSee(earlier):
 			outcome.Ended = append(outcome.Ended, earlier)
 		default:
 			unseen = append(unseen, earlier)
@@ -77,29 +90,29 @@ func (s *Settler) Update(verdict Verdict) Outcome {
 	return outcome
 }
 
-// sift parts the candidates into those that are believed and those that are not yet.
-func (s *Settler) sift(verdict *Verdict) (believed, suspected []*verify.Candidate) {
+// partition divides the candidates into those that are believed and those that are not yet.
+func (s *Settler) partition(input *Input) (believed, suspected []*verify.Candidate) {
 	var suspects []*suspect
-	for _, finding := range verdict.Candidates {
-		s.date(finding, verdict.At)
-		if verdict.IsFinal || finding.Settling == verify.AtOnce || FindLike(s.open, finding) != nil {
+	for _, finding := range input.Candidates {
+		s.date(finding, input.At)
+		if input.IsFinal || finding.Settling == verify.AtOnce || FindLike(s.open, finding) != nil {
 			believed = append(believed, finding)
 			continue
 		}
-		followed := follow(s.suspectLike(finding), finding, verdict)
-		if !followed.awaitsReread() && (verdict.HasCurrentRecords || !finding.RestsOnRecord) {
+		followed := follow(s.suspectLike(finding), finding, input)
+		if !followed.awaitsReread() && (input.HasCurrentRecords || !finding.RestsOnRecord) {
 			believed = append(believed, finding)
 			continue
 		}
 		suspects = append(suspects, followed)
 		suspected = append(suspected, finding)
 		if finding.Meanwhile != nil {
-			s.date(finding.Meanwhile, verdict.At)
+			s.date(finding.Meanwhile, input.At)
 			believed = append(believed, finding.Meanwhile)
 		}
 	}
 	for _, earlier := range s.suspects {
-		if verify.Find(verdict.Candidates, earlier.finding.Key()) == nil && earlier.outlastsAbsence(verdict) {
+		if verify.Find(input.Candidates, earlier.finding.Key()) == nil && earlier.outlastsAbsence(input) {
 			suspects = append(suspects, earlier)
 		}
 	}

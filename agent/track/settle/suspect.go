@@ -33,7 +33,7 @@ type suspect struct {
 func (s *suspect) due() time.Time {
 	settling := s.finding.Settling
 	// The first report waits for each initial suspect, and cannot wait for minutes.
-	if s.isInitial && settling == verify.SlowRuntime {
+	if s.isInitial && settling > verify.CPUManager {
 		settling = verify.InFlux
 	}
 	settled := s.since.Add(time.Duration(settling))
@@ -52,15 +52,15 @@ func (s *suspect) awaitsReread() bool { return s.isInSight() && s.rereadAt.Befor
 //
 // A fresh read takes the cgroups first and the Pod after them. So if the generation is still the one that the suspect came
 // into sight with, no resize can lie between the two, however slow the API is.
-func follow(earlier *suspect, finding *verify.Candidate, verdict *Verdict) *suspect {
-	now := verdict.At
-	next := &suspect{finding: finding, generation: verdict.Generation, since: now, inSightSince: now, lastSeen: now, isInitial: verdict.IsFirstSight}
+func follow(earlier *suspect, finding *verify.Candidate, input *Input) *suspect {
+	now := input.At
+	next := &suspect{finding: finding, generation: input.Generation, since: now, inSightSince: now, lastSeen: now, isInitial: input.IsFirstSight}
 	if earlier == nil {
 		return next
 	}
 	before := earlier.finding.Values
 	hasSameAllocation := before.Expected == finding.Values.Expected
-	if earlier.isInSight() && hasSameAllocation && earlier.generation == verdict.Generation {
+	if earlier.isInSight() && hasSameAllocation && earlier.generation == input.Generation {
 		earlier.finding = finding
 		return earlier
 	}
@@ -78,13 +78,13 @@ func follow(earlier *suspect, finding *verify.Candidate, verdict *Verdict) *susp
 
 // outlastsAbsence reports whether a suspect that a verdict lacks is kept, out of sight. The time of a wrong value adds up
 // across the runs of a container that keeps dying, and across resizes.
-func (s *suspect) outlastsAbsence(verdict *Verdict) bool {
-	if !s.finding.IsWrongValue() || verdict.CouldSee(s.finding) {
+func (s *suspect) outlastsAbsence(input *Input) bool {
+	if !s.finding.IsWrongValue() || input.CouldSee(s.finding) {
 		return false
 	}
 	if s.isInSight() {
-		s.lastSeen = verdict.At
+		s.lastSeen = input.At
 		s.inSightSince = time.Time{}
 	}
-	return verdict.At.Sub(s.lastSeen) < forgetUnseenAfter
+	return input.At.Sub(s.lastSeen) < forgetUnseenAfter
 }

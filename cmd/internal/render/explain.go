@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/plugin/cpu"
 	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/cmd/internal/units"
@@ -18,7 +19,7 @@ func (p *Page) Explain(node, own *report.Report) {
 	pod := &own.Pods[0]
 	findings := verdict.KillingFirst(own.Findings)
 	title := subject(pod.Namespace, pod.Name, pod.UID)
-	p.paragraph("", cell{fmt.Sprintf("%s: %s on %s", own.State, title, own.Node), cmp.Or(stateStyle(own.State), bold)})
+	p.paragraph("", cell{fmt.Sprintf("%s: %s on %s%s", own.State, title, own.Node, sourceOf(own)), cmp.Or(stateStyle(own.State), bold)})
 	p.line()
 	p.section("Findings", findingLines(pod, findings))
 	p.causes(findings)
@@ -30,10 +31,10 @@ func (p *Page) Explain(node, own *report.Report) {
 		p.section("Cgroups", cgroupLines(pod))
 		p.section("Weights", weightLines(node, pod))
 	}
-	p.section("Usage", p.usageLines(pod))
+	p.section("Usage", p.usageLines(pod, own.Findings))
+	p.cpu(cpu.Explain(node, pod))
 	p.section("Notes", pod.Notes)
 	p.history(node, pod)
-	p.section("Not seen", []string{"processes that were moved out of the pod's cgroup: see docs/how-it-works.md#blind-spots"})
 }
 
 // causes writes each different cause once, with its next step.
@@ -47,6 +48,7 @@ func (p *Page) causes(findings []report.Finding) {
 			p.section("Next", []string{finding.Advice})
 		}
 	}
+	p.section("Meant?", knownWriterLines(findings))
 }
 
 func (p *Page) section(label string, paragraphs []string) {
@@ -180,37 +182,36 @@ func files(group *report.Cgroup) string {
 	return strings.Join(shown, ", ")
 }
 
-// usageLines has the pod's own where no container has any, or where it remembers the OOM kills of earlier runs.
-func (p *Page) usageLines(pod *report.Pod) []string {
+// usageLines has the pod's own where no container has any.
+func (p *Page) usageLines(pod *report.Pod, findings []report.Finding) []string {
 	var lines []string
 	for i := range pod.Containers {
 		container := &pod.Containers[i]
-		lines = append(lines, usage(container.Name, container.Cgroup, container.Actual)...)
+		lines = append(lines, usage(container.Name, container.Cgroup, pod.Effective(container.Layers, findings), container.OOMKills)...)
 	}
-	hasKills := pod.Cgroup != nil && pod.Cgroup.Evidence != nil && pod.Cgroup.Evidence.OOMKills > 0
-	if p.Wide || len(lines) == 0 || hasKills {
-		return append(usage("pod", pod.Cgroup, pod.Actual), lines...)
+	if p.Wide || len(lines) == 0 {
+		return append(usage("pod", pod.Cgroup, pod.Effective(pod.Layers, findings), 0), lines...)
 	}
 	return lines
 }
 
-func usage(name string, group *report.Cgroup, effective actuals.Resources) []string {
+func usage(name string, group *report.Cgroup, effective actuals.Resources, kills int64) []string {
 	if group == nil || group.Evidence == nil {
 		return nil
 	}
 	evidence := group.Evidence
-	text := fmt.Sprintf("%s: %s; uses %s", name, units.Count(evidence.OOMKills, "OOM kill"), units.Usage(evidence.MemoryUsage))
+	text := fmt.Sprintf("%s: uses %s", name, units.Usage(evidence.MemoryUsage))
 	if limit, ok := effective.Limits.Memory.Get(); ok {
 		text += " of " + units.Usage(limit)
 	}
 	if evidence.SharedMemory > 0 {
 		text += fmt.Sprintf(", with %s in tmpfs or shared memory", units.Usage(evidence.SharedMemory))
 	}
+	if kills > 0 {
+		text += "; " + units.Count(kills, "OOM kill")
+	}
 	if evidence.MemoryHighEvents > 0 {
 		text += fmt.Sprintf("; throttled %s at memory.high", units.Count(evidence.MemoryHighEvents, "time"))
-	}
-	if evidence.Periods > 0 {
-		text += fmt.Sprintf("; throttled in %d of %s", evidence.ThrottledPeriods, units.Count(evidence.Periods, "CPU period"))
 	}
 	return []string{text}
 }

@@ -82,6 +82,21 @@ func (p *Page) group(findings []report.Finding, detail Detail) {
 	}
 	p.paragraph("  Cause  ", cell{text: explanation})
 	p.paragraph("  Next   ", cell{text: first.Advice})
+	for _, line := range knownWriterLines(findings[:1]) {
+		p.paragraph("  Meant? ", cell{text: line})
+	}
+}
+
+// knownWriterLines is for the operator, so it is in neither the pod's condition nor its Events.
+func knownWriterLines(findings []report.Finding) []string {
+	var lines []string
+	for _, finding := range findings {
+		line := "If another agent does this on purpose, the operator can add to the chart value knownWriters: " + finding.KnownWriterEntry
+		if finding.KnownWriterEntry != "" && !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
 }
 
 // summary gives a plain mismatch by its two values, as those say all that there is to say.
@@ -165,8 +180,16 @@ func (p *Page) verdict(r *report.Report) {
 	}
 	rest := fmt.Sprintf(": %d critical, %s; checked %d of %s",
 		counts[actuals.Critical], units.Count(counts[actuals.Warning], "warning"), r.Coverage.Checked, units.Count(r.Coverage.Running, "running container"))
-	if room := p.textWidth() - len(r.State) - len(rest) - len(" on ."); r.Node != "" && room > 0 {
+	if room := p.textWidth() - len(r.State) - len(rest) - len(" on .") - len(sourceOf(r)); r.Node != "" && room > 0 {
 		rest += " on " + shorten(r.Node, room)
 	}
-	p.line(cell{string(r.State), stateStyle(r.State)}, cell{text: rest + "."})
+	p.line(cell{string(r.State), stateStyle(r.State)}, cell{text: rest + sourceOf(r) + "."})
+}
+
+// sourceOf is empty for a report that was made on the node.
+func sourceOf(r *report.Report) string {
+	if r.Source == report.FromKubelet {
+		return ", read through kubelet"
+	}
+	return ""
 }

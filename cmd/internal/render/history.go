@@ -163,30 +163,45 @@ func circumstances(change report.Change) string {
 
 // oomKill words a kill, with what is known of its limit and what is not.
 func oomKill(kill report.Change) string {
+	text := "OOM-killed"
+	if kill.Processes > 0 {
+		text = "the kernel OOM-killed " + kill.Victim()
+	}
+	text += limitOfKill(kill)
+	switch {
+	case kill.InSharedMemory:
+		text += fmt.Sprintf("; files in tmpfs held %s", kill.Held.Approx())
+	case kill.HeldBy != "":
+		text += fmt.Sprintf("; container %s held %s", kill.HeldBy, kill.Held.Approx())
+	}
+	if kill.Writer != (report.Writer{}) {
+		text += "; the limit was written by " + kill.Writer.String()
+	}
+	return text
+}
+
+func limitOfKill(kill report.Change) string {
 	limit := units.Setting(kill.To)
 	hasLimit := kill.To != (report.Value{})
 	var text string
 	switch {
 	case kill.ImposedBy == report.AtNode:
-		return "OOM-killed below its own limit and its pod's: the node, or a cgroup above the pods, was out of memory"
+		return " below its own limit and its pod's: the node, or a cgroup above the pods, was out of memory"
 	case kill.LimitWasLower:
-		text = "OOM-killed below its limit; the cgroup was gone before the lower one could be read"
+		text = " below its limit; the cgroup was gone before the lower one could be read"
 	case kill.Unwatched:
-		return "OOM-killed while no agent ran, so the limit in force is not known"
+		return " while no agent ran, so the limit in force is not known"
 	case hasLimit && kill.ImposedBy != "":
-		text = fmt.Sprintf("OOM-killed by the %s's cgroup, whose limit was last read as %s", kill.ImposedBy, limit)
+		text = fmt.Sprintf(" by the %s's cgroup, whose limit was last read as %s", kill.ImposedBy, limit)
 	case hasLimit:
-		text = fmt.Sprintf("OOM-killed; its limit was last read as %s, and which cgroup ran out is not known", limit)
+		text = fmt.Sprintf("; its limit was last read as %s, and which cgroup ran out is not known", limit)
 	case kill.ImposedBy != "":
-		text = fmt.Sprintf("OOM-killed by the %s's cgroup, which was gone before its limit could be read", kill.ImposedBy)
+		text = fmt.Sprintf(" by the %s's cgroup, which was gone before its limit could be read", kill.ImposedBy)
 	default:
-		text = "OOM-killed; its cgroup was gone before its limit could be read"
+		text = "; its cgroup was gone before its limit could be read"
 	}
 	if kill.From != (report.Value{}) && (kill.From != kill.To || kill.LimitWasLower) {
 		text += fmt.Sprintf(" (allocated: %s)", units.Setting(kill.From))
-	}
-	if kill.Writer != (report.Writer{}) {
-		text += "; the limit was written by " + kill.Writer.String()
 	}
 	return text
 }

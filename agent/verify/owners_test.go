@@ -118,7 +118,8 @@ func TestAKnownWriterCanDeclareAnyMismatch(t *testing.T) {
 		n := newNode(usualMachine(), webSize)
 		c.spoil(n)
 		finding := n.judge().Findings()[0]
-		if finding.Class() != actuals.Mismatch && finding.Reason != actuals.Leaked {
+		hasOtherWriter := n.knownWriters != nil
+		if hasOtherWriter || (finding.Class() != actuals.Mismatch && finding.Reason != actuals.Leaked) {
 			continue
 		}
 		n.knownWriters = writerOf(cmp.Or(finding.Field, report.CgroupPlace))

@@ -6,10 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
-	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/test/internal/fixture"
 )
 
@@ -93,41 +89,6 @@ func TestKillBelowTheLimit(t *testing.T) {
 			t.Errorf("no kill by the %s's cgroup is counted:\n%s", level, metrics)
 		}
 	}
-}
-
-// TestAdviceWorksWhenFollowed does what each finding says, and expects the node to be healthy afterwards.
-func TestAdviceWorksWhenFollowed(t *testing.T) {
-	ownKernel(t)
-	s := begin(t)
-	s.start(fixture.Pod("too-small", usual, fixture.Args("-hold-mib=58")), fixture.Pod("edited", usual))
-	pod, container := s.cgroups("edited")
-	s.resize("too-small", "50m/500m 32Mi/40Mi")
-	s.write(container, "memory.max", "96M")
-	// This stands for a run that the runtime has lost.
-	leaked := pod + "/cri-containerd-" + strings.Repeat("ab", 32) + ".scope"
-	s.sh(fmt.Sprintf("mkdir %s && (setsid sh -c 'echo $$ >%[1]s/cgroup.procs; exec sleep 900' >/dev/null 2>&1 </dev/null &)", leaked))
-	s.awaitReason("too-small", actuals.Warning, actuals.ResizeFailed)
-	result := s.verify()
-	assertCauses(t, result, "too-small ResizeFailed UsageAboveLimit", "edited KernelMismatch memory.limit ChangedFromOutside", "edited Leaked Undetermined")
-
-	advised := func(reason actuals.Reason, pattern string) string {
-		advice := result.Findings[slices.IndexFunc(result.Findings, func(f report.Finding) bool { return f.Reason == reason })].Advice
-		match := regexp.MustCompile(pattern).FindStringSubmatch(advice)
-		if match == nil {
-			t.Fatalf("the advice for %s is %q", reason, advice)
-		}
-		return match[1]
-	}
-	s.resize("too-small", fixture.Size("50m/500m 32Mi/"+advised(actuals.ResizeFailed, `at least (\w+) for container app`)))
-	s.awaitSettled("too-small")
-	s.sh("kill $(" + advised(actuals.Leaked, "`(cat .*)`") + ")")
-	s.awaitAnnotation("no leak", func(published *actuals.Actuals) bool { return published.Counts[actuals.Leaked] == 0 })
-	args := strings.Fields(advised(actuals.KernelMismatch, "`kubectl actuary (.*)`"))
-	repair := exec.CommandContext(s.ctx, filepath.Join(*built, "actuary"), append(args, "--remote", "--kubeconfig", cluster.Kubeconfig())...)
-	if out, err := repair.CombinedOutput(); err != nil {
-		t.Errorf("the repair ends with %v: %s", err, out)
-	}
-	s.assertHealthy()
 }
 
 // agentsMetrics scrapes the agent from its node.

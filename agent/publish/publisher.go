@@ -65,7 +65,7 @@ type Publisher struct {
 	onNode  *actuals.Actuals
 	version string
 	// told is from the last report that the Node was known to reflect. It is nil at first.
-	told *headlines
+	told *urgentFacts
 	// gatherUntil is when the changes that can wait are written. It is zero if there are none.
 	gatherUntil time.Time
 	// comparedAt is when a report was last compared with the Node.
@@ -177,9 +177,9 @@ func (p *Publisher) due(r offer, now time.Time) (time.Time, bool) {
 	}
 	// Only what this agent last told counts from here on. So it does not overwrite another agent at once, and two cannot fight.
 	if p.told == nil {
-		p.told = headlinesOnNode(p.onNode)
+		p.told = urgentFactsOnNode(p.onNode)
 	}
-	current := headlinesOf(r.Result, r.hold)
+	current := urgentFactsOf(r.Result, r.hold)
 	isUrgent := current.cannotWait(p.told)
 	if !isUrgent && now.Before(p.gatherUntil) {
 		return p.gatherUntil, true
@@ -215,7 +215,7 @@ func (p *Publisher) write(ctx context.Context, r offer) error {
 		p.log.Info("publishing works again")
 	}
 	p.setFailure(nil)
-	p.told = headlinesOf(r.Result, r.hold)
+	p.told = urgentFactsOf(r.Result, r.hold)
 	p.gatherUntil = time.Time{}
 	p.heartbeat = nextHeartbeat()
 	p.backoff.Note(nil)

@@ -11,8 +11,8 @@ import (
 	"github.com/kube-actuary/actuary/agent/track"
 )
 
-// headlines is the part of a report whose changes may have to be written at once.
-type headlines struct {
+// urgentFacts is the part of a report whose changes may have to be written at once.
+type urgentFacts struct {
 	state      actuals.State
 	severity   actuals.Severity
 	unreadable []actuals.Layer
@@ -43,8 +43,8 @@ func stateOf(hold *actuals.Hold) holdState {
 	}
 }
 
-func headlinesOf(r *track.Result, hold *actuals.Hold) *headlines {
-	h := &headlines{state: r.State, severity: r.Severity, unreadable: r.Unreadable, shrunk: map[types.UID]actuals.Totals{}, hold: stateOf(hold)}
+func urgentFactsOf(r *track.Result, hold *actuals.Hold) *urgentFacts {
+	h := &urgentFacts{state: r.State, severity: r.Severity, unreadable: r.Unreadable, shrunk: map[types.UID]actuals.Totals{}, hold: stateOf(hold)}
 	var alarms strings.Builder
 	for _, finding := range r.UnsortedFindings() {
 		if !finding.IsAlarm() {
@@ -66,9 +66,9 @@ func headlinesOf(r *track.Result, hold *actuals.Hold) *headlines {
 	return h
 }
 
-// headlinesOnNode returns as much of an earlier agent's headlines as its annotation shows.
-func headlinesOnNode(summary *actuals.Actuals) *headlines {
-	h := &headlines{
+// urgentFactsOnNode returns as much of an earlier agent's urgent facts as its annotation shows.
+func urgentFactsOnNode(summary *actuals.Actuals) *urgentFacts {
+	h := &urgentFacts{
 		state: summary.State, severity: summary.Severity, unreadable: summary.Unreadable,
 		shrunk: map[types.UID]actuals.Totals{}, hold: stateOf(summary.Hold),
 	}
@@ -82,12 +82,12 @@ func headlinesOnNode(summary *actuals.Actuals) *headlines {
 }
 
 // cannotWait reports whether readers must be told at once, given what they were last told.
-func (h *headlines) cannotWait(told *headlines) bool {
+func (h *urgentFacts) cannotWait(told *urgentFacts) bool {
 	return h.hold != told.hold || h.hasNewShrink(told) || h.hasNewAlarm(told)
 }
 
 // hasNewShrink reports whether a pod has come to look smaller than its replacement. Karpenter acts on that within 20 s.
-func (h *headlines) hasNewShrink(told *headlines) bool {
+func (h *urgentFacts) hasNewShrink(told *urgentFacts) bool {
 	for uid, totals := range h.shrunk {
 		before := told.shrunk[uid]
 		hasShrunkFurther := totals.Corrected.Max(before.Corrected) != totals.Corrected
@@ -100,7 +100,7 @@ func (h *headlines) hasNewShrink(told *headlines) bool {
 
 // hasNewAlarm reports whether a finding above info has started or ended. On a node that stays in Drift only a worse one
 // counts: one of a higher severity or a new reason, or a layer that goes out of sight or comes back.
-func (h *headlines) hasNewAlarm(told *headlines) bool {
+func (h *urgentFacts) hasNewAlarm(told *urgentFacts) bool {
 	isDrift := h.state == actuals.Drift
 	if isDrift != (told.state == actuals.Drift) {
 		return true

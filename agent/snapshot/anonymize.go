@@ -121,7 +121,7 @@ func (p *pseudonyms) ruleFor(field string) func(string) string {
 		return as(namespaceName)
 	case "ObjectMeta.Name", "PodRef.Name", "PodHistory.Name", "Change.Pod":
 		return as(podName)
-	case "Container.Name", "EphemeralContainerCommon.Name", "ContainerStatus.Name", "Change.Container", "NodeAllocatableResourceClaimStatus.Containers":
+	case "Container.Name", "EphemeralContainerCommon.Name", "ContainerStatus.Name", "Change.Container", "Change.HeldBy", "NodeAllocatableResourceClaimStatus.Containers":
 		return as(containerName)
 	case "Volume.Name":
 		return as(volumeName)

@@ -16,7 +16,7 @@ import (
 func (m *Monitor) Server(tokenFile string) probes.Server {
 	pods := prometheus.NewRegistry()
 	pods.MustRegister(collector(m.collectPods))
-	public := probes.Metrics(m.registry)
+	public := probes.Metrics(m.withoutToken())
 	whole := probes.Metrics(prometheus.Gatherers{m.registry, pods})
 	scrape := func(response http.ResponseWriter, request *http.Request) {
 		switch authorization := request.Header.Get("Authorization"); {

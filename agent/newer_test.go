@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -61,7 +62,9 @@ func (c choice) sendTo(pod *observation.Pod, run *cri.Container) {
 	}
 	for i := range pod.Object.Status.ContainerStatuses {
 		if status := &pod.Object.Status.ContainerStatuses[i]; status.Name == run.Name {
-			status.Resources = &corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(int64(c.memory), resource.BinarySI)}}
+			memory := corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(int64(c.memory), resource.BinarySI)}
+			status.Resources = &corev1.ResourceRequirements{Requests: memory, Limits: memory}
+			status.AllocatedResources = memory
 		}
 	}
 }
@@ -73,6 +76,7 @@ func underNewerKubelet(t *rapid.T, file string) *observation.Reading {
 		t.Fatal(err)
 	}
 	reading := recorded.Observation
+	reading.At = reading.At.Add(time.Hour)
 	reading.Node.Status.NodeInfo.KubeletVersion = fmt.Sprintf("v1.%d.0", kubelet.NewestMinor+rapid.IntRange(1, 5).Draw(t, "releases ahead"))
 	drawChoice(t).writeTo(&reading.Cgroups.Node[0])
 	for _, group := range reading.Cgroups.QoS {

@@ -110,8 +110,9 @@ var advice = map[Step]text{
 	ReadKernelLog:           say("The node's kernel log names the cgroup whose limit was reached, as oom_memcg."),
 	AwaitRestart:            say("The workload is fine, but autoscalers read the wrong figure until the container's next resize or restart."),
 
-	FreeRoom:         say("Free room on the node, ask for less, or re-create the pod so that it is scheduled elsewhere."),
-	AwaitAdmission:   say("Nothing is needed. kubelet admits the resize by itself, at the latest 3 minutes after there is room."),
+	FreeRoom: say("Free room on the node, ask for less, or re-create the pod so that it is scheduled elsewhere."),
+	AwaitAdmission: say("Nothing is needed. kubelet admits the resize by itself, at the latest 3 minutes after there is room. " +
+		"If it does not, it counts something that the API does not show, and its log says what."),
 	RelievePressure:  say("The node's operator has to cure the condition that the finding names. kubelet then admits the resize by itself, within 3 minutes."),
 	RestoreMatch:     say("Give the node back the label that the pod selects, or tolerate its NoExecute taint. kubelet then admits the resize by itself, within 3 minutes."),
 	ResizeTemplate:   say("Put the new size in the pod's template, so that its replacement has it."),

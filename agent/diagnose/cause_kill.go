@@ -35,7 +35,10 @@ var causesOfKills = []row{
 	},
 	{"SharedMemory", atLimit, func(d *diagnosis) bool { return d.Kill.InSharedMemory }, (*diagnosis).sharedMemoryOfKill, (*diagnosis).stepForKill},
 	{"PodLimit", atLimit, wasImposedBy(report.AtPod), (*diagnosis).podLimit, (*diagnosis).stepForKill},
-	{"ContainerLimit", atLimit, wasImposedBy(report.AtContainer), (*diagnosis).containerLimit, (*diagnosis).stepForKill},
+	{
+		"ContainerLimit", atLimit, func(d *diagnosis) bool { return d.Kill.ImposedBy == report.AtContainer && d.run != nil },
+		(*diagnosis).containerLimit, (*diagnosis).stepForKill,
+	},
 	{
 		Undetermined, atLimit, always,
 		say("The kernel's counters do not show whether the container's limit was reached, or the pod's, or that of the node."),
@@ -91,7 +94,7 @@ func (d *diagnosis) podLimit() string {
 }
 
 func (d *diagnosis) containerLimit() string {
-	if d.run != nil && d.run.Cgroup != nil && d.run.Cgroup.Nested != nil {
+	if d.run.Cgroup != nil && d.run.Cgroup.Nested != nil {
 		return "The container's processes reached its limit, or that of a cgroup which the container has made for itself."
 	}
 	return "The container's own processes used all that its limit allows."

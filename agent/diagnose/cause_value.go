@@ -185,7 +185,7 @@ func (d *diagnosis) isKubeletsOwnValue() bool {
 		return d.Reason == actuals.RuntimeMismatch && d.hasValueOfCreation() && !d.mayBeResizedSinceStart(d.run)
 	}
 	return slices.ContainsFunc(d.pod.Candidates, func(other *verify.Candidate) bool {
-		isAlike := other.Container != "" && other.Field == d.Field && other.IsShortfall() == d.IsShortfall()
+		isAlike := other.Reason == actuals.RuntimeMismatch && other.Field == d.Field && other.IsShortfall() == d.IsShortfall()
 		return isAlike && about(other, d.pod, nil).isKubeletsOwnValue()
 	})
 }

@@ -49,6 +49,10 @@ func NewCheck(layers *observation.Pod, facts *Facts, past Past, now time.Time) *
 	if p.specLeadsUnannounced() {
 		p.resize.Unobserved = true
 	}
+	// By other rules, kubelet may allocate other requests than the spec has. That is no resize which it has yet to see.
+	if p.unknownRules() != "" && p.pod.Status.ObservedGeneration == p.pod.Generation {
+		p.resize.Unobserved = false
+	}
 	p.expected = p.expect()
 	p.fillAPILayers()
 	return p

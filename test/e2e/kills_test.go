@@ -58,15 +58,10 @@ func planKills(random *rand.Rand, round int) []plannedKill {
 		return made
 	}
 	withPodLimit := func(spec *corev1.PodSpec) { spec.Resources = new(fixture.Size("50m/1 32Mi/48Mi").Requirements()) }
-	withTmpfs := func(spec *corev1.PodSpec) {
-		spec.Volumes = []corev1.Volume{{Name: "files", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}}}
-		spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "files", MountPath: "/files"}}
-		spec.Containers[0].Args = []string{"-fill-file=/files/big"}
-	}
 	kills := []plannedKill{
 		{pod("container", size()), overrun, actuals.OutOfMemory, "ContainerLimit", report.AtContainer, false},
 		{pod("pod", "/ /", withPodLimit), overrun, actuals.OutOfMemory, "PodLimit", report.AtPod, false},
-		{pod("tmpfs", size(), withTmpfs), overrun, actuals.OutOfMemory, "SharedMemory", report.AtContainer, false},
+		{pod("tmpfs", size(), withMemoryVolume, fixture.Args("-fill-file=/files/big")), overrun, actuals.OutOfMemory, "SharedMemory", report.AtContainer, false},
 		// The first write is what kubelet's singleProcessOOMKill does.
 		{pod("child", size()), "echo 0 >memory.oom.group; " + fmt.Sprintf(signal, "USR2"), actuals.OutOfMemory, "ContainerLimit", report.AtContainer, true},
 		{

@@ -47,7 +47,7 @@ func Profiles() []Profile {
 		{Name: "old", Scenarios: "Shapes|CrashLoop|TooBig|PodRulesBefore137|ResizeDuringInit|Walk|Predictions|Editor", CondaKubernetes: "1.34.3", OldContainerd: true, OCIRuntime: debianRunc},
 		{Name: "kubernetes-1.33", Scenarios: "Shapes|CrashLoop|TooBig", CondaKubernetes: "1.33.4"},
 		{Name: "kubelet-1.36", Scenarios: "Shapes|CrashLoop|TooBig|PodRulesBefore137", KubeletTool: "kubelet-1.36"},
-		{Name: "kubernetes-1.38", Scenarios: "Shapes|CrashLoop|TooBig|Faults|OddButHealthy|ResizeDuringInit|Predictions", BuiltKubernetes: "1.38", RuncTool: "runc-1.6"},
+		{Name: "kubernetes-1.38", Scenarios: "Shapes|CrashLoop|TooBig|Faults|OddButHealthy|ResizeDuringInit|Predictions|Preemption.*|MemoryVolumeGrows", BuiltKubernetes: "1.38", RuncTool: "runc-1.6"},
 		{Name: "static-cpu", Scenarios: "Shapes|NRI|Predictions", CPUs: 2, Kubelet: "cpuManagerPolicy: static\nkubeReserved: {cpu: 100m}"},
 		{Name: "memory-qos", Scenarios: "Shapes|StaleSettings", HugePages: 32, Kubelet: memoryQoS},
 		{Name: "crun", Scenarios: "Shapes|Faults", OCIRuntime: debianCrun},

@@ -43,14 +43,14 @@ const (
 // Profiles returns the matrix of nodes. The first is the default.
 func Profiles() []Profile {
 	return []Profile{
-		{Name: "default", Scenarios: "Shapes|CrashLoop|TooBig|Faults|OddButHealthy|HardToSee|Predictions"},
-		{Name: "old", Scenarios: "Shapes|CrashLoop|TooBig|PodRulesBefore137|ResizeDuringInit|Walk|Predictions|Editor", CondaKubernetes: "1.34.3", OldContainerd: true, OCIRuntime: debianRunc},
+		{Name: "default", Scenarios: "Shapes|CrashLoop|TooBig|Faults|OddButHealthy|HardToSee|Predictions|WithoutAgent|ThrottledOrStarved|Shares|Kills"},
+		{Name: "old", Scenarios: "Shapes|CrashLoop|TooBig|PodRulesBefore137|ResizeDuringInit|Walk|Predictions|Editor|WithoutAgent", CondaKubernetes: "1.34.3", OldContainerd: true, OCIRuntime: debianRunc},
 		{Name: "kubernetes-1.33", Scenarios: "Shapes|CrashLoop|TooBig", CondaKubernetes: "1.33.4"},
 		{Name: "kubelet-1.36", Scenarios: "Shapes|CrashLoop|TooBig|PodRulesBefore137", KubeletTool: "kubelet-1.36"},
-		{Name: "kubernetes-1.38", Scenarios: "Shapes|CrashLoop|TooBig|Faults|OddButHealthy|ResizeDuringInit|Predictions|Preemption.*|MemoryVolumeGrows", BuiltKubernetes: "1.38", RuncTool: "runc-1.6"},
+		{Name: "kubernetes-1.38", Scenarios: "Shapes|CrashLoop|TooBig|Faults|OddButHealthy|ResizeDuringInit|Predictions|Preemption.*|MemoryVolumeGrows|WithoutAgent", BuiltKubernetes: "1.38", RuncTool: "runc-1.6"},
 		{Name: "static-cpu", Scenarios: "Shapes|NRI|Predictions", CPUs: 2, Kubelet: "cpuManagerPolicy: static\nkubeReserved: {cpu: 100m}"},
 		{Name: "memory-qos", Scenarios: "Shapes|StaleSettings", HugePages: 32, Kubelet: memoryQoS},
-		{Name: "crun", Scenarios: "Shapes|Faults", OCIRuntime: debianCrun},
+		{Name: "crun", Scenarios: "Shapes|Faults|WithoutAgent", OCIRuntime: debianCrun},
 		{Name: "crun-qos-swap", Scenarios: "Shapes|Predictions", OCIRuntime: debianCrun, Swap: true, Kubelet: memoryQoS + "\nmemorySwap: {swapBehavior: LimitedSwap}"},
 		{Name: "no-quota", Kubelet: "cpuCFSQuota: false"},
 		{Name: "cgroupfs-period", Cgroupfs: true, Kubelet: "featureGates: {CustomCPUCFSQuotaPeriod: true}\ncpuCFSQuotaPeriod: 30ms"},

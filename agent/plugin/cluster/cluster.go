@@ -38,10 +38,13 @@ const (
 // MostAtOnce is how many requests a command may have under way.
 const MostAtOnce = 16
 
+// Forwarder makes one HTTP request to a port on a pod's loopback.
+type Forwarder func(ctx context.Context, pod *corev1.Pod, port int, path string) ([]byte, error)
+
 // Cluster is a connection to an API server. It is safe for concurrent use.
 type Cluster struct {
-	// Forward makes one HTTP request to a port on a pod's loopback. New sets it to a port-forward.
-	Forward func(ctx context.Context, pod *corev1.Pod, port int, path string) ([]byte, error)
+	// Forward is the way to the agents. New sets it to a port-forward.
+	Forward Forwarder
 
 	config   *rest.Config
 	client   kubernetes.Interface

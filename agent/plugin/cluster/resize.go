@@ -3,12 +3,15 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/version"
 )
 
 // fieldManager is who managedFields says has resized a pod.
@@ -71,15 +74,18 @@ func (c *Cluster) Evict(ctx context.Context, pod *corev1.Pod) error {
 	return request.MaxRetries(0).Body(eviction).Do(ctx).Error()
 }
 
-// Siblings returns the pods that have the same controller as a pod, which must have one.
-func (c *Cluster) Siblings(ctx context.Context, pod *corev1.Pod) ([]*corev1.Pod, error) {
-	var siblings []*corev1.Pod
-	controller := metav1.GetControllerOfNoCopy(pod)
-	_, err := c.eachPod(ctx, scope{namespace: pod.Namespace}, func(other *corev1.Pod) error {
-		if its := metav1.GetControllerOfNoCopy(other); its != nil && its.UID == controller.UID {
-			siblings = append(siblings, other)
-		}
-		return nil
-	})
-	return siblings, err
+// TryCreate returns a new pod as the API server would store it, and stores nothing.
+func (c *Cluster) TryCreate(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
+	return c.client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: fieldManager})
+}
+
+// ServerVersion returns the API server's version, such as v1.37.2.
+func (c *Cluster) ServerVersion(ctx context.Context) (string, error) {
+	body, err := c.client.CoreV1().RESTClient().Get().AbsPath("/version").SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
+	if err != nil {
+		return "", fmt.Errorf("the API server's version: %w", err)
+	}
+	var info version.Info
+	err = json.Unmarshal(body, &info)
+	return info.GitVersion, err
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/resource"
@@ -95,8 +97,9 @@ func (c *Cluster) targetsOfArgs(ctx context.Context, selection Selection) ([]Tar
 	hasSlash := slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, "/") })
 	if len(args) > 1 && !hasSlash {
 		// The first is a type, as in "deploy web", or else all are pods.
-		if infos, err := c.builder(selection).ResourceTypeOrNameArgs(false, args...).Do().Infos(); err == nil {
-			return targetsOf(infos), nil
+		if isType, err := c.isType(args[0]); err != nil || isType {
+			infos, builderErr := c.builder(selection).ResourceTypeOrNameArgs(false, args...).Do().Infos()
+			return targetsOf(infos), cmp.Or(err, builderErr)
 		}
 	}
 	var targets []Target
@@ -118,11 +121,12 @@ func (c *Cluster) targetOf(ctx context.Context, selection Selection, arg string)
 	}
 	pod := PodTarget(prefix, name)
 	mayBePod := !selection.IsNamespaceGiven || selection.Namespace == prefix
+	isType, err := c.isType(prefix)
+	if err != nil || (!isType && mayBePod) {
+		return pod, err
+	}
 	infos, err := c.builder(selection).ResourceTypeOrNameArgs(false, arg).Do().Infos()
-	switch {
-	case err != nil && mayBePod:
-		return pod, nil
-	case err != nil:
+	if err != nil {
 		return Target{}, fmt.Errorf("%s: %w", arg, err)
 	}
 	typed := targetsOf(infos)[0]
@@ -135,6 +139,48 @@ func (c *Cluster) targetOf(ctx context.Context, selection Selection, arg string)
 		}
 	}
 	return typed, nil
+}
+
+// isType reports whether the server has a type of some name. It fails if the server cannot be asked.
+func (c *Cluster) isType(name string) (bool, error) {
+	mapper, err := c.discovery.ToRESTMapper()
+	if err != nil {
+		return false, err
+	}
+	withVersion, plain := schema.ParseResourceArg(name)
+	if _, err = mapper.KindsFor(plain.WithVersion("")); meta.IsNoMatchError(err) && withVersion != nil {
+		_, err = mapper.KindsFor(*withVersion)
+	}
+	if meta.IsNoMatchError(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("asking the API server for its types: %w", err)
+	}
+	return true, nil
+}
+
+// DropMissingPods takes the pods that do not exist out of the targets. It reports false if that leaves nothing selected.
+func (s *Selected) DropMissingPods(ctx context.Context) (bool, error) {
+	var kept []Target
+	for _, target := range s.Targets {
+		if target.IsPod() {
+			_, err := s.Pod(ctx, target.Namespace, target.Name)
+			if apierrors.IsNotFound(err) {
+				continue
+			}
+			if err != nil {
+				return false, err
+			}
+		}
+		kept = append(kept, target)
+	}
+	// With no targets at all, the selectors alone would decide.
+	if len(kept) == 0 && len(s.Targets) > 0 {
+		return false, nil
+	}
+	s.Targets = kept
+	return true, nil
 }
 
 // targetsOfFiles leaves out what is beside the workloads in a manifest, such as Services and ConfigMaps.

@@ -1,47 +1,32 @@
 package predict
 
-// Why a resize is refused, infeasible, deferred or blocked, or evicts.
+import "github.com/kube-actuary/actuary/agent/kubelet"
+
+// These are the codes that only a prediction has. Those that the agent also gives afterwards are in package kubelet.
+
+// Why a resize is refused or infeasible.
 const (
-	ByTheAPI           Code = "ByTheAPI"
-	StaticCPUPolicy    Code = "StaticCPUPolicy"
-	StaticMemoryPolicy Code = "StaticMemoryPolicy"
-	HasSwap            Code = "HasSwap"
-	AboveAllocatable   Code = "AboveAllocatable"
-	NodeLacksRoom      Code = "NodeLacksRoom"
-	NodePressure       Code = "NodePressure"
-	NodeNotReady       Code = "NodeNotReady"
-	AffinityUnmet      Code = "AffinityUnmet"
-	UntoleratedTaint   Code = "UntoleratedTaint"
-	UsageAboveLimit    Code = "UsageAboveLimit"
+	ByTheAPI         kubelet.Code = "ByTheAPI"
+	AboveAllocatable kubelet.Code = "AboveAllocatable"
 )
 
 // What could not be seen.
 const (
-	NotTried      Code = "NotTried"
-	NotRunning    Code = "NotRunning"
-	NodeUnseen    Code = "NodeUnseen"
-	RoomUnseen    Code = "RoomUnseen"
-	MayEvict      Code = "MayEvict"
-	PolicyUnseen  Code = "PolicyUnseen"
-	UsageUnseen   Code = "UsageUnseen"
-	UsageTooClose Code = "UsageTooClose"
-)
-
-// The faults. They are named as the causes are that the agent would give afterwards.
-const (
-	ResizedWhileDown   Code = "ResizedWhileDown"
-	StaleMemoryHigh    Code = "StaleMemoryHigh"
-	StalePodProtection Code = "StalePodProtection"
-	HugePagesReset     Code = "HugePagesReset"
-	BurstAboveQuota    Code = "BurstAboveQuota"
+	NotTried      kubelet.Code = "NotTried"
+	NotScheduled  kubelet.Code = "NotScheduled"
+	NodeNotReady  kubelet.Code = "NodeNotReady"
+	NodeUnseen    kubelet.Code = "NodeUnseen"
+	RoomUnseen    kubelet.Code = "RoomUnseen"
+	MayEvict      kubelet.Code = "MayEvict"
+	PolicyUnseen  kubelet.Code = "PolicyUnseen"
+	UsageUnseen   kubelet.Code = "UsageUnseen"
+	UsageTooClose kubelet.Code = "UsageTooClose"
 )
 
 // The leftovers.
 const (
-	StaleVariable    Code = "StaleVariable"
-	FixedSize        Code = "FixedSize"
-	VolumeNotResized Code = "VolumeNotResized"
-	TemplateDiffers  Code = "TemplateDiffers"
-	ManagedByVPA     Code = "ManagedByVPA"
-	RestartsTooSmall Code = "RestartsTooSmall"
+	StaleVariable   kubelet.Code = "StaleVariable"
+	FixedSize       kubelet.Code = "FixedSize"
+	TemplateDiffers kubelet.Code = "TemplateDiffers"
+	ManagedByVPA    kubelet.Code = "ManagedByVPA"
 )

@@ -14,6 +14,9 @@ import (
 
 // faults returns the known bugs that the resize runs into. docs/reasons.md describes each as a cause.
 func (r *resize) faults() []Note {
+	if r.version().IsNewerThanTable() {
+		return nil
+	}
 	var faults []Note
 	for _, c := range r.containers {
 		if c.changes() {
@@ -30,12 +33,12 @@ func (r *resize) resizedWhileDown(c container) Note {
 		return Note{}
 	}
 	const what = "container %s is down, and %s starts it at the new size under a pod cgroup that keeps the old one"
-	version := r.kubeletVersion()
+	version := r.version()
 	switch {
-	case version == "":
+	case !version.IsKnown():
 		r.cannotSee(NodeUnseen, "whether this happens: "+fmt.Sprintf(what, c.Name, "a kubelet without the fix for kubernetes#138760"))
-	case kubelet.HasCrashLoopBug(version):
-		return Note{ResizedWhileDown, fmt.Sprintf(what, c.Name, "kubelet "+version)}
+	case version.Has(kubelet.CrashLoopBug):
+		return Note{kubelet.CrashLoopResize, fmt.Sprintf(what, c.Name, "kubelet "+version.String())}
 	}
 	return Note{}
 }
@@ -50,8 +53,8 @@ func (r *resize) staleMemoryHigh(c container) Note {
 	if !isSet || !actuals.Of(actuals.Bytes(high)).Less(c.will.Limits.Memory) {
 		return Note{}
 	}
-	return Note{StaleMemoryHigh, fmt.Sprintf("container %s stays throttled at its old memory.high of %s, as kubelet sends no new one "+
-		"where the request equals the limit; keep the request below the limit", c.Name, mebibytes(actuals.Bytes(high)))}
+	return Note{kubelet.StaleMemoryHigh, fmt.Sprintf("container %s stays throttled at its old memory.high of %s, as kubelet sends no new one "+
+		"where the request equals the limit; keep the request below the limit", c.Name, actuals.Bytes(high).Approx())}
 }
 
 func burstAboveQuota(c container) Note {
@@ -64,12 +67,12 @@ func burstAboveQuota(c container) Note {
 	if cgroup.Microseconds(burst) <= kubelet.Quota(limit, period) {
 		return Note{}
 	}
-	return Note{BurstAboveQuota, fmt.Sprintf("container %s has a cpu.max.burst of %d, and the kernel refuses a quota below that", c.Name, burst)}
+	return Note{kubelet.BurstAboveQuota, fmt.Sprintf("container %s has a cpu.max.burst of %d, and the kernel refuses a quota below that", c.Name, burst)}
 }
 
 // stalePodProtection follows from kubelet's writing a pod's memory files only when its limit moves.
 func (r *resize) stalePodProtection() Note {
-	if r.entry == nil || r.entry.Cgroup == nil {
+	if r.entry == nil || r.entry.Cgroup == nil || !r.version().Has(kubelet.MemoryRequestBug) {
 		return Note{}
 	}
 	low, _ := number(r.entry.Cgroup.MemoryLow)
@@ -78,15 +81,18 @@ func (r *resize) stalePodProtection() Note {
 	if low+least == 0 || !changesOnlyRequest {
 		return Note{}
 	}
-	return Note{StalePodProtection, "the pod's cgroup keeps protecting the old memory request, as kubelet writes it only when the limit moves; change the limit too"}
+	return Note{kubelet.StalePodProtection, "the pod's cgroup keeps protecting the old memory request, as kubelet writes it only when the limit moves; change the limit too"}
 }
 
 // https://github.com/kubernetes/kubernetes/issues/141991
 func (r *resize) hugePagesReset() Note {
+	if !r.version().Has(kubelet.HugePagesBug) {
+		return Note{}
+	}
 	for _, c := range r.containers {
 		for name, amount := range c.Spec.Limits {
 			if strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) && !amount.IsZero() {
-				return Note{HugePagesReset, "kubelet sets the pod's limit of huge pages to 0 in a resize, so the pod can take no more of them"}
+				return Note{kubelet.HugePagesReset, "kubelet sets the pod's limit of huge pages to 0 in a resize, so the pod can take no more of them"}
 			}
 		}
 	}

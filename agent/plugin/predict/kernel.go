@@ -134,7 +134,7 @@ func (r *resize) runtimeRounds(c container) Fact {
 }
 
 func (r *resize) kubeletRounds() Fact {
-	if kubelet.MinorOf(r.kubeletVersion()).WritesSystemdQuota() {
+	if r.version().Has(kubelet.WritesSystemdQuota) {
 		return Yes
 	}
 	return NotKnown

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/vpa"
 )
 
@@ -17,7 +18,7 @@ func (r *resize) leftovers() []Note {
 	var notes []Note
 	for _, spec := range slices.Concat(r.Before.Spec.InitContainers, r.Before.Spec.Containers) {
 		if c := r.container(spec.Name); c.IsRunning() {
-			notes = slices.Concat(notes, r.staleVariables(spec, c), fixedSizes(spec, c), restartsTooSmall(c))
+			notes = slices.Concat(notes, r.staleVariables(spec, c), fixedSizes(spec, c))
 		}
 	}
 	notes = append(notes, r.staleVolumes()...)
@@ -84,20 +85,14 @@ func fixedSizes(spec corev1.Container, c container) []Note {
 	return notes
 }
 
-// restartsTooSmall is for the one way in which kubelet applies a limit below usage.
-func restartsTooSmall(c container) []Note {
-	used := evidenceOf(c.cgroup)
-	if !c.restarts || used == nil || !c.will.Limits.Memory.Less(actuals.Of(used.MemoryUsage-used.FileCache)) {
-		return nil
-	}
-	return []Note{{RestartsTooSmall, fmt.Sprintf("container %s uses %s now, so it may be OOM-killed after it restarts with %s",
-		c.Name, mebibytes(used.MemoryUsage-used.FileCache), c.will.Limits.Memory)}}
-}
-
 // staleVolumes finds the memory-backed emptyDirs that the pod's old limit has capped.
 func (r *resize) staleVolumes() []Note {
 	was := r.podLimits(r.was).Memory
-	if !was.Less(r.podLimits(r.will).Memory) {
+	version := r.version()
+	if !version.IsKnown() {
+		version = r.ServerVersion
+	}
+	if version.Has(kubelet.ResizesMemoryVolumes) || !was.Less(r.podLimits(r.will).Memory) {
 		return nil
 	}
 	var notes []Note
@@ -107,7 +102,7 @@ func (r *resize) staleVolumes() []Note {
 			continue
 		}
 		if dir.SizeLimit == nil || was.Less(actuals.Of(actuals.FromQuantity[actuals.Bytes](*dir.SizeLimit))) {
-			notes = append(notes, Note{VolumeNotResized, fmt.Sprintf("the memory-backed emptyDir %s keeps the size of the pod's first limit", volume.Name)})
+			notes = append(notes, Note{kubelet.VolumeSizedAtCreation, fmt.Sprintf("the memory-backed emptyDir %s keeps the size of the pod's first limit", volume.Name)})
 		}
 	}
 	return notes

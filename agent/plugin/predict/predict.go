@@ -23,7 +23,7 @@ const (
 	Applied   Outcome = "Applied"
 	// Restarted is a resize that is applied by restarting a container.
 	Restarted Outcome = "Restarted"
-	// Evicts is a resize for which kubelet evicts other pods.
+	// Evicts is a resize for which kubelet or the scheduler evicts other pods.
 	Evicts Outcome = "Evicts"
 	// Refused is by the API server. Infeasible, Deferred and BlockedByUsage are by kubelet, and leave the new spec on the pod.
 	Refused        Outcome = "Refused"
@@ -34,13 +34,10 @@ const (
 	CannotTell Outcome = "CannotTell"
 )
 
-// Code is a stable name for a Note.
-type Code string
-
 // Note is one thing to know about a resize.
 type Note struct {
-	Code    Code   `json:"code"`
-	Message string `json:"message"`
+	Code    kubelet.Code `json:"code"`
+	Message string       `json:"message"`
 }
 
 // Input is all that is known before a resize. Only Before and After must be set.
@@ -54,7 +51,9 @@ type Input struct {
 	// Neighbours has all the node's pods. It may have this one too.
 	Neighbours []*corev1.Pod
 	Policies   Policies
-	// Report is the agent's, on the whole node.
+	// ServerVersion is the API server's. No kubelet is newer, so it stands in for the node's where no bug is blamed.
+	ServerVersion kubelet.Version
+	// Report is on the whole node.
 	Report *report.Report
 	// Template is what the pod's replacement will be made from, and Owner the name of the workload that has it.
 	Template *corev1.PodTemplateSpec
@@ -68,6 +67,8 @@ type Prediction struct {
 	Why Note `json:"why,omitzero"`
 	// Restarts names the containers that restart if the resize is applied.
 	Restarts []string `json:"restarts,omitempty"`
+	// Victims names the pods that are likely to be evicted, as NAMESPACE/NAME.
+	Victims []string `json:"victims,omitempty"`
 	// Unknowns has what could stop the resize, and could not be seen.
 	Unknowns []Note `json:"unknowns,omitempty"`
 	// Faults has the known bugs by which the kernel will not have the new size, although kubelet takes it.
@@ -83,10 +84,9 @@ func (p Prediction) Fails() bool {
 	return slices.Contains([]Outcome{Refused, Infeasible, Deferred, BlockedByUsage}, p.Outcome)
 }
 
-// IsSafe reports whether nothing speaks against the resize: no failure, no fault, and no chance that other pods are evicted.
-func (p Prediction) IsSafe() bool {
-	mayEvict := p.Outcome == Evicts || slices.ContainsFunc(p.Unknowns, func(note Note) bool { return note.Code == MayEvict })
-	return !p.Fails() && !mayEvict && len(p.Faults) == 0
+// MayEvict reports whether other pods are evicted for the resize, or may be.
+func (p Prediction) MayEvict() bool {
+	return p.Outcome == Evicts || slices.ContainsFunc(p.Unknowns, func(note Note) bool { return note.Code == MayEvict })
 }
 
 // resize is an Input, with what the steps of a prediction share.
@@ -99,6 +99,7 @@ type resize struct {
 	entry *report.Pod
 
 	unknowns []Note
+	victims  []string
 }
 
 // container is one container's part in a resize.
@@ -132,19 +133,17 @@ func Of(input Input) Prediction {
 		r.cannotSee(NotTried, "whether the API server takes it: a dry run needs the right to patch pods/resize")
 	}
 	prediction := Prediction{Outcome: Applied}
-	if input.Before.Status.Phase == corev1.PodRunning {
+	// kubelet admits the resize of a pod in any phase, once it is bound.
+	if input.Before.Spec.NodeName != "" {
 		prediction.Outcome, prediction.Why = r.outcome()
 	} else {
-		r.cannotSee(NotRunning, "whether it can start at the new size: it is not running yet")
+		r.cannotSee(NotScheduled, "whether a node has room for it at the new size: it has none yet")
 	}
 	if prediction.Fails() {
 		return prediction
 	}
-	for _, c := range r.containers {
-		if c.restarts {
-			prediction.Restarts = append(prediction.Restarts, c.Name)
-		}
-	}
+	prediction.Restarts = r.restarts()
+	prediction.Victims = r.victims
 	prediction.Faults = r.faults()
 	prediction.Leftovers = r.leftovers()
 	prediction.Kernel = r.files()
@@ -178,7 +177,17 @@ func (r *resize) outcome() (Outcome, Note) {
 	return admitted, why
 }
 
-func (r *resize) cannotSee(code Code, what string) {
+func (r *resize) restarts() []string {
+	var names []string
+	for _, c := range r.containers {
+		if c.restarts {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+func (r *resize) cannotSee(code kubelet.Code, what string) {
 	if note := (Note{code, what}); !slices.Contains(r.unknowns, note) {
 		r.unknowns = append(r.unknowns, note)
 	}
@@ -222,20 +231,21 @@ func (r *resize) cgroupOf(name string) *report.Cgroup {
 	return nil
 }
 
-func (r *resize) kubeletVersion() string {
+// version is kubelet's, from the best that the user may read.
+func (r *resize) version() kubelet.Version {
 	switch {
 	case r.Node != nil:
-		return r.Node.Status.NodeInfo.KubeletVersion
+		return kubelet.VersionOf(r.Node)
 	case r.Report != nil:
-		return r.Report.NodeInfo.Kubelet
+		return kubelet.ParseVersion(r.Report.NodeInfo.Kubelet)
 	default:
-		return ""
+		return kubelet.Version{}
 	}
 }
 
 // podLimits returns the limits of the pod's cgroup at a size, by the rule of the node's kubelet.
 func (r *resize) podLimits(size kubelet.Size) actuals.Values {
-	if kubelet.MinorOf(r.kubeletVersion()).CapsPodByRunningSum() {
+	if r.version().Has(kubelet.CapsPodByRunningSum) {
 		return size.PodLimitsBefore137
 	}
 	return size.Pod.Limits

@@ -45,8 +45,8 @@ func running(uid types.UID, size string) *corev1.Pod {
 		Name: "app", AllocatedResources: sized(size).Requests, Resources: new(sized(size)), State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
 	}
 	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{UID: uid, Generation: 1},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Resources: sized(size)}}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: string(uid), UID: uid, Generation: 1},
+		Spec:       corev1.PodSpec{NodeName: "node", Containers: []corev1.Container{{Name: "app", Resources: sized(size)}}},
 		Status:     corev1.PodStatus{Phase: corev1.PodRunning, QOSClass: class, ObservedGeneration: 1, ContainerStatuses: []corev1.ContainerStatus{status}},
 	}
 }
@@ -89,6 +89,14 @@ func oldKubelet(in *Input) { in.Node.Status.NodeInfo.KubeletVersion = "v1.34.3" 
 func noAgent(in *Input)    { in.Report = nil }
 func withSwap(in *Input)   { in.Policies.LimitedSwap = Yes }
 
+func noNode(in *Input)    { in.Node = nil }
+func important(in *Input) { in.Before.Spec.Priority = new(int32(1000)) }
+func on138(in *Input)     { on("v1.38.0")(in) }
+
+func on(version string) edit {
+	return func(in *Input) { in.Node.Status.NodeInfo.KubeletVersion = version }
+}
+
 func restarting(in *Input) {
 	app(in).ResizePolicy = []corev1.ContainerResizePolicy{{ResourceName: corev1.ResourceMemory, RestartPolicy: corev1.RestartContainer}}
 }
@@ -110,8 +118,8 @@ func throttled(in *Input) {
 	in.Report.Pods[0].Cgroup.MemoryLow = "67108864"
 }
 
-func codesOf(prediction Prediction) []Code {
-	var codes []Code
+func codesOf(prediction Prediction) []kubelet.Code {
+	var codes []kubelet.Code
 	for _, note := range slices.Concat([]Note{prediction.Why}, prediction.Unknowns, prediction.Faults, prediction.Leftovers) {
 		if note.Code != "" {
 			codes = append(codes, note.Code)
@@ -134,62 +142,96 @@ func TestOutcomes(t *testing.T) {
 		from, to string
 		edits    []edit
 		want     Outcome
-		code     Code
+		code     kubelet.Code
 		isUnsafe bool
 	}{
 		"the same size":         {to: usual, want: Unchanged},
 		"a larger limit":        {to: larger, want: Applied},
 		"all the room there is": {to: "1/2 64Mi/128Mi", want: Applied},
-		"a millicore more":      {to: "1001m/2 64Mi/128Mi", want: Deferred, code: NodeLacksRoom},
+		"a millicore more":      {to: "1001m/2 64Mi/128Mi", want: Deferred, code: kubelet.NodeLacksRoom},
 		"a neighbour's pending resize takes no room": {
 			to: "1/2 64Mi/128Mi", want: Applied, edits: []edit{func(in *Input) { in.Neighbours[1].Spec.Containers[0].Resources = sized("2/ 64Mi/") }},
 		},
 		"nor does a finished one":    {to: tooLarge, want: Applied, edits: []edit{func(in *Input) { in.Neighbours[1].Status.Phase = corev1.PodFailed }}},
 		"the API refuses":            {to: larger, want: Refused, code: ByTheAPI, edits: []edit{func(in *Input) { in.Refusal = "no" }}},
 		"above the node on 1.34":     {to: "3/4 64Mi/128Mi", want: Infeasible, code: AboveAllocatable, edits: []edit{oldKubelet}},
-		"a critical pod evicts":      {to: tooLarge, want: Evicts, code: NodeLacksRoom, edits: []edit{critical}, isUnsafe: true},
-		"but not its equals":         {to: tooLarge, want: Deferred, code: NodeLacksRoom, edits: []edit{critical, func(in *Input) { in.Neighbours[1].Spec.Priority = in.Before.Spec.Priority }}},
+		"a critical pod evicts":      {to: tooLarge, want: Evicts, code: kubelet.NodeLacksRoom, edits: []edit{critical}, isUnsafe: true},
+		"but not its equals":         {to: tooLarge, want: Deferred, code: kubelet.NodeLacksRoom, edits: []edit{critical, func(in *Input) { in.Neighbours[1].Spec.Priority = in.Before.Spec.Priority }}},
 		"and may, for all one knows": {to: tooLarge, want: CannotTell, code: MayEvict, edits: []edit{critical, func(in *Input) { in.Neighbours = nil }}, isUnsafe: true},
-		"disk pressure":              {to: "50m/500m 64Mi/128Mi", want: Deferred, code: NodePressure, edits: []edit{under(corev1.NodeDiskPressure)}},
+		"disk pressure":              {to: "50m/500m 64Mi/128Mi", want: Deferred, code: kubelet.NodeUnderPressure, edits: []edit{under(corev1.NodeDiskPressure)}},
 		"memory pressure":            {to: larger, want: Applied, edits: []edit{under(corev1.NodeMemoryPressure)}},
-		"a label has gone":           {to: larger, want: Deferred, code: AffinityUnmet, edits: []edit{func(in *Input) { in.Before.Spec.NodeSelector = map[string]string{"a": "b"} }}},
-		"a taint":                    {to: larger, want: Deferred, code: UntoleratedTaint, edits: []edit{func(in *Input) { in.Node.Spec.Taints = []corev1.Taint{{Key: "a", Effect: corev1.TaintEffectNoExecute}} }}},
-		"static CPUs":                {from: fixed, to: "600m/600m 128Mi/128Mi", want: Infeasible, code: StaticCPUPolicy, edits: []edit{func(in *Input) { in.Policies.StaticCPU = Yes }}},
+		"a label has gone":           {to: larger, want: Deferred, code: kubelet.NodeNoLongerMatches, edits: []edit{func(in *Input) { in.Before.Spec.NodeSelector = map[string]string{"a": "b"} }}},
+		"a taint":                    {to: larger, want: Deferred, code: kubelet.NodeNoLongerMatches, edits: []edit{func(in *Input) { in.Node.Spec.Taints = []corev1.Taint{{Key: "a", Effect: corev1.TaintEffectNoExecute}} }}},
+		"static CPUs":                {from: fixed, to: "600m/600m 128Mi/128Mi", want: Infeasible, code: kubelet.StaticManagerPolicy, edits: []edit{func(in *Input) { in.Policies.StaticCPU = Yes }}},
 		"static CPUs, and memory":    {from: fixed, to: "500m/500m 256Mi/256Mi", want: Applied, edits: []edit{func(in *Input) { in.Policies.StaticCPU = Yes }}},
-		"static memory":              {from: fixed, to: "500m/500m 256Mi/256Mi", want: Infeasible, code: StaticMemoryPolicy, edits: []edit{func(in *Input) { in.Policies.StaticMemory = Yes }}},
+		"static memory":              {from: fixed, to: "500m/500m 256Mi/256Mi", want: Infeasible, code: kubelet.StaticManagerPolicy, edits: []edit{func(in *Input) { in.Policies.StaticMemory = Yes }}},
 		"a policy is not known":      {from: fixed, to: "600m/600m 128Mi/128Mi", want: CannotTell, code: PolicyUnseen, edits: []edit{func(in *Input) { in.Policies = Policies{} }}},
-		"swap, and a request":        {to: "100m/500m 96Mi/128Mi", want: Infeasible, code: HasSwap, edits: []edit{withSwap}},
+		"swap, and a request":        {to: "100m/500m 96Mi/128Mi", want: Infeasible, code: kubelet.ContainerHasSwap, edits: []edit{withSwap}},
 		"swap, and a limit":          {to: larger, want: Applied, edits: []edit{withSwap}},
 		"swap, with a restart":       {to: "100m/500m 96Mi/128Mi", want: Restarted, edits: []edit{withSwap, restarting}},
 		"the policy is for memory":   {to: "200m/500m 64Mi/128Mi", want: Applied, edits: []edit{restarting}},
-		"below usage":                {to: tooSmall, want: BlockedByUsage, code: UsageAboveLimit},
+		"below usage":                {to: tooSmall, want: BlockedByUsage, code: kubelet.UsageAboveLimit},
 		"just above usage":           {to: "100m/500m 32Mi/51Mi", want: CannotTell, code: UsageTooClose},
 		"well above usage":           {to: "100m/500m 32Mi/64Mi", want: Applied},
 		"below the pod's usage": {
-			to: "100m/500m 32Mi/64Mi", want: BlockedByUsage, code: UsageAboveLimit,
+			to: "100m/500m 32Mi/64Mi", want: BlockedByUsage, code: kubelet.UsageAboveLimit,
 			edits: []edit{func(in *Input) { in.Report.Pods[0].Cgroup.Evidence = &report.Evidence{MemoryUsage: 100 * mi} }},
 		},
-		"a first limit below usage":   {from: "100m/500m 32Mi/", to: tooSmall, want: BlockedByUsage, code: UsageAboveLimit},
+		"a first limit below usage":   {from: "100m/500m 32Mi/", to: tooSmall, want: BlockedByUsage, code: kubelet.UsageAboveLimit},
 		"smaller, with no agent":      {to: tooSmall, want: CannotTell, code: UsageUnseen, edits: []edit{noAgent}},
 		"larger, with no agent":       {to: larger, want: Applied, edits: []edit{noAgent}},
-		"with no Node":                {to: larger, want: CannotTell, code: NodeUnseen, edits: []edit{func(in *Input) { in.Node = nil }}},
-		"with no dry run":             {to: larger, want: CannotTell, code: NotTried, edits: []edit{func(in *Input) { in.IsTried = false }}},
-		"a pending resize goes back":  {to: usual, want: Applied, edits: []edit{pendingAt(tooLarge), under(corev1.NodeDiskPressure)}},
-		"or is asked for again":       {to: tooLarge, want: Deferred, code: NodeLacksRoom, edits: []edit{pendingAt(tooLarge)}},
-		"down, on 1.34":               {to: larger, want: Applied, code: ResizedWhileDown, edits: []edit{down, oldKubelet}, isUnsafe: true},
-		"down, on 1.37":               {to: larger, want: Applied, edits: []edit{down}},
-		"the request meets the limit": {to: "100m/500m 256Mi/256Mi", want: Applied, code: StaleMemoryHigh, edits: []edit{throttled}, isUnsafe: true},
-		"only the protected request":  {to: "100m/500m 96Mi/128Mi", want: Applied, code: StalePodProtection, edits: []edit{throttled}, isUnsafe: true},
-		"a burst":                     {to: "100m/200m 64Mi/128Mi", want: Applied, code: BurstAboveQuota, edits: []edit{func(in *Input) { appCgroup(in).CPUBurst = "30000" }}, isUnsafe: true},
-		"huge pages":                  {to: larger, want: Applied, code: HugePagesReset, edits: []edit{func(in *Input) { app(in).Resources.Limits["hugepages-2Mi"] = resource.MustParse("4Mi") }}, isUnsafe: true},
+		"with no Node":                {to: larger, want: Applied, edits: []edit{noNode}},
+		"and a larger request":        {to: "200m/500m 64Mi/128Mi", want: CannotTell, code: RoomUnseen, edits: []edit{noNode}},
+		"a bound pod that is Pending": {to: tooLarge, want: Deferred, code: kubelet.NodeLacksRoom, edits: []edit{func(in *Input) { in.Before.Status.Phase = corev1.PodPending }}},
+		"a pod with no node":          {to: tooLarge, want: CannotTell, code: NotScheduled, edits: []edit{func(in *Input) { in.Before.Spec.NodeName = "" }}},
+		"a shutdown": {to: larger, want: Deferred, code: kubelet.NodeShuttingDown, edits: []edit{func(in *Input) {
+			in.Node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse, Message: "node is shutting down"}}
+		}}},
+		"static CPUs, and memory on 1.33": {
+			from: fixed, to: "500m/500m 256Mi/256Mi", want: Infeasible, code: kubelet.StaticManagerPolicy, edits: []edit{on("v1.33.5"), func(in *Input) { in.Policies.StaticCPU = Yes }},
+		},
+		"a high priority on 1.37": {to: tooLarge, want: Deferred, code: kubelet.NodeLacksRoom, edits: []edit{important}},
+		"preempts on 1.38":        {to: tooLarge, want: Evicts, code: kubelet.SchedulerPreempting, edits: []edit{important, on138}, isUnsafe: true},
+		"unless the pod never does": {
+			to: tooLarge, want: Deferred, code: kubelet.NodeLacksRoom, edits: []edit{important, on138, func(in *Input) { in.Before.Spec.PreemptionPolicy = new(corev1.PreemptNever) }},
+		},
+		"or the Node forbids it": {to: tooLarge, want: Deferred, code: kubelet.NodeLacksRoom, edits: []edit{critical, on138, func(in *Input) {
+			in.Node.Spec.PodPreemptionPolicy = &corev1.NodePodPreemptionPolicy{DisableResizePreemption: []string{"operator"}}
+		}}},
+		"a tenant goes by the API server's version": {
+			to: tooLarge, want: CannotTell, code: MayEvict, isUnsafe: true,
+			edits: []edit{important, noNode, noAgent, func(in *Input) { in.ServerVersion = kubelet.ParseVersion("v1.38.0") }},
+		},
+		"1.38 writes the protected request":      {to: "100m/500m 96Mi/128Mi", want: Applied, edits: []edit{throttled, on138}},
+		"no bug is predicted of a later kubelet": {to: "100m/500m 256Mi/256Mi", want: Applied, edits: []edit{throttled, on("v1.99.0")}},
+		"with no dry run":                        {to: larger, want: CannotTell, code: NotTried, edits: []edit{func(in *Input) { in.IsTried = false }}},
+		"a pending resize goes back":             {to: usual, want: Applied, edits: []edit{pendingAt(tooLarge), under(corev1.NodeDiskPressure)}},
+		"or is asked for again":                  {to: tooLarge, want: Deferred, code: kubelet.NodeLacksRoom, edits: []edit{pendingAt(tooLarge)}},
+		"down, on 1.34":                          {to: larger, want: Applied, code: kubelet.CrashLoopResize, edits: []edit{down, oldKubelet}, isUnsafe: true},
+		"down, on 1.37":                          {to: larger, want: Applied, edits: []edit{down}},
+		"the request meets the limit":            {to: "100m/500m 256Mi/256Mi", want: Applied, code: kubelet.StaleMemoryHigh, edits: []edit{throttled}, isUnsafe: true},
+		"only the protected request":             {to: "100m/500m 96Mi/128Mi", want: Applied, code: kubelet.StalePodProtection, edits: []edit{throttled}, isUnsafe: true},
+		"a burst":                                {to: "100m/200m 64Mi/128Mi", want: Applied, code: kubelet.BurstAboveQuota, edits: []edit{func(in *Input) { appCgroup(in).CPUBurst = "30000" }}, isUnsafe: true},
+		"huge pages":                             {to: larger, want: Applied, code: kubelet.HugePagesReset, edits: []edit{func(in *Input) { app(in).Resources.Limits["hugepages-2Mi"] = resource.MustParse("4Mi") }}, isUnsafe: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := predicted(c.from, c.to, c.edits...)
-			wantCodes := slices.DeleteFunc([]Code{c.code}, func(code Code) bool { return code == "" })
-			if got.Outcome != c.want || !slices.Equal(codesOf(got), wantCodes) || got.IsSafe() != (!c.isUnsafe && !got.Fails()) {
+			wantCodes := slices.DeleteFunc([]kubelet.Code{c.code}, func(code kubelet.Code) bool { return code == "" })
+			if got.Outcome != c.want || !slices.Equal(codesOf(got), wantCodes) || c.isUnsafe != (got.MayEvict() || len(got.Faults) > 0) {
 				t.Errorf("got %+v, want %s %s", got, c.want, c.code)
 			}
 		})
+	}
+}
+
+func TestTheLeastImportantPodsAreTheLikelyVictims(t *testing.T) {
+	crowded := func(in *Input) {
+		spared := running("spared", "500m/ 64Mi/")
+		spared.Spec.Priority = new(int32(10))
+		in.Neighbours = []*corev1.Pod{running("victim", "1/ 64Mi/"), spared, running("small", "10m/ 64Mi/")}
+	}
+	if got := predicted("", "1/2 64Mi/128Mi", important, on138, crowded).Victims; !slices.Equal(got, []string{"shop/victim"}) {
+		t.Errorf("got %v", got)
 	}
 }
 
@@ -213,18 +255,19 @@ func TestLeftovers(t *testing.T) {
 	const larger = "100m/500m 64Mi/256Mi"
 	for name, c := range map[string]struct {
 		edits []edit
-		want  []Code
+		want  []kubelet.Code
 	}{
-		"a variable of the limit":      {[]edit{follows("limits.memory")}, []Code{StaleVariable}},
+		"a variable of the limit":      {[]edit{follows("limits.memory")}, []kubelet.Code{StaleVariable}},
 		"of another value":             {[]edit{follows("limits.cpu")}, nil},
 		"in a container that restarts": {[]edit{follows("limits.memory"), restarting}, nil},
-		"-Xmx":                         {[]edit{variable(corev1.EnvVar{Name: "JAVA_OPTS", Value: "-Xmx100m -Dpassword=" + secret}), restarting}, []Code{FixedSize}},
-		"GOMEMLIMIT":                   {[]edit{variable(corev1.EnvVar{Name: "GOMEMLIMIT", Value: secret})}, []Code{FixedSize}},
-		"a memory emptyDir":            {[]edit{volume(nil)}, []Code{VolumeNotResized}},
+		"-Xmx":                         {[]edit{variable(corev1.EnvVar{Name: "JAVA_OPTS", Value: "-Xmx100m -Dpassword=" + secret}), restarting}, []kubelet.Code{FixedSize}},
+		"GOMEMLIMIT":                   {[]edit{variable(corev1.EnvVar{Name: "GOMEMLIMIT", Value: secret})}, []kubelet.Code{FixedSize}},
+		"a memory emptyDir":            {[]edit{volume(nil)}, []kubelet.Code{kubelet.VolumeSizedAtCreation}},
+		"which 1.38 grows":             {[]edit{volume(nil), on138}, nil},
 		"with a size of its own":       {[]edit{volume(new(resource.MustParse("16Mi")))}, nil},
-		"an old template":              {[]edit{template(usual)}, []Code{TemplateDiffers}},
+		"an old template":              {[]edit{template(usual)}, []kubelet.Code{TemplateDiffers}},
 		"a new one":                    {[]edit{template(larger)}, nil},
-		"a VPA":                        {[]edit{func(in *Input) { in.Before.Annotations = map[string]string{"vpaObservedContainers": "app"} }}, []Code{ManagedByVPA}},
+		"a VPA":                        {[]edit{func(in *Input) { in.Before.Annotations = map[string]string{"vpaObservedContainers": "app"} }}, []kubelet.Code{ManagedByVPA}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := predicted("", larger, c.edits...)

@@ -69,3 +69,8 @@ func RestartsFor(pod *corev1.Pod, name string, resource corev1.ResourceName) boo
 		return c.Name == name && slices.Contains(c.ResizePolicy, policy)
 	})
 }
+
+// RestartsOf names the running containers that kubelet restarts to give a pod the sizes of another.
+func RestartsOf(before, after *corev1.Pod) []string {
+	return newResize(Input{Before: before, After: after}).restarts()
+}

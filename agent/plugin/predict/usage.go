@@ -4,13 +4,14 @@ import (
 	"fmt"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/report"
 )
 
 // usageMargin is the part of a limit, as a divisor, within which usage may cross it before kubelet looks.
 const usageMargin = 20
 
-// usageInTheWay mirrors validateMemoryResizeAction, of 1.34 to 1.37. Usage includes the page cache.
+// usageInTheWay mirrors validateMemoryResizeAction, of 1.34 to 1.38. Usage includes the page cache.
 // https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/kubelet/kuberuntime/kuberuntime_manager.go
 func (r *resize) usageInTheWay() Note {
 	// freed is what the containers that restart give back before kubelet looks at the pod.
@@ -47,15 +48,15 @@ func evidenceOf(group *report.Cgroup) *report.Evidence {
 // compareUsage tests usage against a lower limit. Of that usage, freed may or may not be gone from kubelet's figure.
 func (r *resize) compareUsage(holder string, used *report.Evidence, freed actuals.Bytes, lower actuals.Value[actuals.Bytes]) Note {
 	if used == nil {
-		r.cannotSee(UsageUnseen, "whether usage is below the lower memory limit, which takes an agent and the Role actuary-diagnose")
+		r.cannotSee(UsageUnseen, "whether usage is below the lower memory limit; kubelet checks that itself, and waits until it is")
 		return Note{}
 	}
 	limit, _ := lower.Get()
 	margin := limit / usageMargin
-	figures := fmt.Sprintf("%s uses %s, of which %s is file cache, and its limit would be %s", holder, mebibytes(used.MemoryUsage), mebibytes(used.FileCache), limit)
+	figures := fmt.Sprintf("%s uses %s, of which %s is file cache, and its limit would be %s", holder, used.MemoryUsage.Approx(), used.FileCache.Approx(), limit)
 	switch {
 	case used.MemoryUsage-freed >= limit+margin:
-		return Note{UsageAboveLimit, figures + "; kubelet lowers no limit below usage"}
+		return Note{kubelet.UsageAboveLimit, figures + "; kubelet lowers no limit below usage"}
 	case used.MemoryUsage >= limit-margin:
 		r.cannotSee(UsageTooClose, "whether kubelet finds usage below the limit: "+figures)
 	}

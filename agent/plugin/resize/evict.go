@@ -2,62 +2,77 @@ package resize
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
+	"github.com/kube-actuary/actuary/agent/plugin/predict"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 )
 
-// replace evicts a pod, and waits until a new one is ready in its place.
-func (r *Resizer) replace(ctx context.Context, pod *Pod) (Result, string) {
-	old := pod.input.Before
-	before, err := r.Cluster.Siblings(ctx, old)
-	if err != nil {
-		return Failed, err.Error()
-	}
-	err = r.until(ctx, r.Timeout, old.Name, func() (string, error) {
-		err := r.Cluster.Evict(ctx, old)
-		if apierrors.IsTooManyRequests(err) {
-			return "a PodDisruptionBudget does not allow its eviction", nil
+// replace evicts a pod that some failures keep from being resized. It waits until a new one is Ready in its place, and proves that.
+func (r *Resizer) replace(ctx context.Context, step *Step, failures []Objection) (Result, error) {
+	planned := step.planned
+	var siblings cluster.Replicas
+	eviction := &write{resizer: r, pod: planned.Before}
+	eviction.propose = func(ctx context.Context, facts *facts, known verdict.Evidence) (*proposal, error) {
+		pod := known.Pod
+		if predict.ChangesSpec(planned.Before, pod) && predict.ChangesSpec(planned.After, pod) {
+			return nil, final{errOvertaken}
 		}
-		return "", err
-	})
-	if err != nil {
-		return Failed, "it was not evicted: " + err.Error()
-	}
-	pod.IsChanged = false
-	var replacement *corev1.Pod
-	err = r.until(ctx, r.Timeout, old.Name, func() (string, error) {
-		now, err := r.Cluster.Siblings(ctx, old)
-		i := slices.IndexFunc(now, func(sibling *corev1.Pod) bool {
-			isNew := !slices.ContainsFunc(before, func(known *corev1.Pod) bool { return known.UID == sibling.UID })
-			return isNew && cluster.IsReady(sibling)
-		})
-		if i < 0 {
-			return "no replacement is ready", err
+		owners, err := r.Cluster.OwnersOf(ctx, pod)
+		if err != nil {
+			return nil, err
 		}
-		replacement = now[i]
-		return "", nil
-	})
-	switch {
+		if siblings, err = r.Cluster.ReplicasOf(ctx, pod, owners); err != nil {
+			return nil, err
+		}
+		input := predict.Input{Before: pod, After: planned.asked, Report: known.Reading.Report}
+		return facts.evictionFor(ctx, &proposal{evidence: known, asked: planned.asked, Input: input, owners: owners, planned: planned}, failures)
+	}
+	switch err := eviction.run(ctx); {
+	case errors.Is(err, errUncertain):
+		step.IsEvicted = true
+		return Failed, fmt.Errorf("it may have been evicted: %w", err)
 	case err != nil:
-		return Failed, "it was evicted, but " + err.Error()
-	case !hasSizes(replacement, pod.Changes):
-		return Failed, fmt.Sprintf("it was evicted, but its replacement %s has another size, as when a webhook or a VPA sets it", replacement.Name)
-	default:
-		return Replaced, fmt.Sprintf("it was evicted, and %s is ready at the new size", replacement.Name)
+		return Failed, fmt.Errorf("it was not evicted: %w", err)
 	}
+	step.IsChanged = false
+	step.IsEvicted = true
+	next, err := r.awaitReplacement(ctx, eviction.sent, siblings.Pods)
+	if err != nil {
+		return Failed, fmt.Errorf("it was evicted, but %w", err)
+	}
+	step.goal = goal{before: next, pod: next}
+	if result, err := r.prove(ctx, &step.goal); err != nil {
+		return result, fmt.Errorf("it was evicted, and for its replacement %s, %w", next.Name, err)
+	}
+	step.Replacement = next.Name
+	return Replaced, nil
 }
 
-func hasSizes(pod *corev1.Pod, changes []Change) bool {
-	sizes := map[string]actuals.Resources{"": kubelet.PodLevel(pod)}
-	for _, container := range kubelet.Containers(pod) {
-		sizes[container.Name] = kubelet.ResourcesOf(&container.Spec)
+// awaitReplacement returns a Ready pod of the workload that is not among some earlier ones.
+func (r *Resizer) awaitReplacement(ctx context.Context, eviction *proposal, earlier []*corev1.Pod) (next *corev1.Pod, err error) {
+	isNewAndReady := func(pod *corev1.Pod) bool {
+		return isAvailable(pod) && !slices.ContainsFunc(earlier, func(old *corev1.Pod) bool { return old.UID == pod.UID })
 	}
-	return !slices.ContainsFunc(changes, func(change Change) bool { return sizes[change.Container] != change.To })
+	err = r.poll(ctx, eviction.Before.Name, func(ctx context.Context) error {
+		now, err := r.Cluster.ReplicasOf(ctx, eviction.Before, eviction.owners)
+		i := slices.IndexFunc(now.Pods, isNewAndReady)
+		switch {
+		case err != nil:
+			return err
+		case i < 0:
+			return errors.New("no replacement is Ready")
+		case !hasSizes(now.Pods[i], eviction.asked):
+			return final{fmt.Errorf("its replacement %s has another size", now.Pods[i].Name)}
+		default:
+			next = now.Pods[i]
+			return nil
+		}
+	})
+	return next, err
 }

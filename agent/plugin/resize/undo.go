@@ -18,52 +18,27 @@ type Undo struct {
 	AddedValues bool
 }
 
-// UndoOf returns how to undo what has been changed of some pods.
-func UndoOf(pods ...*Pod) Undo {
+// UndoOf returns how to undo some steps. The last step's command comes first, as its pod may be down and hold up the others.
+func UndoOf(steps ...*Step) Undo {
 	var undo Undo
 	// Pods that need the same command share one.
 	var commands []string
 	names := map[string][]string{}
-	for _, pod := range pods {
-		if !pod.IsChanged {
-			continue
-		}
-		for _, change := range pod.Changes {
-			old, hasAdded := change.oldValues()
-			undo.AddedValues = undo.AddedValues || hasAdded
-			if old == (actuals.Resources{}) {
+	for _, step := range steps {
+		for _, change := range step.Changes {
+			undo.AddedValues = undo.AddedValues || change.adds()
+			if change.old() == (actuals.Resources{}) {
 				continue
 			}
-			command := commandFor(pod.Namespace, change.Container, old)
-			if names[command] == nil {
-				commands = append(commands, command)
-			}
-			names[command] = append(names[command], "pod/"+pod.Name)
+			command := commandFor(step.Namespace, change.Container, change.old())
+			commands = append(slices.DeleteFunc(commands, func(other string) bool { return other == command }), command)
+			names[command] = append(names[command], "pod/"+step.Name)
 		}
 	}
-	for _, command := range commands {
+	for _, command := range slices.Backward(commands) {
 		undo.Commands = append(undo.Commands, fmt.Sprintf(command, strings.Join(names[command], " ")))
 	}
 	return undo
-}
-
-// oldValues returns the old value of each request and limit that has changed, and whether one had none.
-func (c Change) oldValues() (old actuals.Resources, hasAdded bool) {
-	added := []bool{
-		changed(&old.Requests.CPU, c.From.Requests.CPU, c.To.Requests.CPU),
-		changed(&old.Requests.Memory, c.From.Requests.Memory, c.To.Requests.Memory),
-		changed(&old.Limits.CPU, c.From.Limits.CPU, c.To.Limits.CPU),
-		changed(&old.Limits.Memory, c.From.Limits.Memory, c.To.Limits.Memory),
-	}
-	return old, slices.Contains(added, true)
-}
-
-// changed sets old to from if that is not to, and reports whether the value is a new one.
-func changed[T actuals.Unit](old *actuals.Value[T], from, to actuals.Value[T]) (isAdded bool) {
-	if from != to {
-		*old = from
-	}
-	return from != to && from.IsAbsent()
 }
 
 // commandFor returns a command with %s in place of the pods.
@@ -73,7 +48,12 @@ func commandFor(namespace, container string, size actuals.Resources) string {
 		resources, _ := json.Marshal(kubelet.RequirementsOf(size))
 		return "kubectl patch %s -n " + namespace + ` --subresource=resize -p '{"spec":{"resources":` + string(resources) + `}}'`
 	}
-	command := "kubectl actuary resize %s -n " + namespace + " -c " + container
+	return "kubectl actuary resize %s -n " + namespace + " -c " + container + " " + strings.Join(flagsFor(size), " ") + " --ignore-not-found"
+}
+
+// flagsFor returns the flags of `resize` that set a size.
+func flagsFor(size actuals.Resources) []string {
+	var flags []string
 	for _, flag := range []struct {
 		name   string
 		values actuals.Values
@@ -86,8 +66,8 @@ func commandFor(namespace, container string, size actuals.Resources) string {
 			pairs = append(pairs, "memory="+memory)
 		}
 		if len(pairs) > 0 {
-			command += " --" + flag.name + "=" + strings.Join(pairs, ",")
+			flags = append(flags, "--"+flag.name+"="+strings.Join(pairs, ","))
 		}
 	}
-	return command
+	return flags
 }

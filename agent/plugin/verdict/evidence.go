@@ -83,19 +83,33 @@ func (e Evidence) IsUnwatched() bool {
 // Differences returns the values in the pod's cgroups that were last seen to differ from its allocation. It reports false
 // if something is known to differ, and the list does not have all of it.
 func (e Evidence) Differences() (list []actuals.Difference, isWhole bool) {
-	if node := e.Reading.Report; node != nil {
-		for i := range node.Findings {
-			if finding := &node.Findings[i]; finding.UID == e.Pod.UID && finding.IsWrongValue() {
-				list = append(list, report.DifferenceOf(finding))
-			}
+	if e.Entry() == nil {
+		return e.listedDifferences()
+	}
+	// Only an agent knows which values are a known writer's.
+	if e.Reading.Source != FromAgent {
+		list, _ = e.listedDifferences()
+		list = slices.DeleteFunc(list, func(value actuals.Difference) bool { return value.KnownWriter == "" })
+	}
+	findings := e.Reading.Report.Findings
+	for i := range findings {
+		if finding := &findings[i]; finding.UID == e.Pod.UID && finding.IsWrongValue() {
+			list = append(list, report.DifferenceOf(finding))
 		}
-		return list, true
 	}
-	// A condition on an earlier generation counts too: kubelet may not have written the cgroups since.
-	if condition := conditionOf(e.Pod); condition.Status == corev1.ConditionFalse {
-		listed, err := actuals.ReadDifferences(condition.Message)
-		return listed.Values, err == nil && listed.Omitted == 0
+	return list, true
+}
+
+// listedDifferences goes by a condition on an earlier generation too, as kubelet may not have written the cgroups since.
+func (e Evidence) listedDifferences() (list []actuals.Difference, isWhole bool) {
+	condition := conditionOf(e.Pod)
+	if condition.Status != corev1.ConditionFalse {
+		return nil, e.listing().Reason.Class() != actuals.Mismatch || fromAPI(e).State != actuals.Drift
 	}
-	verdict := fromAPI(e)
-	return nil, verdict.State != actuals.Drift || verdict.Reason.Class() != actuals.Mismatch
+	listed, err := actuals.ReadDifferences(condition.Message)
+	if err != nil {
+		// An earlier agent writes no list. Its reason shows whether a value is wrong.
+		return nil, actuals.Reason(condition.Reason).Class() == actuals.Resize
+	}
+	return listed.Values, listed.Omitted == 0
 }

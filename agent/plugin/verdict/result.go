@@ -27,6 +27,8 @@ type PodResult struct {
 	// Report is the agent's report on this pod alone, and NodeReport is that on its whole node. Only Explain sets them.
 	Report     *report.Report `json:"report,omitempty"`
 	NodeReport *report.Report `json:"-"`
+	// Kills has the last OOM kill of each container whose limit was enforced. Only the command explain sets it.
+	Kills []report.Finding `json:"kills,omitempty"`
 	// CPU says how each container fares for CPU. Only the command explain sets it.
 	CPU []cpu.Container `json:"cpu,omitempty"`
 }
@@ -45,6 +47,7 @@ func sortWorstFirst(pods []PodResult) {
 			cmp.Compare(a.Rank(), b.Rank()),
 			fleet.CompareSeverities(a.Severity, b.Severity),
 			cmp.Compare(a.Reason, b.Reason),
+			cmp.Compare(len(b.Kills), len(a.Kills)),
 			cmp.Compare(a.Namespace, b.Namespace),
 			cmp.Compare(a.Name, b.Name),
 		)
@@ -77,12 +80,13 @@ func ResultOf(pods []PodResult) Result {
 }
 
 // Examples returns the worst pod for each reason, as the pods of one workload mostly go wrong in the same way.
-// If no pod differs it returns the first.
+// If no pod differs it returns the first. It also has a pod that was OOM-killed, if there is one.
 func (r Result) Examples() []PodResult {
 	var examples []PodResult
 	for _, pod := range r.Pods {
 		isNew := !slices.ContainsFunc(examples, func(example PodResult) bool { return example.Reason == pod.Reason })
-		if len(examples) == 0 || (pod.Differs() && isNew) {
+		isFirstKill := len(pod.Kills) > 0 && !slices.ContainsFunc(examples, func(example PodResult) bool { return len(example.Kills) > 0 })
+		if len(examples) == 0 || (pod.Differs() && isNew) || isFirstKill {
 			examples = append(examples, pod)
 		}
 	}

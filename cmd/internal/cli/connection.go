@@ -81,6 +81,9 @@ func (a *app) cluster() (*cluster.Cluster, error) {
 		return nil, err
 	}
 	connection.SetAsking(a.howToAsk())
+	if a.forward != nil {
+		connection.Forward = a.forward
+	}
 	return connection, nil
 }
 
@@ -94,16 +97,19 @@ func (a *app) namespace() (string, error) {
 // pasting must reach the same cluster. Credentials are left out.
 func (a *app) connectionFlags() string {
 	var text strings.Builder
-	for _, flag := range []struct {
-		name  string
-		value *string
-	}{
-		{"kubeconfig", a.kubectl.KubeConfig}, {"context", a.kubectl.Context}, {"cluster", a.kubectl.ClusterName},
-		{"server", a.kubectl.APIServer}, {"user", a.kubectl.AuthInfoName}, {"as", a.kubectl.Impersonate},
-	} {
-		if *flag.value != "" {
-			fmt.Fprintf(&text, " --%s='%s'", flag.name, strings.ReplaceAll(*flag.value, "'", `'\''`))
+	add := func(name string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				fmt.Fprintf(&text, " --%s='%s'", name, strings.ReplaceAll(value, "'", `'\''`))
+			}
 		}
 	}
+	add("kubeconfig", *a.kubectl.KubeConfig)
+	add("context", *a.kubectl.Context)
+	add("cluster", *a.kubectl.ClusterName)
+	add("server", *a.kubectl.APIServer)
+	add("user", *a.kubectl.AuthInfoName)
+	add("as", *a.kubectl.Impersonate)
+	add("as-group", *a.kubectl.ImpersonateGroup...)
 	return text.String()
 }

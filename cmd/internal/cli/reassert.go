@@ -11,7 +11,6 @@ import (
 
 	"github.com/kube-actuary/actuary/agent"
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/plugin/query"
 	"github.com/kube-actuary/actuary/agent/plugin/resize"
 	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
@@ -53,7 +52,7 @@ With root on a node, it has the runtime apply its own record again, which mends 
 		},
 	}
 	f.register(a, cmd)
-	f.selection.register(a, cmd)
+	f.selection.registerForWriting(a, cmd)
 	f.output.register(cmd)
 	cmd.Flags().BoolVar(&f.yes, "yes", false, "make the repairs")
 	cmd.Flags().DurationVar(&f.timeout, "timeout", defaultWaitTimeout, "how long to wait for each small resize")
@@ -93,6 +92,9 @@ func (a *app) reassertByResize(ctx context.Context, f *reassertFlags) error {
 	if f.selection.isEmpty() && f.node.Name == "" {
 		return errNoTarget
 	}
+	if f.timeout <= 0 {
+		return errNoTimeout
+	}
 	node := f.node.Name
 	if len(f.selection.args) > 0 {
 		// A pod's name says where it is.
@@ -102,56 +104,51 @@ func (a *app) reassertByResize(ctx context.Context, f *reassertFlags) error {
 	if err != nil {
 		return err
 	}
-	found, err := query.Explain(ctx, selected, true)
+	plan, err := resize.PlanRepairs(ctx, selected)
 	if err != nil {
 		return err
 	}
+	page := a.pageBeside(&f.output)
 	progress := render.NewProgress(a.stderr, terminalOf(a.stderr))
 	resizer := &resize.Resizer{Cluster: selected.Cluster, Timeout: f.timeout, Progress: progress.Say}
-	repairs, err := resizer.PlanRepairs(ctx, found.Pods)
-	if err != nil {
-		return err
-	}
-	page := a.page(&f.output)
-	if !f.output.isForPeople() {
-		page = render.NewPage(a.stderr, terminalOf(a.stderr))
-	}
 	hasFailed := false
-	for _, repair := range repairs {
-		if f.yes && repair.Outcome == report.Planned && hasFailed {
+	for _, repair := range plan.Repairs {
+		switch {
+		case !f.yes || repair.Outcome != report.Planned:
+		case hasFailed:
 			repair.Message = "it was not tried, as the repair of another pod has failed"
-		} else if f.yes && repair.Outcome == report.Planned {
+		default:
+			page.RepairAhead(repair, a.connectionFlags())
 			resizer.Reassert(ctx, repair)
 			progress.Clear()
 			hasFailed = repair.Outcome == report.Failed
 		}
 		page.Repair(repair.Repair)
 	}
-	status := concludeRepairs(page, found.Pods, repairs)
+	status := concludeRepairs(page, plan)
 	if f.output.isForPeople() {
 		return cmp.Or(page.Err(), status)
 	}
-	return cmp.Or(printList(a.stdout, &f.output, repairs, namesOf(repairs, func(repair *resize.Repair) string { return "pod/" + repair.Pod })), status)
+	return cmp.Or(printList(a.stdout, &f.output, plan.Repairs, namesOf(plan.Repairs, func(repair *resize.Repair) string { return "pod/" + repair.Pod })), status)
 }
 
-// concludeRepairs says what was not repaired for want of a wrong value, and returns how the command ends.
-func concludeRepairs(page *render.Page, pods []verdict.PodResult, repairs []*resize.Repair) error {
-	others := verdict.ResultOf(slices.DeleteFunc(slices.Clone(pods), func(pod verdict.PodResult) bool {
-		hasRepair := slices.ContainsFunc(repairs, func(repair *resize.Repair) bool { return repair.UID == pod.UID })
-		return hasRepair || pod.State == actuals.OK || pod.Reason == verdict.NotRunning
-	}))
+// concludeRepairs names the pods that lack their size for another reason than a wrong value, and returns how the command ends.
+func concludeRepairs(page *render.Page, plan resize.RepairPlan) error {
+	unproved := slices.DeleteFunc(slices.Clone(plan.Others), func(pod verdict.PodResult) bool { return pod.Answer == verdict.Enforced })
 	switch {
-	case len(others.Pods) > 0:
-		page.Say(fmt.Sprintf("Not OK, and with no wrong value that is known and that a resize could mend: %s.", units.Count(len(others.Pods), "pod")))
-		page.Pods(others, render.Listed)
-	case len(repairs) == 0:
-		page.Say("Found nothing to repair in " + units.Count(len(pods), "pod") + ".")
+	case len(unproved) > 0:
+		page.Say(fmt.Sprintf("Not known to be enforced, and with no wrong value that a resize could mend: %s.", units.Count(len(unproved), "pod")))
+		page.Pods(verdict.ResultOf(unproved), render.Listed)
+	case len(plan.Repairs) == 0:
+		page.Say("Found nothing to repair in " + units.Count(len(plan.Others), "pod") + ".")
 	}
+	isLeft := func(repair *resize.Repair) bool { return repair.Outcome != report.Repaired }
+	lacksSize := func(pod verdict.PodResult) bool { return pod.Answer != verdict.CannotTell }
 	switch {
-	case slices.ContainsFunc(repairs, func(repair *resize.Repair) bool { return repair.Outcome != report.Repaired }):
+	case slices.ContainsFunc(plan.Repairs, isLeft), slices.ContainsFunc(unproved, lacksSize):
 		return exitDrift
-	case len(others.Pods) > 0:
-		return exitFor(others.State)
+	case len(unproved) > 0:
+		return exitUnknown
 	default:
 		return nil
 	}

@@ -7,16 +7,17 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/plugin/cluster"
 	"github.com/kube-actuary/actuary/agent/plugin/resize"
 	"github.com/kube-actuary/actuary/cmd/internal/render"
-	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
+
+var errNoTimeout = errors.New("--timeout must be above zero")
 
 type resizeFlags struct {
 	selection selectionFlags
@@ -24,7 +25,6 @@ type resizeFlags struct {
 	output    outputFlags
 	timeout   time.Duration
 	dryRun    dryRunFlag
-	force     bool
 }
 
 func (a *app) resizeCommand() *cobra.Command {
@@ -34,12 +34,13 @@ func (a *app) resizeCommand() *cobra.Command {
 		Short: "Resize pods in place: predict it, apply it, and prove it in the kernel",
 		Long: `Change the requests and limits of running pods, with your own right to patch pods/resize.
 
-It first says what the resize will do to each pod, and what will not follow it. If it predicts a failure, a known bug
-or the eviction of other pods, it changes nothing. Otherwise it resizes one pod at a time, waits until the kernel
-enforces the new size, and stops at the first failure. It does not change a workload's template.
+It first says what the API server will store, and what that will do to each pod. It changes nothing if a resize would
+fail, could kill a container, or would take a pod down while its workload cannot spare one. Otherwise it resizes one pod
+at a time, waits until the kernel enforces the new size, and stops at the first that it cannot prove. It does not change
+a workload's template.
 
-The exit status is 0 if all went well, 1 if a failure is predicted or happens, and 2 for an error or if an agent that
-is installed gave no verdict. With no agent it goes by kubelet's word, and says so.
+The exit status is 0 if every pod is proved to have the size, 1 for a refusal or a failure, and 2 for an error or if
+there is no verdict. Only where nothing can ask the kernel does it go by kubelet's word, and it then says so.
 
 ` + kindsHelp,
 		Example: `  kubectl actuary resize deploy/web --limits memory=512Mi --dry-run
@@ -47,16 +48,17 @@ is installed gave no verdict. With no agent it goes by kubelet's word, and says 
   kubectl actuary resize sts/db --to-template --or-evict`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.resize(cmd.Context(), &f) },
 	}
-	f.selection.register(a, cmd)
+	f.selection.registerForWriting(a, cmd)
 	f.output.register(cmd)
 	flags := cmd.Flags()
-	flags.Var((*valuesFlag)(&f.request.Size.Requests), "requests", "the new requests, such as cpu=100m,memory=256Mi")
-	flags.Var((*valuesFlag)(&f.request.Size.Limits), "limits", "the new limits, such as cpu=1,memory=512Mi")
+	flags.Var(valuesFlag{values: &f.request.Size.Requests, takesZero: true}, "requests", "the new requests, such as cpu=100m,memory=256Mi")
+	flags.Var(valuesFlag{values: &f.request.Size.Limits}, "limits", "the new limits, such as cpu=1,memory=512Mi")
 	flags.StringVarP(&f.request.Containers, "containers", "c", "*", "the containers to resize, as a name or a pattern; * is all but init containers and sidecars")
 	flags.BoolVar(&f.request.ToTemplate, "to-template", false, "give each pod the sizes in its workload's template")
-	flags.BoolVar(&f.request.OrEvict, "or-evict", false, "evict a pod that cannot be resized, if its replacement will have the wanted size")
-	flags.VarPF(&f.dryRun, "dry-run", "", "only predict").NoOptDefVal = "server"
-	flags.BoolVar(&f.force, "force", false, "go on although a failure or the eviction of other pods is predicted")
+	flags.BoolVar(&f.request.OrEvict, "or-evict", false, "evict a pod that cannot be resized, where its replacement is known to get the wanted size")
+	flags.VarPF(&f.dryRun, "dry-run", "", "only predict; with client, send no dry run to the API server either").NoOptDefVal = string(serverDryRun)
+	flags.BoolVar(&f.request.Force, "force", false, "overrule the refusals that allow it; never one for a kill, or for the workload's availability")
+	flags.BoolVar(&f.request.IgnoreNotFound, "ignore-not-found", false, "skip a pod that has gone")
 	flags.DurationVar(&f.timeout, "timeout", defaultWaitTimeout, "how long to wait for each pod")
 	for _, name := range []string{"requests", "limits", "containers"} {
 		cmd.MarkFlagsMutuallyExclusive("to-template", name)
@@ -64,53 +66,23 @@ is installed gave no verdict. With no agent it goes by kubelet's word, and says 
 	return cmd
 }
 
-// valuesFlag is requests or limits, as `kubectl set resources` takes them.
-type valuesFlag actuals.Values
+// dryRunFlag has kubectl's values. It is empty for a real run.
+type dryRunFlag string
 
-func (*valuesFlag) String() string { return "" }
-func (*valuesFlag) Type() string   { return "resources" }
-
-func (f *valuesFlag) Set(text string) error {
-	for pair := range strings.SplitSeq(text, ",") {
-		var err error
-		switch name, quantity, _ := strings.Cut(strings.TrimSpace(pair), "="); name {
-		case "cpu":
-			f.CPU, err = positive[actuals.Millicores](quantity, 1)
-		case "memory":
-			// 512 or 512m in place of 512Mi is a slip, and no container runs in less than this.
-			f.Memory, err = positive[actuals.Bytes](quantity, 1<<20)
-		default:
-			err = fmt.Errorf("only cpu=QUANTITY and memory=QUANTITY can be resized, not %q", pair)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func positive[T actuals.Unit](text string, least T) (actuals.Value[T], error) {
-	var value actuals.Value[T]
-	if err := value.UnmarshalText([]byte(text)); err != nil {
-		return value, err
-	}
-	if amount, _ := value.Get(); amount < least {
-		return value, fmt.Errorf("%q is not an amount of at least %s; a resize cannot remove a request or limit", text, least)
-	}
-	return value, nil
-}
-
-// dryRunFlag also takes kubectl's values.
-type dryRunFlag bool
+const (
+	serverDryRun dryRunFlag = "server"
+	clientDryRun dryRunFlag = "client"
+)
 
 func (*dryRunFlag) String() string { return "" }
 func (*dryRunFlag) Type() string   { return "strategy" }
 
 func (f *dryRunFlag) Set(text string) error {
-	*f = dryRunFlag(slices.Contains([]string{"server", "client", "true"}, text))
-	if !*f && text != "none" && text != "false" {
-		return errors.New("use server or none")
+	value, isKnown := map[string]dryRunFlag{"server": serverDryRun, "true": serverDryRun, "client": clientDryRun, "none": "", "false": ""}[text]
+	if !isKnown {
+		return errors.New("use server, client or none")
 	}
+	*f = value
 	return nil
 }
 
@@ -124,7 +96,7 @@ func (f *resizeFlags) validate() error {
 	case patternErr != nil:
 		return fmt.Errorf("--containers: %w", patternErr)
 	case f.timeout <= 0:
-		return errors.New("--timeout must be above zero")
+		return errNoTimeout
 	default:
 		return nil
 	}
@@ -138,53 +110,71 @@ func (a *app) resize(ctx context.Context, f *resizeFlags) error {
 	if err != nil {
 		return err
 	}
-	plan, err := resize.PlanFor(ctx, selected, f.request)
+	plan, err := f.plan(ctx, selected)
 	if err != nil {
 		return err
 	}
-	// What is for people goes to standard error when standard output is for a program.
-	page := a.page(&f.output)
-	if !f.output.isForPeople() {
-		page = render.NewPage(a.stderr, terminalOf(a.stderr))
-	}
-	page.Plan(plan)
-	status := a.carryOut(ctx, f, &resize.Resizer{Cluster: selected.Cluster, Timeout: f.timeout}, plan, page)
+	page := a.pageBeside(&f.output)
+	page.Plan(plan, f.request.Force)
+	status := a.carryOut(ctx, f, selected.Cluster, plan, page)
 	if f.output.isForPeople() {
 		return cmp.Or(page.Err(), status)
 	}
-	return cmp.Or(printData(a.stdout, &f.output, plan, namesOf(plan.Pods, func(pod *resize.Pod) string { return "pod/" + pod.Name })), status)
+	return cmp.Or(printData(a.stdout, &f.output, plan, namesOf(plan.Pods, func(step *resize.Step) string { return "pod/" + step.Name })), status)
+}
+
+func (f *resizeFlags) plan(ctx context.Context, selected *cluster.Selected) (*resize.Plan, error) {
+	f.request.IsClientDryRun = f.dryRun == clientDryRun
+	if !f.request.IgnoreNotFound {
+		return resize.PlanFor(ctx, selected, f.request)
+	}
+	empty := &resize.Plan{Pods: []*resize.Step{}}
+	if isAnyLeft, err := selected.DropMissingPods(ctx); !isAnyLeft {
+		return empty, err
+	}
+	plan, err := resize.PlanFor(ctx, selected, f.request)
+	if errors.Is(err, resize.ErrNoPods) {
+		return empty, nil
+	}
+	return plan, err
+}
+
+// pageBeside returns the page of a command that tells people what it does. That is standard error when standard output is for a program.
+func (a *app) pageBeside(output *outputFlags) *render.Page {
+	if output.isForPeople() {
+		return a.page(output)
+	}
+	return render.NewPage(a.stderr, terminalOf(a.stderr))
 }
 
 // carryOut applies a plan unless something speaks against that, and returns how the command ends.
-func (a *app) carryOut(ctx context.Context, f *resizeFlags, resizer *resize.Resizer, plan *resize.Plan, page *render.Page) error {
-	objections := len(plan.Objections())
+func (a *app) carryOut(ctx context.Context, f *resizeFlags, connection *cluster.Cluster, plan *resize.Plan, page *render.Page) error {
 	switch {
 	case plan.MissingRight() != nil:
 		return plan.MissingRight()
-	case objections > 0 && (bool(f.dryRun) || !f.force):
-		page.Say(fmt.Sprintf("Nothing was changed, as it would not go well for %d of %s. --force tries anyway.", objections, units.Count(len(plan.Pods), "pod")))
+	case len(plan.Pods) == 0:
+		page.Say("Nothing was changed, as none of the pods is left.")
+		return nil
+	case len(plan.Refused(f.request.Force)) > 0:
+		page.Refused(plan, f.request.Force)
 		return exitDrift
-	case bool(f.dryRun):
+	case f.dryRun != "":
 		page.Say("Nothing was changed, as this is a dry run.")
 		return nil
 	}
+	page.UndoAhead(plan, a.connectionFlags())
 	progress := render.NewProgress(a.stderr, terminalOf(a.stderr))
-	resizer.Progress = progress.Say
-	results := map[resize.Result]int{}
-	turn := 0
-	resizer.Apply(ctx, plan, func(pod *resize.Pod) {
-		turn++
-		results[pod.Result]++
+	resizer := &resize.Resizer{Cluster: connection, Timeout: f.timeout, Progress: progress.Say}
+	resizer.Apply(ctx, plan, func(step *resize.Step) {
 		progress.Clear()
-		page.Resized(pod, turn, len(plan.Pods))
+		page.Resized(step, slices.Index(plan.Pods, step)+1, len(plan.Pods))
 	})
-	switch {
-	case results[resize.Failed] > 0:
-		page.Stopped(plan, a.connectionFlags())
-		return exitDrift
-	case results[resize.Unverified] > 0:
-		return exitUnknown
-	default:
+	if !slices.ContainsFunc(plan.Pods, func(step *resize.Step) bool { return !step.Result.IsProved() }) {
 		return nil
 	}
+	page.Stopped(plan, a.connectionFlags())
+	if slices.ContainsFunc(plan.Pods, func(step *resize.Step) bool { return step.Result == resize.Failed }) {
+		return exitDrift
+	}
+	return exitUnknown
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/plugin/cluster"
 	"github.com/kube-actuary/actuary/cmd/internal/daemon"
 	"github.com/kube-actuary/actuary/cmd/internal/program"
 	"github.com/kube-actuary/actuary/cmd/internal/render"
@@ -57,10 +58,17 @@ type app struct {
 	kubectl        *genericclioptions.ConfigFlags
 	agentNamespace string
 	asking         asking
+	// forward is nil for a real port-forward.
+	forward cluster.Forwarder
 }
 
 // Run runs the program and returns its exit status. args starts with the program's name, as os.Args does.
 func Run(ctx context.Context, streams Streams, args []string) int {
+	a := &app{stdin: streams.In, stdout: streams.Out, stderr: streams.ErrOut, kubectl: genericclioptions.NewConfigFlags(true)}
+	return a.run(ctx, args)
+}
+
+func (a *app) run(ctx context.Context, args []string) int {
 	name := filepath.Base(args[0])
 	args = args[1:]
 	// kubectl runs a program of this name to complete a plugin's arguments.
@@ -68,13 +76,7 @@ func Run(ctx context.Context, streams Streams, args []string) int {
 	if completes {
 		args = append([]string{cobra.ShellCompRequestCmd}, args...)
 	}
-	a := &app{
-		stdin:    streams.In,
-		stdout:   streams.Out,
-		stderr:   streams.ErrOut,
-		isPlugin: completes || strings.HasPrefix(name, "kubectl-"),
-		kubectl:  genericclioptions.NewConfigFlags(true),
-	}
+	a.isPlugin = completes || strings.HasPrefix(name, "kubectl-")
 	root := a.root()
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)

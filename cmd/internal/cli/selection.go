@@ -55,18 +55,41 @@ func (f *selectionFlags) validate(namespace string) error {
 			return fmt.Errorf("%q is not TYPE/NAME or [NAMESPACE/]POD", arg)
 		}
 	}
-	if _, err := labels.Parse(f.labels); err != nil {
+	byLabel, err := labels.Parse(f.labels)
+	if err != nil {
 		return fmt.Errorf("--selector: %w", err)
 	}
-	if _, err := fields.ParseSelector(f.fields); err != nil {
+	byField, err := fields.ParseSelector(f.fields)
+	if err != nil {
 		return fmt.Errorf("--field-selector: %w", err)
 	}
 	switch {
+	case f.labels != "" && byLabel.Empty():
+		return errBlank("selector")
+	case f.fields != "" && byField.Empty():
+		return errBlank("field-selector")
 	case f.allNamespaces && namespace != "":
 		return errors.New("give --namespace or --all-namespaces, not both")
 	case f.allNamespaces && len(f.args) > 0 && !strings.HasPrefix(f.args[0], "node"):
 		return fmt.Errorf("%s is in one namespace: give that with -n, or select pods in all namespaces with -l", f.args[0])
 	default:
+		return nil
+	}
+}
+
+func errBlank(flag string) error {
+	return fmt.Errorf("--%s is blank, and would select every pod: is a variable unset?", flag)
+}
+
+// registerForWriting is register for a command that changes pods, where even an empty selector is taken for a slip.
+func (f *selectionFlags) registerForWriting(a *app, cmd *cobra.Command) {
+	f.register(a, cmd)
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		for _, name := range []string{"selector", "field-selector"} {
+			if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+				return errBlank(name)
+			}
+		}
 		return nil
 	}
 }

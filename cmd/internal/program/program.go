@@ -37,7 +37,14 @@ func Build() string {
 func Main(run func(context.Context) int) {
 	// client-go logs each failed retry. The agent logs when an outage starts and ends, and a command reports it.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	// A terminal that closes must not cut a repair short. Under nohup it must not end it either.
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
+	// A second Ctrl-C ends the program at once.
+	context.AfterFunc(ctx, func() { signal.Reset(os.Interrupt) })
 	status := run(ctx)
 	stop()
 	os.Exit(status)

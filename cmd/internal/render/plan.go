@@ -8,7 +8,6 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/plugin/predict"
 	"github.com/kube-actuary/actuary/agent/plugin/resize"
-	"github.com/kube-actuary/actuary/cmd/internal/units"
 )
 
 // mostNamed is how many pods of one prediction are named, unless the page is wide.
@@ -28,17 +27,17 @@ type alike struct {
 }
 
 // Plan writes what a resize will do. Pods for which that is the same are written together, and those in trouble first.
-func (p *Page) Plan(plan *resize.Plan) {
+func (p *Page) Plan(plan *resize.Plan, force bool) {
 	var groups []*alike
 	byText := map[string]*alike{}
-	for _, pod := range slices.Concat(plan.Objections(), plan.Pods) {
-		group := &alike{outcome: outcomeOf(pod), sections: p.predictionSections(pod)}
+	for _, step := range slices.Concat(plan.Refused(force), plan.Pods) {
+		group := &alike{outcome: outcomeOf(step, force), sections: p.predictionSections(step)}
 		text := fmt.Sprint(group)
 		if byText[text] == nil {
 			byText[text] = group
 			groups = append(groups, group)
 		}
-		if name := pod.Namespace + "/" + pod.Name; !slices.Contains(byText[text].names, name) {
+		if name := step.Namespace + "/" + step.Name; !slices.Contains(byText[text].names, name) {
 			byText[text].names = append(byText[text].names, name)
 		}
 	}
@@ -55,7 +54,7 @@ func (p *Page) Plan(plan *resize.Plan) {
 	}
 }
 
-func outcomeOf(pod *resize.Pod) cell {
+func outcomeOf(step *resize.Step, force bool) cell {
 	text := map[predict.Outcome]string{
 		predict.Unchanged:      "Has that size already",
 		predict.Applied:        "Will be resized in place",
@@ -65,40 +64,61 @@ func outcomeOf(pod *resize.Pod) cell {
 		predict.Infeasible:     "Will be infeasible",
 		predict.Deferred:       "Will be deferred",
 		predict.BlockedByUsage: "Will be blocked by usage",
-		predict.CannotTell:     "Cannot tell, but nothing known is against it",
-	}[pod.Outcome]
+	}
 	switch {
-	case pod.WillEvict():
+	case step.WillEvict():
 		return cell{"Will be evicted, as it cannot be resized in place", yellow}
-	case len(pod.Faults) > 0:
+	case step.Fails() || step.Outcome == predict.Evicts:
+		return cell{text[step.Outcome], red}
+	case len(step.Faults) > 0:
 		return cell{"Will run into a known bug", red}
-	case pod.Outcome == predict.CannotTell && !pod.IsSafe():
+	case step.MayEvict():
 		return cell{"May evict other pods", red}
-	case !pod.IsSafe():
-		return cell{text, red}
+	case step.IsRefused(force) && step.Outcome == predict.Unchanged:
+		return cell{"Has that size only in its spec", red}
+	case step.IsRefused(force):
+		return cell{"Not safe to resize", red}
+	case step.Outcome != predict.CannotTell:
+		return cell{text[step.Outcome], bold}
+	case len(step.Restarts) > 0:
+		return cell{text[predict.Restarted] + ", if kubelet admits it", bold}
 	default:
-		return cell{text, bold}
+		return cell{text[predict.Applied] + ", if kubelet admits it", bold}
 	}
 }
 
-func (p *Page) predictionSections(pod *resize.Pod) []section {
+func (p *Page) predictionSections(step *resize.Step) []section {
 	var changes []string
-	for _, change := range pod.Changes {
+	for _, change := range step.Changes {
 		var values []string
 		for _, value := range differences(change.From, change.To) {
 			values = append(values, fmt.Sprintf("%s %s -> %s", value.field, value.from, value.to))
 		}
 		changes = append(changes, cmp.Or(change.Container, "pod")+": "+strings.Join(values, ", "))
 	}
+	var fallback []string
+	if step.CanEvict && !step.WillEvict() {
+		fallback = []string{"it is evicted if kubelet refuses the resize, and a new pod would get around that"}
+	}
 	return []section{
 		{"Spec", changes},
-		{"Why", messagesOf(pod.Why)},
-		{"Bug", messagesOf(pod.Faults...)},
-		{"Restarts", pod.Restarts},
-		{"Kernel", p.kernelLines(pod.Kernel)},
-		{"Unknown", messagesOf(pod.Unknowns...)},
-		{"Beware", messagesOf(pod.Leftovers...)},
+		{"Why", linesOf(step.Objections)},
+		{"No evict", linesOf(step.NotEvicted)},
+		{"Or else", fallback},
+		{"Restarts", step.Restarts},
+		{"Kernel", p.kernelLines(step.Kernel)},
+		{"CPU share", shareChanges(step.Shares)},
+		{"Unknown", messagesOf(step.Unknowns...)},
+		{"Beware", messagesOf(step.Leftovers...)},
 	}
+}
+
+func linesOf(objections []resize.Objection) []string {
+	var lines []string
+	for _, objection := range objections {
+		lines = append(lines, strings.Split(objection.String(), "\n")...)
+	}
+	return lines
 }
 
 func messagesOf(notes ...predict.Note) []string {
@@ -127,45 +147,4 @@ func (p *Page) kernelLines(files []predict.File) []string {
 		last = holder
 	}
 	return lines
-}
-
-// Resized writes what came of one pod's turn, which is one of some.
-func (p *Page) Resized(pod *resize.Pod, turn, turns int) {
-	style := map[resize.Result]style{resize.Enforced: green, resize.Replaced: green, resize.Unverified: yellow, resize.Failed: red}[pod.Result]
-	label := fmt.Sprintf("[%d/%d] ", turn, turns)
-	first, rest, _ := strings.Cut(pod.Message, "\n")
-	p.paragraph(label, cell{fmt.Sprintf("%s %s/%s: %s", pod.Result, pod.Namespace, pod.Name, first), style})
-	p.messageLines(strings.Repeat(" ", len(label)), rest)
-}
-
-// Stopped writes what a resize that has failed leaves behind, and how to undo it. Each command ends with connectionFlags.
-func (p *Page) Stopped(plan *resize.Plan, connectionFlags string) {
-	var changed, replaced, untouched int
-	for _, pod := range plan.Pods {
-		switch {
-		case pod.IsChanged:
-			changed++
-		case pod.Result == resize.Replaced:
-			replaced++
-		case pod.Result == "":
-			untouched++
-		}
-	}
-	text := fmt.Sprintf("Stopped. It changed the spec of %s, and did not get to %d.", units.Count(changed, "pod"), untouched)
-	if replaced > 0 {
-		text += fmt.Sprintf(" It had %s replaced.", units.Count(replaced, "pod"))
-	}
-	p.line()
-	p.paragraph("", cell{text, bold})
-	undo := resize.UndoOf(plan.Pods...)
-	if len(undo.Commands) > 0 {
-		p.line(cell{text: "To undo that:"})
-	}
-	for _, command := range undo.Commands {
-		// A command that is wrapped cannot be pasted.
-		p.line(cell{text: "  " + command + connectionFlags})
-	}
-	if undo.AddedValues {
-		p.Say("No resize removes a request or limit that was added. For that, re-create the pod.")
-	}
 }

@@ -47,7 +47,7 @@ func (w *world) grantResize(as func(...string) []string, pod string) {
 	role, err := render(w.Context(), "--set", "resizeRole.enabled=true", "--show-only", "templates/resize-role.yaml")
 	w.must(errors.Join(err, manifests.Apply(w.Context(), plane.Admin, role)))
 	w.grant(w.node.Name, "ClusterRole", "actuary-resize", func() bool {
-		_, status := w.cli(as("resize", pod, "--limits=cpu=510m", "--dry-run")...)
+		_, status := w.cli(as("resize", pod, "--limits=cpu=510m", "--dry-run", "--force")...)
 		return status == 0
 	})
 }
@@ -89,7 +89,7 @@ func TestAnOwnerResizesADeploymentAndHasTheKernelProveIt(t *testing.T) {
 	larger := as("resize", "deploy/web", "--limits=memory=256Mi")
 	w.expect(2, "may not patch pods/resize .* resizeRole.enabled=true", larger...)
 	w.grantResize(as, "web-0")
-	w.expect(0, "right to get Nodes .* template of deployment/web has another size.* dry run", append(larger, "--dry-run")...)
+	w.expect(0, "^Will be resized in place: .* template of deployment/web has another size.* dry run", append(larger, "--dry-run")...)
 	w.expect(0, `^Will be resized in place: \S+/web-0, \S+/web-1 .* memory.max 134217728 -> 268435456`, w.admin("resize", "deploy/web", "--limits=memory=256Mi", "--dry-run")...)
 	w.expect(1, "refused by the API server.* less than or equal to memory limit.* Nothing was changed", as("resize", "deploy/web", "--requests=memory=1Gi")...)
 	w.must(w.node.Kernel(w.node.PodDir(pods[0]), fakenode.Settings{"memory.current": fmt.Sprint(8 * mi)}))
@@ -104,8 +104,9 @@ func TestAnOwnerResizesADeploymentAndHasTheKernelProveIt(t *testing.T) {
 
 	// The runtime reports an update that it does not make.
 	w.node.LosesUpdates.Store(true)
-	w.expect(1, `\[1/2\] Failed .*Mismatch.* Stopped.* resize pod/web-0 -n \S+ -c app --limits=memory=256Mi --kubeconfig=`, as("resize", "deploy/web", "--to-template")...)
+	w.expect(1, `\[1/2\] Failed .*Mismatch.* Stopped.* resize pod/web-0 -n \S+ -c app --limits=memory=256Mi --ignore-not-found --kubeconfig=`, as("resize", "deploy/web", "--to-template")...)
 	w.assertMemoryLimits("128Mi 256Mi", pods...)
+	w.expect(1, "only in its spec.* KernelDiffers.* Nothing was changed", as("resize", "deploy/web", "--to-template")...)
 }
 
 func TestAResizeWithNoAgentStopsAtTheFirstFailureAndCanBeUndone(t *testing.T) {
@@ -198,9 +199,9 @@ func TestAnOwnerRepairsByASmallResizeAndBack(t *testing.T) {
 			t.Errorf("%s was resized", name)
 		}
 	}
-	w.expect(0, "^Repaired .* Repaired ", as("pod/container", "pod/pod", "--yes")...)
+	w.expect(0, "Repaired .* Repaired ", as("pod/container", "pod/pod", "--yes")...)
 	w.grantDiagnosis(viewer)
-	w.expect(0, "^Repaired ", as("higher", "--yes")...)
+	w.expect(0, " Repaired ", as("higher", "--yes")...)
 	for _, name := range []string{"container", "pod", "higher"} {
 		now := w.current(pods[name])
 		if asJSON(now.Spec.Containers[0].Resources) != asJSON(usual.Requirements()) || now.Generation != 3 {
@@ -224,15 +225,37 @@ func TestAnOwnerRepairsByASmallResizeAndBack(t *testing.T) {
 		}
 		return 0
 	})
-	w.expect(1, `Failed .* is left slightly larger.* resize pod/pod -n \S+ -c app --limits=cpu=500m`, append(as("pod", "--yes"), "--kubeconfig", proxied)...)
+	w.expect(1, `resize pod/pod -n \S+ -c app --limits=cpu=500m .*Failed .* is left slightly larger`, append(as("pod", "--yes", "--timeout=20s"), "--kubeconfig", proxied)...)
 	w.proxy.set(nil)
 
 	// The runtime reports updates that it does not make.
 	w.must(w.node.SetMemory(pods["container"], 32*mi))
 	w.awaitCondition(pods["container"], corev1.ConditionFalse)
 	w.node.LosesUpdates.Store(true)
-	w.expect(1, "^Failed .*"+string(actuals.KernelMismatch), as("container", "--yes")...)
+	w.expect(1, " Failed .*"+string(actuals.KernelMismatch), as("container", "--yes")...)
 	w.assertMemoryLimits("128Mi", pods["container"])
+}
+
+func TestThePlanShowsWhatAdmissionAdds(t *testing.T) {
+	w := newWorld(t)
+	pod := w.run("web", "100m/500m /")
+	unsized := w.run("unsized", "/ 64Mi/128Mi")
+	w.expect(0, "cpu.request - -> 3000m", w.admin("resize", unsized.Name, "--limits=cpu=3", "--dry-run")...)
+
+	limits := corev1.LimitRangeItem{Type: corev1.LimitTypeContainer, Default: fixture.Size("/ /512Mi").Requirements().Limits}
+	limitRange := &corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Name: "defaults"}, Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{limits}}}
+	_, err := plane.Client.CoreV1().LimitRanges(w.node.Name).Create(w.Context(), limitRange, metav1.CreateOptions{})
+	w.must(err)
+	w.await("admission to see the LimitRange", func(context.Context) error {
+		if out, status := w.cli(w.admin("resize", pod.Name, "--limits=cpu=600m", "--dry-run")...); status != 1 {
+			return errors.New(out)
+		}
+		return nil
+	})
+	w.expect(1, "memory.limit - -> 512Mi .* AdmissionAdds.* Nothing was changed", w.admin("resize", pod.Name, "--limits=cpu=600m")...)
+	if generation := w.current(pod).Generation; generation != 1 {
+		t.Errorf("the pod is at generation %d", generation)
+	}
 }
 
 // BenchmarkResizeDryRun has 500 pods of one Deployment on five nodes.

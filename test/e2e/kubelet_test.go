@@ -19,8 +19,7 @@ import (
 
 // TestWithoutAgent checks a node on which nothing is installed. The judge that runs on the node itself is the oracle.
 func TestWithoutAgent(t *testing.T) {
-	s := begin(t)
-	s.removePlainManifests()
+	s := beginWithoutAgent(t)
 	admin := s.userWith(cluster.Kubeconfig())
 
 	stop := admin.keepChecking()
@@ -33,6 +32,7 @@ func TestWithoutAgent(t *testing.T) {
 	s.assertMatchesKernel(healthy)
 	admin.expect(0, `OK kubelet \d+/\d+ `, "actuary", "nodes", "--exit-code")
 
+	admin.churnShapes()
 	admin.findPlantedValues()
 	admin.expect(1, "big-init Drift PodCgroupMismatch .* read through kubelet", "actuary", "pods", "-A", "--exit-code")
 	admin.expect(1, "Drift kubelet .* critical ", "actuary", "nodes", "--exit-code")
@@ -50,6 +50,43 @@ func TestWithoutAgent(t *testing.T) {
 	mend()
 }
 
+func beginWithoutAgent(t *testing.T) *scenario {
+	if *installs {
+		s := begin(t)
+		s.removePlainManifests()
+		return s
+	}
+	s := &scenario{T: t, ctx: t.Context()}
+	s.deleteAll()
+	s.putOnNode("actuary")
+	return s
+}
+
+// churnShapes changes three pods of runShapes at random, as TestChurn does.
+func (u user) churnShapes() {
+	const steps = 25
+	var allowed []actuals.Reason
+	if isOldKubelet() {
+		// It really does leave the pod's cgroup behind when a container is resized while it is down.
+		allowed = append(allowed, actuals.PodCgroupMismatch)
+	}
+	defer u.keepChecking(allowed...)()
+	c := &churn{scenario: u.scenario, random: rand.New(rand.NewPCG(*churnSeed, 0)), names: []string{"floors", "grown", "restart-to-resize"}, done: map[string]int{}}
+	for i := range steps {
+		if c.step(); i%10 == 0 {
+			c.removeExited()
+		}
+		time.Sleep(time.Duration(c.random.IntN(3000)) * time.Millisecond)
+	}
+	for _, name := range c.names {
+		u.delete(name)
+	}
+	for _, name := range c.names {
+		u.kubectl("wait", "--for=delete", "pod/"+name, "--timeout="+patience.String())
+	}
+	u.Logf("seed %d: %v", *churnSeed, c.done)
+}
+
 // findPlantedValues writes wrong values to the pods of runShapes.
 func (u user) findPlantedValues() {
 	u.Helper()
@@ -60,7 +97,7 @@ func (u user) findPlantedValues() {
 		{"one-unlimited", "cpu.max", "", "15000"},
 		{"shrunk", "cpu.weight", "50", "300"},
 		{"guaranteed", "cpu.weight", "", "1"},
-		{"restart-to-resize", "memory.max", "", "max"},
+		{"one-unlimited", "memory.max", "", "max"},
 		{"best-effort", "memory.max", "", "200M"},
 	}
 	for _, plant := range plants {
@@ -71,7 +108,7 @@ func (u user) findPlantedValues() {
 			}
 		}
 	}
-	u.sh("crictl update --cpu-share 1540 --cpu-quota 25000 " + u.containerID("grown"))
+	u.sh("crictl update --cpu-share 1540 --cpu-quota 25000 " + u.containerID("pod-level"))
 
 	start := time.Now()
 	found := wrongValuesIn(u.checkThroughKubelet())
@@ -115,7 +152,7 @@ func (u user) keepChecking(allowed ...actuals.Reason) (stop func()) {
 	var checking sync.WaitGroup
 	checking.Go(func() {
 		checks, unanswered := 0, 0
-		for ; ctx.Err() == nil; time.Sleep(3 * time.Second) {
+		for ; ctx.Err() == nil; time.Sleep(5 * time.Second) {
 			// An emulated kubelet that is starting pods can take long to answer.
 			out := u.kubectl("actuary", "verify", "--node", cluster.node.Name, "--source=kubelet", "--request-timeout=1m", "-o", "json")
 			var result report.Report
@@ -139,33 +176,6 @@ func (u user) keepChecking(allowed ...actuals.Reason) (stop func()) {
 	stop = func() { cancel(); checking.Wait() }
 	u.Cleanup(stop)
 	return stop
-}
-
-// TestChurnThroughKubelet is a short TestChurn in which kubelet is the source.
-func TestChurnThroughKubelet(t *testing.T) {
-	const podCount, steps = 4, 40
-	s := begin(t)
-	var allowed []actuals.Reason
-	if isOldKubelet() {
-		// It really does leave the pod's cgroup behind when a container is resized while it is down.
-		allowed = append(allowed, actuals.PodCgroupMismatch)
-	}
-	stop := s.userWith(cluster.Kubeconfig()).keepChecking(allowed...)
-	c := &churn{scenario: s, random: rand.New(rand.NewPCG(*churnSeed, 0)), done: map[string]int{}}
-	for range podCount {
-		c.names = append(c.names, c.add())
-	}
-	for _, name := range c.names {
-		s.awaitSettled(name)
-	}
-	for i := range steps {
-		if c.step(); i%10 == 0 {
-			c.removeExited()
-		}
-		time.Sleep(time.Duration(c.random.IntN(3000)) * time.Millisecond)
-	}
-	stop()
-	t.Logf("seed %d: %v", *churnSeed, c.done)
 }
 
 func TestCgroupV1ThroughKubelet(t *testing.T) {

@@ -36,6 +36,7 @@ var (
 	artifacts = flag.String("artifacts", "artifacts", "where logs and a snapshot go when a test fails")
 	built     = flag.String("built", "bin", "where the Makefile put the programs and images")
 	record    = flag.String("record", "", "a directory to save snapshots of the node in, for the fast tests")
+	installs  = flag.Bool("install", true, "install Actuary first; TestWithoutAgent alone can run without, on a node that has never had it")
 
 	// patience is the deadline of each wait. An emulated node can take minutes to start ten pods.
 	patience time.Duration
@@ -98,13 +99,13 @@ func connect(ctx context.Context) (*suite, error) {
 func (s *suite) setUp(ctx context.Context) error {
 	info := s.node.Status.NodeInfo
 	log.Printf("node %s: kubelet %s, %s, Linux %s", s.node.Name, info.KubeletVersion, info.ContainerRuntimeVersion, info.KernelVersion)
+	if _, err := s.Run(ctx, strings.NewReader(ociWrapper), installOCIWrapper); err != nil || !*installs {
+		return err
+	}
 	for _, name := range []string{"workload", "actuary"} {
 		if err := s.LoadImage(ctx, filepath.Join(*built, name+".tar")); err != nil {
 			return err
 		}
-	}
-	if _, err := s.Run(ctx, strings.NewReader(ociWrapper), installOCIWrapper); err != nil {
-		return err
 	}
 	// On a node that has run the suite before, the image has the same name and other programs.
 	if _, err := s.kubectl(ctx, "delete", "pods", "--namespace", agentNamespace, "--all"); err != nil {

@@ -108,7 +108,7 @@ func (u user) findPlantedValues() {
 			}
 		}
 	}
-	u.sh("crictl update --cpu-share 1540 --cpu-quota 25000 " + u.containerID("pod-level"))
+	u.sh("crictl update --cpu-share 200 --cpu-quota 25000 " + u.containerID("pod-level"))
 
 	start := time.Now()
 	found := wrongValuesIn(u.checkThroughKubelet())
@@ -146,12 +146,14 @@ func (u user) checkThroughKubelet() *report.Report {
 func (o outcome) json() string { return o.text[max(strings.Index(o.text, "\n{"), 0):] }
 
 // keepChecking checks the node through its kubelet until stop is called, and fails the test for each alarm that is not
-// about a resize.
+// about a resize. An overloaded kubelet can take a minute to report an exit. Until it has, nothing tells that from a
+// container that has left its cgroup, so Unverifiable is right for a run that turns out to have ended.
 func (u user) keepChecking(allowed ...actuals.Reason) (stop func()) {
 	ctx, cancel := context.WithCancel(u.ctx)
 	var checking sync.WaitGroup
 	checking.Go(func() {
 		checks, unanswered := 0, 0
+		missing := map[string]bool{}
 		for ; ctx.Err() == nil; time.Sleep(5 * time.Second) {
 			// An emulated kubelet that is starting pods can take long to answer.
 			out := u.kubectl("actuary", "verify", "--node", cluster.node.Name, "--source=kubelet", "--request-timeout=1m", "-o", "json")
@@ -162,13 +164,13 @@ func (u user) keepChecking(allowed ...actuals.Reason) (stop func()) {
 				continue
 			}
 			checks++
-			for _, f := range result.Findings {
-				if f.IsAlarm() && f.Class() != actuals.Resize && !slices.Contains(allowed, f.Reason) {
-					u.Errorf("false alarm: %s", asJSON(f))
-				}
-			}
+			u.assertOnlyMissingRuns(&result, allowed, missing)
 		}
-		u.Logf("%d checks through kubelet, and %d with no answer", checks, unanswered)
+		u.Logf("%d checks through kubelet, %d with no answer, and %d runs whose exit was reported late", checks, unanswered, len(missing))
+		running, err := cluster.Run(u.ctx, nil, "crictl ps --quiet --no-trunc")
+		if err != nil || slices.ContainsFunc(strings.Fields(running), func(id string) bool { return missing[id] }) {
+			u.Errorf("of the containers %v, whose cgroups were not found, some still run (%v):\n%s", missing, err, running)
+		}
 		if checks == 0 {
 			u.Error("no check was answered")
 		}
@@ -176,6 +178,19 @@ func (u user) keepChecking(allowed ...actuals.Reason) (stop func()) {
 	stop = func() { cancel(); checking.Wait() }
 	u.Cleanup(stop)
 	return stop
+}
+
+// assertOnlyMissingRuns adds to missing the ID of each container whose cgroup was not found.
+func (u user) assertOnlyMissingRuns(result *report.Report, allowed []actuals.Reason, missing map[string]bool) {
+	for _, f := range result.Findings {
+		switch {
+		case !f.IsAlarm() || f.Class() == actuals.Resize || slices.Contains(allowed, f.Reason):
+		case f.Reason == actuals.Unverifiable && f.Container != "":
+			missing[result.Filter(func(pod *report.Pod) bool { return pod.UID == f.UID }).Pods[0].Container(f.Container).ID] = true
+		default:
+			u.Errorf("false alarm: %s", asJSON(f))
+		}
+	}
 }
 
 func TestCgroupV1ThroughKubelet(t *testing.T) {

@@ -28,26 +28,27 @@ func Explain(ctx context.Context, source Cluster, everyNode bool) (Explanation, 
 	if err != nil || len(pods) == 0 {
 		return Explanation{}, cmp.Or(err, errNoPods(source))
 	}
+	killed := readKills(ctx, source, pods)
 	asked := pods
 	if !everyNode {
-		asked = onWorstNodes(pods)
+		asked = onWorstNodes(pods, killed)
 	}
 	askErr := gatherer.MeasureWholeNodes(ctx, asked)
-	return Explanation{Result: judgeAll(pods, WithSizes), AskErr: askErr}, nil
+	return Explanation{Result: judgeAll(pods, killed, WithSizes), AskErr: askErr}, nil
 }
 
-func judgeAll(pods []*verdict.Evidence, sizes Sizes) verdict.Result {
+func judgeAll(pods []*verdict.Evidence, killed kills, sizes Sizes) verdict.Result {
 	results := make([]verdict.PodResult, len(pods))
 	for i, known := range pods {
-		results[i] = resultOf(*known, sizes)
+		results[i] = killed.withKills(resultOf(*known, sizes))
 	}
 	return verdict.ResultOf(results)
 }
 
 // onWorstNodes returns the pods that share a node with one of the worst.
-func onWorstNodes(pods []*verdict.Evidence) []*verdict.Evidence {
+func onWorstNodes(pods []*verdict.Evidence, killed kills) []*verdict.Evidence {
 	nodes := map[string]bool{}
-	for _, pod := range judgeAll(pods, WithoutSizes).Pods {
+	for _, pod := range judgeAll(pods, killed, WithoutSizes).Pods {
 		if pod.Node != "" && len(nodes) < mostAsked {
 			nodes[pod.Node] = true
 		}

@@ -62,7 +62,7 @@ func FromReport(node *report.Report, filter Filter) verdict.Result {
 	for i := range node.Pods {
 		if pod := &node.Pods[i]; filter.Keeps(pod) {
 			named := verdict.PodResult{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Node: node.Node}
-			pods = append(pods, named.WithReading(verdict.Reading{Report: node, Source: verdict.FromAgent}))
+			pods = append(pods, kills{}.withKills(named.WithReading(verdict.Reading{Report: node, Source: verdict.FromAgent})))
 		}
 	}
 	return verdict.ResultOf(pods)

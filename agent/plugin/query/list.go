@@ -17,6 +17,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
 	"github.com/kube-actuary/actuary/agent/plugin/evidence"
 	"github.com/kube-actuary/actuary/agent/plugin/verdict"
+	"github.com/kube-actuary/actuary/agent/report"
 )
 
 // Cluster is what this package asks of a cluster.Selected.
@@ -24,6 +25,7 @@ type Cluster interface {
 	fmt.Stringer
 	EachPod(ctx context.Context, visit func(*corev1.Pod) error) (cluster.Listing, error)
 	WatchPods(ctx context.Context, since cluster.Listing, changed func(cluster.PodChange) bool)
+	EachKill(ctx context.Context, namespace string, visit func(report.Finding)) error
 	evidence.Cluster
 }
 

@@ -16,7 +16,6 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
-	"github.com/kube-actuary/actuary/agent/plugin/evidence"
 	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 )
@@ -25,7 +24,7 @@ import (
 // of waiting, a watch that lags, and an outage.
 type story struct {
 	// A wait asks no kubelet, so it calls none of the methods that are left to this.
-	evidence.Cluster
+	Cluster
 	start time.Time
 	// pods has the pod from each time on, and watched what the watch delivers at each time.
 	pods, watched []step

@@ -40,7 +40,7 @@ type Usage struct {
 	// Metrics is the usage that the metrics API has, where the node gave none. Its memory is the working set.
 	Metrics  *actuals.Amounts `json:"metrics,omitempty"`
 	Restarts int32            `json:"restarts"`
-	// OOMKills counts those of earlier runs too, as far as they are known.
+	// OOMKills counts kills and not processes, with those of earlier runs too, as far as they are known.
 	OOMKills int64 `json:"oomKills"`
 }
 
@@ -174,29 +174,13 @@ func usagesFromReport(pod verdict.PodResult) []Usage {
 		usage.Enforced = entry.Effective(container.Layers, pod.Report.Findings)
 		usage.CPU = cpu.UseOf(entry, &container)
 		usage.FromKernel = true
-		usage.OOMKills = max(usage.OOMKills, killsInHistory(pod.Report.History, container.Name))
-		if container.Cgroup != nil && container.Cgroup.Evidence != nil {
+		usage.OOMKills = max(usage.OOMKills, container.OOMKills)
+		if container.Cgroup != nil {
 			usage.Evidence = container.Cgroup.Evidence
-			usage.OOMKills = max(usage.OOMKills, usage.Evidence.OOMKills)
-		}
-		// A container's own count starts anew with each run, and its pod's does not.
-		if len(entry.Containers) == 1 && entry.Cgroup != nil && entry.Cgroup.Evidence != nil {
-			usage.OOMKills = max(usage.OOMKills, entry.Cgroup.Evidence.OOMKills)
 		}
 		usages = append(usages, usage)
 	}
 	return usages
-}
-
-func killsInHistory(history []report.PodHistory, container string) (kills int64) {
-	for _, past := range history {
-		for _, change := range past.Changes {
-			if change.Kind == report.OOMKilled && change.Container == container {
-				kills++
-			}
-		}
-	}
-	return kills
 }
 
 func addTemplate(usages []Usage, template cluster.TemplateSizes) {

@@ -13,7 +13,7 @@ import (
 )
 
 // kubeletNote follows the output of a command that has read a node through its kubelet.
-const kubeletNote = "nodes with no agent were read through kubelet, which shows memory.max, cpu.max, cpu.weight and usage. " +
+const kubeletNote = "this was read through kubelet, which shows memory.max, cpu.max, cpu.weight and usage. " +
 	"It does not show the runtime's records, memory.high, memory.min, memory.low, swap, CPU sets or huge pages. " +
 	"The agent checks those, and adds watching, OOM kills, history, `wait` for tenants, and the Nodes' annotations."
 

@@ -18,7 +18,7 @@ func (p *Page) Pods(result verdict.Result, detail Detail) {
 	if len(result.Pods) == 0 {
 		return
 	}
-	p.podTable(result.Pods, func(pod verdict.PodResult) bool { return detail == Listed || pod.Differs() })
+	p.podTable(result.Pods, func(pod verdict.PodResult) bool { return detail == Listed || pod.Differs() || len(pod.Kills) > 0 })
 	if !p.NoHeaders {
 		p.paragraph("", cell{text: podCounts(result.Pods)})
 	}
@@ -57,7 +57,12 @@ func (p *Page) podRow(pod verdict.PodResult) []cell {
 	if pod.Severity.Exceeds(actuals.Info) {
 		finding = fmt.Sprintf("%s: %s", pod.Severity, finding)
 	}
-	row := cells(podName(pod), string(pod.State), cmp.Or(string(pod.Reason), "-"), age(pod.Since, now), cmp.Or(pod.Node, "-"))
+	reason := pod.Reason
+	if len(pod.Kills) > 0 && !pod.Differs() {
+		reason = pod.Kills[0].Reason
+		finding = pod.Kills[0].Message
+	}
+	row := cells(podName(pod), string(pod.State), cmp.Or(string(reason), "-"), age(pod.Since, now), cmp.Or(pod.Node, "-"))
 	row[1].style = stateStyle(pod.State)
 	if p.Wide {
 		var cpu, memory []string
@@ -177,6 +182,13 @@ func (p *Page) explainFromAPI(pod verdict.PodResult) {
 	title := fmt.Sprintf("%s: %s on %s", pod.State, podName(pod), cmp.Or(pod.Node, "no node"))
 	p.paragraph("", cell{title, cmp.Or(stateStyle(pod.State), bold)})
 	p.line()
+	for _, kill := range pod.Kills {
+		p.line(cell{strings.TrimSpace(string(kill.Reason) + " " + kill.Container), bold})
+		p.paragraph("  ", cell{text: kill.Message})
+		p.paragraph("  Cause  ", cell{text: kill.Explanation})
+		p.paragraph("  Next   ", cell{text: kill.Advice})
+		p.line()
+	}
 	if pod.Reason != "" {
 		p.line(cell{string(pod.Reason), bold})
 	}

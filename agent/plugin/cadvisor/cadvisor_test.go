@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -83,6 +82,11 @@ func (c *fakeCluster) pod(name string) *corev1.Pod {
 	return c.pods[slices.IndexFunc(c.pods, func(pod *corev1.Pod) bool { return pod.Name == name })]
 }
 
+func pause(_ context.Context, length time.Duration) error {
+	time.Sleep(length)
+	return nil
+}
+
 // check runs on a clock that does not wait, and returns how long the check took by that.
 func (c *fakeCluster) check(t *testing.T, request cadvisor.Request) (result *report.Report, took time.Duration, err error) {
 	t.Helper()
@@ -90,7 +94,7 @@ func (c *fakeCluster) check(t *testing.T, request cadvisor.Request) (result *rep
 	synctest.Test(t, func(t *testing.T) {
 		c.startedAt = time.Now()
 		var checked cadvisor.Checked
-		if checked, err = (cadvisor.Checker{Cluster: c, Turns: semaphore.NewWeighted(1)}).Check(t.Context(), request); err == nil {
+		if checked, err = (cadvisor.Checker{Cluster: c, Pause: pause}).Check(t.Context(), request); err == nil {
 			result = checked.Report()
 		}
 		took = time.Since(c.startedAt)

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
@@ -41,8 +40,8 @@ type Cluster interface {
 // Checker checks nodes. It is safe for concurrent use.
 type Checker struct {
 	Cluster Cluster
-	// Turns bounds the requests that are under way. A check that waits between two readings holds none.
-	Turns *semaphore.Weighted
+	// Pause waits between two readings, or until the context ends.
+	Pause func(context.Context, time.Duration) error
 }
 
 // Request says what to check.
@@ -107,10 +106,8 @@ func (r *reader) settle(ctx context.Context) (*track.Result, error) {
 		default:
 			return result, nil
 		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(max(next.Sub(r.Cluster.Now()), shortestPause)):
+		if err := r.Pause(ctx, max(next.Sub(r.Cluster.Now()), shortestPause)); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -82,7 +82,7 @@ type metrics map[string]*samples
 // parseMetrics gives the parser only the series that are used, and a few lines at a time. Whole replies would take it five
 // times as long, and some hundred MiB for the nodes that are read at once.
 func parseMetrics(reply io.ReadCloser) (metrics, error) {
-	const batchSize = 32 << 10
+	const batchSize = 16 << 10
 	all := metrics{}
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	var batch bytes.Buffer
@@ -98,8 +98,7 @@ func parseMetrics(reply io.ReadCloser) (metrics, error) {
 				return nil, err
 			}
 		}
-		batch.Write(lines.Bytes())
-		batch.WriteByte('\n')
+		writeWithOnlyID(&batch, name, lines.Bytes())
 	}
 	err := lines.Err()
 	if _, isTooLarge := errors.AsType[*http.MaxBytesError](err); isTooLarge {
@@ -112,6 +111,22 @@ func parseMetrics(reply io.ReadCloser) (metrics, error) {
 		return nil, failure(Unreachable, "kubelet's metrics broke off: %w", err)
 	}
 	return all, all.addBatch(&parser, &batch)
+}
+
+// writeWithOnlyID leaves out the five labels that are not used, where that is simple. They are half of the parser's work.
+func writeWithOnlyID(batch *bytes.Buffer, name, line []byte) {
+	_, fromID, hasID := bytes.Cut(line, []byte(`,id="`))
+	id, rest, _ := bytes.Cut(fromID, []byte(`"`))
+	end := bytes.LastIndexByte(rest, '}')
+	if hasID && end >= 0 && bytes.IndexByte(id, '\\') < 0 {
+		batch.Write(name)
+		batch.WriteString(`{id="`)
+		batch.Write(id)
+		batch.WriteByte('"')
+		line = rest[end:]
+	}
+	batch.Write(line)
+	batch.WriteByte('\n')
 }
 
 // addBatch empties the batch.

@@ -36,10 +36,6 @@ type podSource func(context.Context) (pods []*corev1.Pod, areAll bool, err error
 
 // read takes the cgroups first and the Pods after them, as the judge expects.
 func (r *reader) read(ctx context.Context, source podSource) (*observation.Reading, error) {
-	if err := r.Turns.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer r.Turns.Release(1)
 	askedAt := r.Cluster.Now()
 	served, err := r.metrics(ctx)
 	if err != nil {

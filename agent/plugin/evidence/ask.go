@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -111,7 +112,9 @@ func (g *Gatherer) forEachNode(nodes []string, ask func(node string) (throughKub
 	asking.SetLimit(mostNodesAtOnce)
 	for _, node := range nodes {
 		asking.Go(func() error {
+			g.turns <- struct{}{}
 			throughKubelet, err := ask(node)
+			<-g.turns
 			showing.Lock()
 			defer showing.Unlock()
 			progress.Done++
@@ -171,10 +174,7 @@ func (g *Gatherer) read(ctx context.Context, node string, pods []*corev1.Pod, q 
 	reading := verdict.Reading{Source: verdict.FromAgent}
 	err := way.agentErr
 	if err == nil {
-		if err = g.turns.Acquire(ctx, 1); err == nil {
-			defer g.turns.Release(1)
-			reading.Report, err = g.source.Report(ctx, node, uids...)
-		}
+		reading.Report, err = g.source.Report(ctx, node, uids...)
 	}
 	if errors.Is(err, cluster.ErrNoAgent) {
 		reading.NoAgent = err
@@ -212,16 +212,23 @@ func (g *Gatherer) readKubelet(ctx context.Context, node string, request cadviso
 func (g *Gatherer) checkKubelet(ctx context.Context, node string, request cadvisor.Request) (cadvisor.Checked, error) {
 	way := g.routes[node]
 	if way.node == nil {
-		if err := g.turns.Acquire(ctx, 1); err != nil {
-			return cadvisor.Checked{}, err
-		}
 		object, err := g.source.Node(ctx, node)
-		g.turns.Release(1)
 		if err != nil {
 			return cadvisor.Checked{}, err
 		}
 		way.node = object
 	}
 	request.Node = way.node
-	return cadvisor.Checker{Cluster: g.source, Turns: g.turns}.Check(ctx, request)
+	return cadvisor.Checker{Cluster: g.source, Pause: g.pause}.Check(ctx, request)
+}
+
+// pause lets another node have the turn meanwhile.
+func (g *Gatherer) pause(ctx context.Context, length time.Duration) error {
+	<-g.turns
+	select {
+	case <-ctx.Done():
+	case <-time.After(length):
+	}
+	g.turns <- struct{}{}
+	return ctx.Err()
 }

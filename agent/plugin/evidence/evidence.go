@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 
-	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -43,13 +42,13 @@ type Gatherer struct {
 	source Cluster
 	nodes  nodeCache
 	routes map[string]*route
-	// turns bounds the requests that are under way.
-	turns *semaphore.Weighted
+	// turns has a value for each node that is being asked, which makes one request at a time.
+	turns chan struct{}
 }
 
 // NewGatherer returns a Gatherer that has read nothing yet.
 func NewGatherer(source Cluster) *Gatherer {
-	return &Gatherer{source: source, nodes: nodeCache{source: source}, routes: map[string]*route{}, turns: semaphore.NewWeighted(cluster.MostAtOnce)}
+	return &Gatherer{source: source, nodes: nodeCache{source: source}, routes: map[string]*route{}, turns: make(chan struct{}, cluster.MostAtOnce)}
 }
 
 // Refresh reads the watchdog's status again, for a command that keeps looking. It forgets what it knows of each node of

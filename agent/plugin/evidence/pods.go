@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,6 +22,8 @@ type Pods struct {
 // Put adds a pod, or replaces it.
 func (p *Pods) Put(pod *corev1.Pod) error {
 	kept := allowlist.Pod(pod)
+	const hash = appsv1.DefaultDeploymentUniqueLabelKey
+	kept.Labels = map[string]string{hash: pod.Labels[hash]}
 	for _, entry := range pod.ManagedFields {
 		if entry.Subresource == "status" {
 			kept.ManagedFields = append(kept.ManagedFields, metav1.ManagedFieldsEntry{Subresource: entry.Subresource, Time: entry.Time})

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -56,6 +58,10 @@ func (a *app) withSource(cmd *cobra.Command) *cobra.Command {
 				return errors.New("--source is for asking the cluster, so it does not go with --remote=false")
 			}
 			_ = remote.Value.Set("true")
+		}
+		// The nodes' replies are garbage at once. By Go's default they would double the memory that the pods take.
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(50)
 		}
 		defer a.noteKubelet()
 		return run(cmd, args)

@@ -78,8 +78,8 @@ func (c *fakeCluster) PodsOn(_ context.Context, _, namespace string) ([]*corev1.
 	return slices.DeleteFunc(slices.Clone(c.pods), func(pod *corev1.Pod) bool { return namespace != "" && pod.Namespace != namespace }), nil
 }
 
-func (c *fakeCluster) pod(name string) *corev1.Pod {
-	return c.pods[slices.IndexFunc(c.pods, func(pod *corev1.Pod) bool { return pod.Name == name })]
+func (c *fakeCluster) fCtr() *corev1.Pod {
+	return c.pods[slices.IndexFunc(c.pods, func(pod *corev1.Pod) bool { return pod.Name == "f-ctr" })]
 }
 
 func pause(_ context.Context, length time.Duration) error {
@@ -226,7 +226,7 @@ func TestADifferenceMustSurviveASecondReading(t *testing.T) {
 func TestListedPodsAreTrustedOnlyWhereTheyAgree(t *testing.T) {
 	metrics, recorded := healthy(t)
 	c := clusterOf(recorded, metrics)
-	listed := c.pod("f-ctr").DeepCopy()
+	listed := c.fCtr().DeepCopy()
 	request := cadvisor.Request{Pods: []*corev1.Pod{listed}, TrustsPods: true}
 	result, _ := c.mustCheck(t, request)
 	if len(result.Pods) != 1 || !result.Pods[0].Enforced || result.State != actuals.OK || c.lists != 0 || c.scrapes != 1 {
@@ -244,8 +244,8 @@ func TestPodsThatMayNotBeListedAreNoOrphans(t *testing.T) {
 	metrics, recorded := healthy(t)
 	c := clusterOf(recorded, metrics)
 	c.isConfined = true
-	c.pod("f-ctr").Namespace = "mine"
-	result, _ := c.mustCheck(t, cadvisor.Request{Pods: []*corev1.Pod{c.pod("f-ctr")}})
+	c.fCtr().Namespace = "mine"
+	result, _ := c.mustCheck(t, cadvisor.Request{Pods: []*corev1.Pod{c.fCtr()}})
 	if len(result.Pods) != 1 || result.State != actuals.OK {
 		t.Errorf("%d pods: %v", len(result.Pods), alarmsOf(result))
 	}
@@ -294,7 +294,7 @@ func TestAMissingQuotaIsJudgedByTheConfiguration(t *testing.T) {
 	} {
 		node := clusterOf(recorded, metrics)
 		node.config = c.config
-		pod := node.pod("f-ctr")
+		pod := node.fCtr()
 		pod.Status.QOSClass = corev1.PodQOSGuaranteed
 		pod.Spec.Containers[0].Resources.Requests[corev1.ResourceCPU] = actuals.Millicores(1000).Quantity()
 		result, _ := node.mustCheck(t, cadvisor.Request{})

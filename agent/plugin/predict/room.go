@@ -30,11 +30,11 @@ func FreeOn(node *corev1.Node, pods []*corev1.Pod, except *corev1.Pod) actuals.A
 func Fits(pod *corev1.Pod, node *corev1.Node, free actuals.Amounts) bool {
 	isOpen := !node.Spec.Unschedulable && cmp.Or(pod.Spec.NodeName, node.Name) == node.Name
 	hasRoom := lackOf(kubelet.Requests(pod, resourcehelper.PodResourcesOptions{}), free) == actuals.Amounts{}
-	// A new Node has this taint until a controller has seen that it is Ready.
-	isReady := func(condition corev1.NodeCondition) bool {
-		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
+	// A new Node keeps this taint for a moment after it is Ready, so its condition decides.
+	isNotReady := func(condition corev1.NodeCondition) bool {
+		return condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionTrue
 	}
-	if slices.ContainsFunc(node.Status.Conditions, isReady) {
+	if !slices.ContainsFunc(node.Status.Conditions, isNotReady) {
 		pod = pod.DeepCopy()
 		pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: corev1.TaintNodeNotReady, Operator: corev1.TolerationOpExists})
 	}

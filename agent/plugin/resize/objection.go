@@ -2,7 +2,6 @@ package resize
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -116,9 +115,6 @@ var refusals = map[kubelet.Code]refusal{
 	Flapping:        {remedy: "Stop what changes it, or have it declared as a known writer."},
 	BeingResized:    {remedy: "Wait until the resize has ended."},
 }
-
-// RefusalCodes returns the code of every objection, in alphabetical order.
-func RefusalCodes() []kubelet.Code { return slices.Sorted(maps.Keys(refusals)) }
 
 // object returns one objection, as a check gives it.
 func object(code kubelet.Code, format string, args ...any) []Objection {

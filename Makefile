@@ -19,6 +19,7 @@ RUN ?= .
 FUZZ_TIME ?= 1m
 PODS ?= 100000
 SEED ?= 1
+RUNS ?= 10000
 SHARD ?= 2h
 ARCH := $(shell go env GOARCH)
 BUILDER ?= $(shell for tool in docker podman buildah; do $$tool info >/dev/null 2>&1 && echo $$tool && break; done)
@@ -71,6 +72,18 @@ test-alerts: ## Unit-test the alert rules with Debian's promtool
 .PHONY: differential
 differential: ## Compare with kubelet's own code of each release, on PODS random pods from SEED
 	GOGC=400 go -C test test ./differential -v -count=1 -timeout=3h -run '/$(RUN)' -generate=$(PODS) -seed=$(SEED)
+
+.PHONY: simulate test-guard
+simulate: ## Run resize and reassert in RUNS seeded scenarios, against a model of a cluster
+	go test ./cmd/internal/cli -count=1 -timeout=1h -run '^TestNoWriteDoesHarm$$' -runs=$(RUNS)
+test-guard: GUARD := $(CURDIR)/agent/plugin/resize/guard.go
+test-guard: ## Take each check out of the guard in turn, and expect the simulation to fail
+	mkdir -p bin && echo '{"Replace": {"$(GUARD)": "$(CURDIR)/bin/guard.txt"}}' >bin/overlay.json
+	for check in $$(grep -oE '^\s+check[A-Za-z]+,$$' $(GUARD)); do \
+		grep -vxE "\s+$$check" $(GUARD) >bin/guard.txt; \
+		go test -overlay bin/overlay.json ./cmd/internal/cli -failfast -run '^TestNoWriteDoesHarm$$' >bin/guard.log || true; \
+		echo -n "without $$check"; grep -m1 -o ' the first run: .*\| a later run: .*' bin/guard.log || { echo ' the simulation finds no harm'; exit 1; }; \
+	done
 
 .PHONY: fleet-model
 fleet-model: ## Run release by fit on seeded fleets, beside kube-scheduler's own filters, from SEED

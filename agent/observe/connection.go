@@ -18,8 +18,11 @@ import (
 const (
 	// callTimeout allows for a runtime that is busy. One that is stalled on an update blocks reads for good.
 	callTimeout = 5 * time.Second
-	// inspectTimeout bounds the inspections of one reading, however many containers stall.
-	inspectTimeout = 15 * time.Second
+	// readerTimeout is for calls through cri-reader, which on a saturated node gets as little CPU as the agent. A reading that
+	// is given up has to be made again whole, and takes CPU from the checks of the kernel, which never wait for it.
+	readerTimeout = 30 * time.Second
+	// inspectCalls bounds the inspections of one reading to the time of so many calls, however many containers stall.
+	inspectCalls = 3
 	// parallelCalls lets a reading go on past a stalled container without crowding out kubelet.
 	parallelCalls = 4
 	// maxRecordAge is how long a record that changes with no trace in the API or the kernel can go unseen.
@@ -68,7 +71,7 @@ func (c *connection) read(ctx context.Context, socket, hostRoot string, request 
 	for uid, pod := range listed {
 		due = append(due, reuse(pod, known[uid], request.inspectAll)...)
 	}
-	err = c.inspect(ctx, due)
+	err = c.inspect(ctx, due, inspectCalls*timeoutOf(socket))
 	for uid := range known {
 		if listed[uid] == nil && (listAll || request.changed[uid]) {
 			listed[uid] = nil
@@ -85,9 +88,9 @@ func (c *connection) connect(ctx context.Context, socket, hostRoot string, isOur
 	case socket == "":
 		c.client, err = client.Find(ctx, hostRoot, callTimeout, isOurs)
 	case isReader(socket) && !c.hasTried:
-		c.client, err = client.Await(ctx, socket, callTimeout, readerStartsWithin)
+		c.client, err = client.Await(ctx, socket, readerTimeout, readerStartsWithin)
 	default:
-		c.client, err = client.Dial(ctx, socket, callTimeout)
+		c.client, err = client.Dial(ctx, socket, timeoutOf(socket))
 	}
 	c.hasTried = true
 	if err != nil {
@@ -99,6 +102,13 @@ func (c *connection) connect(ctx context.Context, socket, hostRoot string, isOur
 }
 
 func isReader(socket string) bool { return filepath.Base(socket) == cri.ReaderSocketName }
+
+func timeoutOf(socket string) time.Duration {
+	if isReader(socket) {
+		return readerTimeout
+	}
+	return callTimeout
+}
 
 // list adds what the runtime lists for all pods, or for some. With none to list, it only checks that the runtime answers.
 func (c *connection) list(ctx context.Context, all bool, some uidSet, into recordsByPod) error {
@@ -181,8 +191,8 @@ func reuse(pod, known *observation.Records, mayHaveChanged bool) []*inspection {
 }
 
 // inspect completes the containers, drops those that have gone, and returns the first failure. A pod with one is stale.
-func (c *connection) inspect(ctx context.Context, due []*inspection) error {
-	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+func (c *connection) inspect(ctx context.Context, due []*inspection, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var calls errgroup.Group
 	calls.SetLimit(parallelCalls)

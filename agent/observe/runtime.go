@@ -100,6 +100,9 @@ func (r *Runtime) Reapply(ctx context.Context, containerID string) error {
 	if connected == nil {
 		return errors.New("the runtime is not connected")
 	}
+	// The loop waits for a repair.
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	return connected.Reapply(ctx, containerID)
 }
 

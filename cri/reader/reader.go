@@ -26,7 +26,7 @@ import (
 
 const (
 	// callTimeout is a little below the agent's, so that the agent can tell a slow runtime from a reader that hangs.
-	callTimeout = 4500 * time.Millisecond
+	callTimeout = 25 * time.Second
 	// parallelCalls is twice what the agent makes. It keeps a client from crowding out kubelet.
 	parallelCalls = 8
 	// maxRequestBytes is far above a request that has only an ID.

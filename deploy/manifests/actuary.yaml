@@ -316,7 +316,7 @@ spec:
             limits:
               memory: 128Mi
             requests:
-              cpu: 10m
+              cpu: 25m
               memory: 48Mi
           securityContext:
             allowPrivilegeEscalation: false

@@ -46,7 +46,6 @@ func (s *scenario) removePlainManifests() {
 	s.kubectl("delete", "--cascade=foreground", "--filename", filepath.Join(cluster.checkout, "deploy", "manifests", "actuary.yaml"))
 	s.Cleanup(func() {
 		s.helm("uninstall", "actuary", "--ignore-not-found")
-		s.kubectl("delete", "pods", "--namespace", agentNamespace, "--selector", "app.kubernetes.io/component=test")
 		s.must(cluster.install(s.ctx))
 	})
 }
@@ -107,7 +106,8 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	since := s.heldSince()
 	s.kubectl("wait", "--for=condition=actuary/Enforced", "pod/"+shrunk, "--timeout", patience.String())
 	enforced := enforcedCondition(s.pod(shrunk))
-	s.awaitText("root's files", "stat -c '%U %a' "+stateDir+"/history.jsonl "+stateDir+"/state.json", "root 600", "root 600")
+	s.awaitText("the old agent's history", "cat "+stateDir+"/history.jsonl", `"300m"`, `"50m"`)
+	s.awaitText("the old agent's state", "cat "+stateDir+"/state.json", `"300m"`)
 
 	upgraded := make(chan error, 1)
 	go func() {
@@ -134,6 +134,7 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	if files := s.sh("ls " + stateDir + "; cat " + stateDir + "/state.json"); strings.Contains(files, "damaged") || !strings.Contains(files, `"300m"`) {
 		t.Errorf("the state directory has:\n%s", files)
 	}
+	s.viewer().expect(0, "", "actuary", "wait", "pod/"+shrunk, "--timeout="+patience.String())
 	s.assertNoAlarm(actuals.Shrunk)
 }
 

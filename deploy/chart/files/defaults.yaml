@@ -170,9 +170,10 @@ test:
   wait: 2m
 
 # docs/reference.md has the measurements.
-# There is no CPU limit: a throttled agent is late.
+# There is no CPU limit: a throttled agent is late. The pod uses about 1m, and asks for 30m with its helper so that its cgroup
+# gets the weight 2. Below 29m it gets 1, as a BestEffort pod does, and is twice as slow on a node whose CPU is saturated.
 resources:
-  requests: {cpu: 10m, memory: 48Mi}
+  requests: {cpu: 25m, memory: 48Mi}
   limits: {memory: 128Mi}
 # The same for cri-reader, and for the init container that opens stateDir to the agent.
 helperResources:

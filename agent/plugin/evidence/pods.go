@@ -29,11 +29,10 @@ func (p *Pods) Put(pod *corev1.Pod) error {
 			kept.ManagedFields = append(kept.ManagedFields, metav1.ManagedFieldsEntry{Subresource: entry.Subresource, Time: entry.Time})
 		}
 	}
-	for i, condition := range pod.Status.Conditions {
-		if condition.Type == actuals.EnforcedCondition {
-			kept.Status.Conditions[i] = condition
-		}
-	}
+	kept.Status.Conditions = slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(condition corev1.PodCondition) bool {
+		used := []corev1.PodConditionType{corev1.PodReady, corev1.PodResizePending, corev1.PodResizeInProgress, actuals.EnforcedCondition}
+		return !slices.Contains(used, condition.Type)
+	})
 	packed, err := kept.Marshal()
 	if err != nil {
 		return err

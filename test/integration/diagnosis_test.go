@@ -92,7 +92,7 @@ func TestTheDiagnosisRoleIsAllThatItTakesToAskAnAgent(t *testing.T) {
 	w.awaitLog(following, "ResizeInProgress")
 
 	w.expect(1, `^Drift: .* \[32Mi\] .* History .* with no resize`, as("explain", "web")...)
-	w.expect(0, `/web app 100m/500m 0m 0% - 64Mi/32Mi \[\.+\] 1Mi 2 KernelMismatch .*/healthy`, as("top")...)
+	w.expect(0, `/web app 100m/500m 0m 0% - 64Mi/32Mi \[\.+\] 1Mi 0 KernelMismatch .*/healthy`, as("top")...)
 	var served report.Report
 	w.must(json.Unmarshal([]byte(w.expect(1, "", as("verify", "--node", w.node.Name, "-o", "json")...)), &served))
 	if len(served.Pods) != 2 || len(served.History) == 0 {

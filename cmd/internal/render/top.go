@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	barLength = 10
+	barLength          = 10
+	leastColumnsForBar = 130
 	// A share of a limit from these on is shown in yellow and in red.
 	strained = 0.75
 	nearly   = 0.9
@@ -29,7 +30,7 @@ func (p *Page) Top(table top.Top) {
 	for _, usage := range table.Containers {
 		row := []cell{
 			{text: usage.Namespace + "/" + usage.Pod}, {text: usage.Container},
-			{text: cpuOf(usage.Enforced)}, cpuInUse(usage), throttling(usage), waiting(usage), {text: memoryOf(usage.Enforced)}, memoryBar(usage), kills(usage),
+			{text: cpuOf(usage.Enforced)}, cpuInUse(usage), throttling(usage), waiting(usage), {text: memoryOf(usage.Enforced)}, p.memoryInUse(usage), kills(usage),
 		}
 		if p.Wide {
 			row = append(row, cells(fmt.Sprint(usage.Restarts), usage.Node)...)
@@ -83,15 +84,15 @@ func waiting(usage top.Usage) cell {
 	return cell{units.Percent(*usage.CPU.Waiting), map[bool]style{true: yellow}[usage.CPU.Verdict.IsStarved()]}
 }
 
-// memoryBar returns, as in "[###.......] 38Mi", what is used of the limit.
-func memoryBar(usage top.Usage) cell {
+// memoryInUse returns what is used of the limit, as in "[###.......] 38Mi". A narrow terminal gets no bar.
+func (p *Page) memoryInUse(usage top.Usage) cell {
 	used, isKnown := usage.Memory()
 	if !isKnown {
 		return cell{text: "-"}
 	}
 	share, hasLimit := usage.MemoryShare()
-	if !hasLimit {
-		return cell{text: units.Usage(used)}
+	if columns := p.terminal.Columns; !hasLimit || (columns > 0 && columns < leastColumnsForBar) {
+		return cell{units.Usage(used), shareStyle(share)}
 	}
 	filled := min(int(math.Round(share*barLength)), barLength)
 	return cell{fmt.Sprintf("[%s%s] %s", strings.Repeat("#", filled), strings.Repeat(".", barLength-filled), units.Usage(used)), shareStyle(share)}

@@ -65,7 +65,12 @@ func (r release) runGenerator(t *testing.T) []byte {
 	}
 	generator := exec.CommandContext(t.Context(), "go", append(args, ".", fmt.Sprint("-pods=", *generate), fmt.Sprint("-seed=", *seed))...)
 	generator.Dir = filepath.Join("..", "tools", "podcgroups")
-	generator.Env = append(os.Environ(), "CGO_ENABLED=0", "GOTOOLCHAIN=auto")
+	generator.Env = append(os.Environ(), "CGO_ENABLED=0")
+	// Go chooses its toolchain by go.mod, whatever -modfile says.
+	const firstWithGo127 = 38
+	if r.minor >= firstWithGo127 {
+		generator.Env = append(generator.Env, "GOTOOLCHAIN=go1.27.3")
+	}
 	lines, err := process.Output(generator)
 	must(t, err)
 	return []byte(lines)

@@ -174,7 +174,8 @@ func (f *forecaster) happens(before *corev1.Pod, size fixture.Size) (outcome str
 		}
 		for _, condition := range pod.Status.Conditions {
 			isCurrent := condition.ObservedGeneration == pod.Generation
-			if isCurrent && condition.Type == corev1.PodResizePending {
+			// From 1.38 on, kubelet defers the critical pod's resize until the scheduler has made room.
+			if isCurrent && condition.Type == corev1.PodResizePending && before.Name != "critical" {
 				outcome = condition.Reason
 				return nil
 			}
@@ -198,7 +199,8 @@ func (f *forecaster) happens(before *corev1.Pod, size fixture.Size) (outcome str
 	})
 	if before.Name == "critical" && outcome == "Applied" {
 		f.await("a pod to be evicted", func(context.Context) error {
-			if f.kubectl("get", "events", "--all-namespaces", "--field-selector=reason=Preempting", "--output=name") == "" {
+			// kubelet's reason is Preempting, and the scheduler's Preempted.
+			if !strings.Contains(f.kubectl("get", "events", "--all-namespaces", "--output=jsonpath={.items[*].reason}"), "Preempt") {
 				return errors.New("there is no Event of that")
 			}
 			return nil

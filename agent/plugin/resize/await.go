@@ -43,9 +43,12 @@ func (g *goal) checkResize(pod *corev1.Pod, now time.Time) error {
 	said, _ := verdict.Resizing(pod, now)
 	isPreempting := g.mayPreempt && state.Pending != nil && state.Pending.Reason == corev1.PodReasonDeferred
 	hasRefused := (state.Pending != nil || said.State == actuals.Drift) && verdict.HasAnswered(pod)
+	refusal := kubeletRefused{said: said, obstacle: cmp.Or(state.Pending, state.InProgress).Obstacle()}
 	switch {
-	case hasRefused && !isPreempting:
-		return final{kubeletRefused{said: said, obstacle: cmp.Or(state.Pending, state.InProgress).Obstacle()}}
+	case hasRefused && isPreempting:
+		return refusal
+	case hasRefused:
+		return final{refusal}
 	case !state.IsSettled():
 		return errors.New(cmp.Or(said.FindingLines()[0], "kubelet has not finished the resize"))
 	case pod.Status.ObservedGeneration == 0 && kubelet.SpecAhead(pod):

@@ -48,8 +48,10 @@ type goal struct {
 }
 
 func goalOf(sent *proposal, stored *corev1.Pod) goal {
+	// A user who cannot see the node does not know of pods there with a negative priority.
+	mayPreempt := sent.prediction.MayEvict() || (sent.Node == nil && sent.ServerVersion.Has(kubelet.SchedulerPreempts))
 	return goal{
-		before: sent.Before, pod: stored, planned: sent.After, restarts: predict.RestartsOf(sent.Before, sent.After), mayPreempt: sent.prediction.MayEvict(),
+		before: sent.Before, pod: stored, planned: sent.After, restarts: predict.RestartsOf(sent.Before, sent.After), mayPreempt: mayPreempt,
 		mayStayDown: !cluster.IsReady(sent.Before), wasResized: predict.ChangesSpec(sent.Before, stored),
 	}
 }

@@ -231,9 +231,9 @@ func kernelFaults() []ingredient {
 func troubles() []ingredient {
 	fault := func(s *scenario, call fakecluster.Call) {
 		trouble := fakecluster.Trouble(1 + s.random.IntN(int(fakecluster.Troubles)-1))
-		// Several goroutines wait for one of these reads in a sync.Once, and the clock of synctest would stand still.
+		// Several goroutines share one of these reads by a sync.Once. If it waited, the clock of synctest would stand still.
 		isShared := call == fakecluster.ReadPods || call == fakecluster.ReadWorkload || call == fakecluster.ReadNodes
-		if isShared && trouble == fakecluster.Hang {
+		if isShared && (trouble == fakecluster.Hang || trouble == fakecluster.LostReply) {
 			trouble = fakecluster.Unavailable
 		}
 		s.Faults = append(s.Faults, &fakecluster.Fault{Call: call, Trouble: trouble, Skip: s.random.IntN(4), Times: []int{1, 1, 3, 1000}[s.random.IntN(4)]})

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -87,7 +88,7 @@ func TestAdviceEndsACrashLoop(t *testing.T) {
 	}
 	s := begin(t)
 	s.create(fixture.Pod("hungry", "50m/1 32Mi/56Mi", fixture.Args("-hold-mib=58")))
-	killed := s.viewer().awaitKill("hungry")
+	killed := s.viewer().awaitKill("hungry", time.Time{})
 	s.followWithKubectl(&report.Report{Findings: []report.Finding{killed}}, "hungry", actuals.OutOfMemory)
 	s.awaitChecked("hungry")
 	s.assertHealthy()

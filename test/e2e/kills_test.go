@@ -29,48 +29,99 @@ var (
 	killSeed   = flag.Uint64("kill-seed", 1, "the seed of TestKills")
 )
 
-// plannedKill is a pod, a script that has its container named app killed, and the verdict that is right for that.
-type plannedKill struct {
-	pod *corev1.Pod
+// killKind is a way to have a pod's container named app killed, and the verdict that is right for that.
+type killKind struct {
+	name string
 	// script runs in the directory of the container's cgroup.
 	script    string
 	reason    actuals.Reason
 	cause     string
 	imposedBy report.Level
-	// onlyAProcess says that the container runs on.
-	onlyAProcess bool
 }
 
-// planKills returns one kill of each kind.
-func planKills(random *rand.Rand, round int) []plannedKill {
-	const signal = "kill -%s $(head -1 cgroup.procs)"
-	overrun := fmt.Sprintf(signal, "USR1")
-	size := func() fixture.Size { return fixture.Size(fmt.Sprintf("10m/1 16Mi/%dMi", 32+random.IntN(24))) }
-	// Half of the pods are as a Job's, whose cgroup goes with its container. The others have a second container.
-	pod := func(kind string, size fixture.Size, edits ...func(*corev1.PodSpec)) *corev1.Pod {
-		made := fixture.Pod(fmt.Sprint(kind, "-", round), size, edits...)
-		switch {
-		case random.IntN(2) == 0:
-			made.Spec.Containers = append(made.Spec.Containers, fixture.Container("other", "10m/1 8Mi/32Mi"))
-		case kind != "lowered":
-			made.Spec.RestartPolicy = corev1.RestartPolicyNever
-		}
-		return made
-	}
-	withPodLimit := func(spec *corev1.PodSpec) { spec.Resources = new(fixture.Size("50m/1 32Mi/48Mi").Requirements()) }
-	kills := []plannedKill{
-		{pod("container", size()), overrun, actuals.OutOfMemory, "ContainerLimit", report.AtContainer, false},
-		{pod("pod", "/ /", withPodLimit), overrun, actuals.OutOfMemory, "PodLimit", report.AtPod, false},
-		{pod("tmpfs", size(), withMemoryVolume, fixture.Args("-fill-file=/files/big")), overrun, actuals.OutOfMemory, "SharedMemory", report.AtContainer, false},
+func killKinds() []killKind {
+	const overrun = "kill -USR1 $(head -1 cgroup.procs)"
+	return []killKind{
+		{"container", overrun, actuals.OutOfMemory, "ContainerLimit", report.AtContainer},
+		{"pod", overrun, actuals.OutOfMemory, "PodLimit", report.AtPod},
+		{"tmpfs", overrun, actuals.OutOfMemory, "SharedMemory", report.AtContainer},
 		// The first write is what kubelet's singleProcessOOMKill does.
-		{pod("child", size()), "echo 0 >memory.oom.group; " + fmt.Sprintf(signal, "USR2"), actuals.OutOfMemory, "ContainerLimit", report.AtContainer, true},
+		{"child", "echo 0 >memory.oom.group; kill -USR2 $(head -1 cgroup.procs)", actuals.OutOfMemory, "ContainerLimit", report.AtContainer},
 		{
-			pod("lowered", usual, fixture.Args("-hold-mib=24")), "until [ $(cat memory.current) -gt 25000000 ]; do sleep 1; done; echo 16M >memory.max",
-			actuals.KilledBelowLimit, "ContainerLimitLowered", report.AtContainer, false,
+			"lowered", "until [ $(cat memory.current) -gt 25000000 ]; do sleep 1; done; echo 16M >memory.max",
+			actuals.KilledBelowLimit, "ContainerLimitLowered", report.AtContainer,
 		},
 	}
-	random.Shuffle(len(kills), func(i, j int) { kills[i], kills[j] = kills[j], kills[i] })
-	return kills
+}
+
+// victim is a pod that is killed in one way, again and again.
+type victim struct {
+	killKind
+	pod     *corev1.Pod
+	limitMi int
+	kills   int
+	// lastKill is the time in the last Event.
+	lastKill time.Time
+}
+
+// newVictim makes half of the pods as a Job's, whose cgroup goes with its container. The others have a second container.
+func newVictim(kind killKind, random *rand.Rand, round int) *victim {
+	v := &victim{killKind: kind, limitMi: 32 + random.IntN(16), pod: fixture.Pod(fmt.Sprint(kind.name, "-", round), "/ /")}
+	spec := &v.pod.Spec
+	switch kind.name {
+	case "tmpfs":
+		withMemoryVolume(spec)
+		fixture.Args("-fill-file=/files/big")(spec)
+	case "lowered":
+		v.limitMi += 64
+		fixture.Args("-hold-mib=24")(spec)
+	}
+	if kind.name == "pod" {
+		spec.Resources = new(v.size().Requirements())
+	} else {
+		spec.Containers[0].Resources = v.size().Requirements()
+	}
+	switch {
+	case random.IntN(2) == 0:
+		spec.Containers = append(spec.Containers, fixture.Container("other", "/ /"))
+		if kind.name != "pod" {
+			spec.Containers[1].Resources = fixture.Size("10m/1 8Mi/64Mi").Requirements()
+		}
+	case kind.name != "lowered":
+		spec.RestartPolicy = corev1.RestartPolicyNever
+	}
+	return v
+}
+
+func (v *victim) size() fixture.Size { return fixture.Size(fmt.Sprintf("10m/1 16Mi/%dMi", v.limitMi)) }
+
+func (v *victim) runsOn() bool { return v.name == "child" }
+
+// prepare returns the victim for a round. A pod that can go on is only resized, as that is quicker than a new one. The
+// other limit gives its next kill an Event of its own.
+func (s *scenario) prepare(v *victim, random *rand.Rand, round int) *victim {
+	s.Helper()
+	if v.pod != nil && (v.pod.Spec.RestartPolicy != corev1.RestartPolicyNever || v.runsOn()) {
+		s.awaitPod(v.pod.Name, "to run again", func(pod *corev1.Pod) error {
+			if !v.runsOn() && int(pod.Status.ContainerStatuses[0].RestartCount) < v.kills {
+				return errors.New("it has not restarted")
+			}
+			return settled(pod)
+		})
+		v.limitMi += 1 + random.IntN(3)
+		patch := appPatch(v.size())
+		if v.pod.Spec.Resources != nil {
+			patch = fmt.Sprintf(`{"spec":{"resources":%s}}`, asJSON(v.size().Requirements()))
+		}
+		s.must(s.tryResize(v.pod.Name, patch))
+		return v
+	}
+	if v.pod != nil {
+		s.delete(v.pod.Name)
+	}
+	v = newVictim(v.killKind, random, round)
+	s.create(v.pod)
+	return v
 }
 
 // TestKills has the kernel kill in five ways. Each kill must be counted once, and its cause must reach a user who has
@@ -81,42 +132,52 @@ func TestKills(t *testing.T) {
 	viewer := s.viewer()
 	random := rand.New(rand.NewPCG(*killSeed, 0))
 	want := s.countedKills()
+	var victims []*victim
+	for _, kind := range killKinds() {
+		victims = append(victims, &victim{killKind: kind})
+	}
 	var delays []time.Duration
-	byCadvisor := 0
+	byCadvisor := map[string]int{}
 	for round := range *killRounds {
-		kills := planKills(random, round)
-		for _, kill := range kills {
-			s.create(kill.pod)
+		for i := range victims {
+			victims[i] = s.prepare(victims[i], random, round)
 		}
-		for _, kill := range kills {
-			s.awaitSettled(kill.pod.Name)
+		for _, v := range victims {
+			delays = append(delays, s.kill(v, viewer))
+			want[v.imposedBy]++
 		}
-		for _, kill := range kills {
-			s.awaitChecked(kill.pod.Name)
-			_, container := s.cgroups(kill.pod.Name)
-			s.sh(fmt.Sprintf("cd %s && { [ ! -d container ] || cd container; } && { %s; }", container, kill.script))
-			began := time.Now()
-			found := viewer.awaitKill(kill.pod.Name)
-			delays = append(delays, time.Since(began).Round(100*time.Millisecond))
-			if found.Reason != kill.reason || found.Cause != kill.cause || found.Container != "app" {
-				t.Errorf("%s: got %s", kill.pod.Name, asJSON(found))
-			}
-			want[kill.imposedBy]++
+		s.noteCadvisorsKills(byCadvisor)
+		if got := s.countedKills(); !maps.Equal(got, want) {
+			t.Errorf("actuary_oom_kills_total is %v, want %v", got, want)
 		}
-		for _, kill := range kills {
-			s.assertOneKill(kill)
-			if out := viewer.kubectl("actuary", "explain", kill.pod.Name).text; !strings.Contains(out, string(kill.reason)) {
-				t.Errorf("the viewer is not told of the kill:\n%s", out)
-			}
+		sum := 0
+		for _, count := range byCadvisor {
+			sum += count
 		}
-		byCadvisor += s.killsByCadvisor()
-		s.deleteAll()
+		t.Logf("seed %d: %d kills, and cAdvisor has counted %d; the viewer waited %v at most", *killSeed, len(delays), sum, slices.Max(delays))
 	}
-	if got := s.countedKills(); !maps.Equal(got, want) {
-		t.Errorf("actuary_oom_kills_total is %v, want %v", got, want)
+}
+
+// kill checks the verdict on one more kill, and returns how long the viewer had to wait for it.
+func (s *scenario) kill(v *victim, viewer user) time.Duration {
+	s.Helper()
+	name := v.pod.Name
+	s.awaitSettled(name)
+	container := "/sys/fs/cgroup" + s.awaitChecked(name).Container("app").Cgroup.Path
+	s.sh(fmt.Sprintf("cd %s && { [ ! -d container ] || cd container; } && { %s; }", container, v.script))
+	began := time.Now()
+	found := viewer.awaitKill(name, v.lastKill)
+	delay := time.Since(began).Round(100 * time.Millisecond)
+	v.kills++
+	v.lastKill = found.Since
+	if found.Reason != v.reason || found.Cause != v.cause || found.Container != "app" || found.Expected != fmt.Sprint(v.limitMi, "Mi") {
+		s.Errorf("%s, with %dMi: got %s", name, v.limitMi, asJSON(found))
 	}
-	slices.Sort(delays)
-	t.Logf("seed %d: %d kills, of which cAdvisor counted %d; the viewer could read them after %v", *killSeed, len(delays), byCadvisor, delays)
+	if out := viewer.kubectl("actuary", "explain", name).text; !strings.Contains(out, string(v.reason)) {
+		s.Errorf("the viewer is not told of the kill:\n%s", out)
+	}
+	s.assertKills(v)
+	return delay
 }
 
 // agentsReport returns what the running agent has on one pod.
@@ -131,19 +192,23 @@ func (s *scenario) agentsReport(name string) (*report.Report, error) {
 }
 
 // awaitChecked waits until the agent has seen a pod's cgroups hold the right values.
-func (s *scenario) awaitChecked(name string) {
+func (s *scenario) awaitChecked(name string) (pod *report.Pod) {
 	s.Helper()
 	s.await("the agent to check "+name, func(context.Context) error {
 		result, err := s.agentsReport(name)
-		if err == nil && !result.Pods[0].Enforced {
-			return errors.New(asJSON(result.Pods[0]))
+		if err != nil {
+			return err
 		}
-		return err
+		if pod = &result.Pods[0]; !pod.Enforced || pod.Generation != s.pod(name).Generation {
+			return errors.New(asJSON(pod))
+		}
+		return nil
 	})
+	return pod
 }
 
-// awaitKill returns the finding in the first Event about a kill in a pod.
-func (u user) awaitKill(name string) (found report.Finding) {
+// awaitKill returns the finding in an Event about a kill in a pod, after some time.
+func (u user) awaitKill(name string, after time.Time) (found report.Finding) {
 	u.Helper()
 	selector := "--field-selector=type=Warning,involvedObject.uid=" + string(u.pod(name).UID)
 	u.await("an Event about the kill in "+name, func(context.Context) error {
@@ -153,7 +218,7 @@ func (u user) awaitKill(name string) (found report.Finding) {
 			return err
 		}
 		for i := range events.Items {
-			if finding, isAttached := report.FindingOf(&events.Items[i]); isAttached {
+			if finding, isAttached := report.FindingOf(&events.Items[i]); isAttached && finding.Since.After(after) {
 				found = finding
 				u.Log(events.Items[i].Message)
 				return nil
@@ -164,9 +229,9 @@ func (u user) awaitKill(name string) (found report.Finding) {
 	return found
 }
 
-func (s *scenario) assertOneKill(planned plannedKill) {
+func (s *scenario) assertKills(v *victim) {
 	s.Helper()
-	result, err := s.agentsReport(planned.pod.Name)
+	result, err := s.agentsReport(v.pod.Name)
 	s.must(err)
 	var kills []report.Change
 	for _, past := range result.History {
@@ -176,12 +241,14 @@ func (s *scenario) assertOneKill(planned plannedKill) {
 			}
 		}
 	}
-	isRight := len(kills) == 1 && kills[0].ImposedBy == planned.imposedBy && (kills[0].Processes > 0) == planned.onlyAProcess
-	if !isRight || result.Pods[0].Container("app").OOMKills != 1 {
-		s.Errorf("%s has the kills %s", planned.pod.Name, asJSON(kills))
+	isWrong := func(kill report.Change) bool {
+		return kill.ImposedBy != v.imposedBy || (kill.Processes > 0) != v.runsOn()
 	}
-	if planned.reason == actuals.OutOfMemory && result.State != actuals.OK {
-		s.Errorf("%s is %s: %s", planned.pod.Name, result.State, asJSON(result.Findings))
+	if len(kills) != v.kills || slices.ContainsFunc(kills, isWrong) || result.Pods[0].Container("app").OOMKills != int64(v.kills) {
+		s.Errorf("%s has the kills %s", v.pod.Name, asJSON(kills))
+	}
+	if v.reason == actuals.OutOfMemory && result.State != actuals.OK {
+		s.Errorf("%s is %s: %s", v.pod.Name, result.State, asJSON(result.Findings))
 	}
 }
 
@@ -194,13 +261,12 @@ func (s *scenario) countedKills() map[report.Level]int {
 	return counts
 }
 
-// killsByCadvisor sums kubelet's counter over the cgroups of the test's pods.
-func (s *scenario) killsByCadvisor() (sum int) {
+// noteCadvisorsKills keeps the highest count that kubelet has given for each cgroup of the test's pods.
+func (s *scenario) noteCadvisorsKills(counts map[string]int) {
 	s.Helper()
 	metrics := s.kubectl("get", "--raw", "/api/v1/nodes/"+cluster.node.Name+"/proxy/metrics/cadvisor")
-	for _, match := range regexp.MustCompile(`container_oom_events_total\{[^}]*namespace="default"[^}]*\} (\d+)`).FindAllStringSubmatch(metrics, -1) {
-		count, _ := strconv.Atoi(match[1])
-		sum += count
+	for _, match := range regexp.MustCompile(`container_oom_events_total(\{[^}]*namespace="default"[^}]*\}) (\d+)`).FindAllStringSubmatch(metrics, -1) {
+		count, _ := strconv.Atoi(match[2])
+		counts[match[1]] = max(counts[match[1]], count)
 	}
-	return sum
 }

@@ -36,6 +36,10 @@ func main() {
 	if *runAway {
 		takeMemory()
 	}
+	if *fillFile != "" {
+		// The run before this one may have filled it.
+		_ = os.Remove(*fillFile)
+	}
 	go overrunOnSignal(*fillFile)
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT)

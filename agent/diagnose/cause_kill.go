@@ -57,7 +57,7 @@ func lowered(whose string) text {
 }
 
 // limitInWrongUnit describes a memory limit in which no process can start. It is empty if the pod has none.
-func limitInWrongUnit(pod *verify.Pod) string {
+func limitInWrongUnit(pod *verify.PodResult) string {
 	var all []corev1.ResourceRequirements
 	if podLevel := pod.Observed.Object.Spec.Resources; podLevel != nil {
 		all = append(all, *podLevel)

@@ -20,7 +20,7 @@ import (
 
 // Pod returns the findings about a pod with their evidence, causes and text. timeline has what has happened to the pod,
 // oldest first.
-func Pod(pod *verify.Pod, findings []*verify.Candidate, timeline []report.Change) []*report.Finding {
+func Pod(pod *verify.PodResult, findings []*verify.Candidate, timeline []report.Change) []*report.Finding {
 	completed := make([]*report.Finding, len(findings))
 	for i, finding := range findings {
 		d := about(finding, pod, timeline)
@@ -50,7 +50,7 @@ func Node(findings []*verify.Candidate) []*report.Finding {
 }
 
 // Entry returns a copy of a pod's entry in the report, with its usage and its notes.
-func Entry(pod *verify.Pod, timeline []report.Change) report.Pod {
+func Entry(pod *verify.PodResult, timeline []report.Change) report.Pod {
 	entry := pod.Pod
 	entry.Containers = slices.Clone(entry.Containers)
 	entry.Notes = notesOn(pod, timeline)
@@ -62,13 +62,13 @@ func Entry(pod *verify.Pod, timeline []report.Change) report.Pod {
 type diagnosis struct {
 	verify.Candidate
 	// pod is nil for a finding about the node. run and container are nil unless it is about a container.
-	pod       *verify.Pod
+	pod       *verify.PodResult
 	run       *verify.Run
 	container *report.Container
 	timeline  []report.Change
 }
 
-func about(finding *verify.Candidate, pod *verify.Pod, timeline []report.Change) *diagnosis {
+func about(finding *verify.Candidate, pod *verify.PodResult, timeline []report.Change) *diagnosis {
 	d := &diagnosis{Candidate: *finding, pod: pod, timeline: timeline}
 	if i := slices.IndexFunc(pod.Runs, func(run verify.Run) bool { return run.Name == finding.Container }); i >= 0 {
 		d.run = &pod.Runs[i]
@@ -101,7 +101,7 @@ func (d *diagnosis) complete() *report.Finding {
 	return &d.Finding
 }
 
-func evidenceFor(finding *verify.Candidate, pod *verify.Pod) *report.Evidence {
+func evidenceFor(finding *verify.Candidate, pod *verify.PodResult) *report.Evidence {
 	if finding.Cgroup != "" {
 		return evidenceAt(finding.Cgroup, pod.Observed)
 	}

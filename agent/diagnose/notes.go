@@ -15,7 +15,7 @@ import (
 )
 
 // notesOn returns what is worth knowing about a pod, and is no fault.
-func notesOn(pod *verify.Pod, timeline []report.Change) []string {
+func notesOn(pod *verify.PodResult, timeline []report.Change) []string {
 	if pod.Observed.Object == nil {
 		return nil
 	}
@@ -37,7 +37,7 @@ func notesOn(pod *verify.Pod, timeline []report.Change) []string {
 }
 
 // resizedWithoutRestart is for a process that reads its limits once.
-func resizedWithoutRestart(pod *verify.Pod, i int, timeline []report.Change) string {
+func resizedWithoutRestart(pod *verify.PodResult, i int, timeline []report.Change) string {
 	container := &pod.Containers[i]
 	if !container.Running || !kubelet.CanBeResized(pod.Observed.Object) || !pod.Resize.IsSettled() {
 		return ""

@@ -12,7 +12,7 @@ import (
 )
 
 // fillActuals sets what the pod and its containers really get.
-func fillActuals(pod *verify.Pod, findings, suspects []*verify.Candidate) {
+func fillActuals(pod *verify.PodResult, findings, suspects []*verify.Candidate) {
 	if !pod.Seen.Kernel {
 		pod.Actual.Requests = pod.Allocated.Requests
 		for i := range pod.Containers {
@@ -72,7 +72,7 @@ func believed(container string, layers report.Layers, findings, suspects []*veri
 }
 
 // countOrphan counts its processes at once, as they take room whether or not the finding has settled.
-func countOrphan(pod *verify.Pod) {
+func countOrphan(pod *verify.PodResult) {
 	if !pod.Observed.HasProcesses() {
 		return
 	}

@@ -41,7 +41,7 @@ func (s *Sums) Add(part *Sums) {
 
 // Pod gives a verdict its actual values and its totals, and returns its part of the node's sums. suspects has the
 // candidates that have not settled.
-func Pod(pod *verify.Pod, findings, suspects []*verify.Candidate) Sums {
+func Pod(pod *verify.PodResult, findings, suspects []*verify.Candidate) Sums {
 	sums := Sums{Rounding: pod.Rounding}
 	if pod.Observed.Object == nil {
 		countOrphan(pod)
@@ -59,11 +59,11 @@ func Pod(pod *verify.Pod, findings, suspects []*verify.Candidate) Sums {
 }
 
 // holdsResources reports whether the pod still takes room on the node.
-func holdsResources(pod *verify.Pod) bool {
+func holdsResources(pod *verify.PodResult) bool {
 	return !kubelet.IsFinished(pod.Observed.Object) || pod.Observed.HasProcesses()
 }
 
-func countRequests(pod *verify.Pod) {
+func countRequests(pod *verify.PodResult) {
 	if !pod.Seen.API {
 		return
 	}
@@ -80,7 +80,7 @@ func countRequests(pod *verify.Pod) {
 	totals.Replacement = totals.Corrected.Max(pod.Past.Replacement.Requests)
 }
 
-func limitsOf(pod *verify.Pod) actuals.Limits {
+func limitsOf(pod *verify.PodResult) actuals.Limits {
 	var limits actuals.Limits
 	if !holdsResources(pod) {
 		return limits

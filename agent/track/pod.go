@@ -147,7 +147,7 @@ func (p pass) judge(pod *trackedPod, check *verify.Check) {
 	pod.remember(verdict, p.now)
 }
 
-func (p pass) settle(pod *trackedPod, verdict *verify.Pod) settle.Outcome {
+func (p pass) settle(pod *trackedPod, verdict *verify.PodResult) settle.Outcome {
 	candidates := verify.Copies(verdict.Candidates)
 	pod.keepInheritedStarts(candidates)
 	outcome := pod.settler.Update(settle.Input{
@@ -160,7 +160,7 @@ func (p pass) settle(pod *trackedPod, verdict *verify.Pod) settle.Outcome {
 }
 
 // timelineFor returns no history for a pod that has nothing to explain, as nearly all have not.
-func (p pass) timelineFor(verdict *verify.Pod, findings []*verify.Candidate) []report.Change {
+func (p pass) timelineFor(verdict *verify.PodResult, findings []*verify.Candidate) []report.Change {
 	// This bounds the work for a pod whose value flaps, which is diagnosed at every turn.
 	const changesForACause = 64
 	lacksFirstSize := func(run verify.Run) bool { return run.Runtime == nil || run.Runtime.Creation == nil }
@@ -172,7 +172,7 @@ func (p pass) timelineFor(verdict *verify.Pod, findings []*verify.Candidate) []r
 }
 
 // remember keeps what later passes need of a verdict.
-func (pod *trackedPod) remember(verdict *verify.Pod, now time.Time) {
+func (pod *trackedPod) remember(verdict *verify.PodResult, now time.Time) {
 	pod.last = pod.result
 	pod.demand = verdict.Demand
 	pod.summary = summaryOf(pod.result.Findings)

@@ -14,7 +14,7 @@ import (
 const longestLag = time.Minute
 
 // recordValues records them, and who changed the kernel.
-func (p pass) recordValues(pod *trackedPod, after *verify.Pod) {
+func (p pass) recordValues(pod *trackedPod, after *verify.PodResult) {
 	if !pod.wasSeenInAPI() || !after.Seen.API {
 		return
 	}
@@ -43,7 +43,7 @@ func haveSameWeight(before, after *report.Pod, container string) bool {
 }
 
 // isWrongIn reports whether a verdict has a changed value as wrong.
-func isWrongIn(pod *verify.Pod, change report.Change) bool {
+func isWrongIn(pod *verify.PodResult, change report.Change) bool {
 	return slices.ContainsFunc(pod.Candidates, func(finding *verify.Candidate) bool {
 		return finding.IsWrongValue() && finding.Container == change.Container && finding.Field == change.Field
 	})

@@ -98,7 +98,7 @@ func TestWhatADRAClaimMayAddIsNoFault(t *testing.T) {
 func TestDiagnosisChangesNothingThatWasJudged(t *testing.T) {
 	n := newNode(usualMachine(), webSize)
 	failsWith(tooHigh, cgroup.Usage{Memory: 61 * mi})(n)
-	judge := func() *verify.Pod {
+	judge := func() *verify.PodResult {
 		facts := verify.FactsOf(&n.Reading)
 		return verify.NewCheck(n.layers()[1], &facts, verify.Past{}, now).Judge(&facts)
 	}

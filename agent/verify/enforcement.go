@@ -28,7 +28,7 @@ type Enforcement struct {
 }
 
 // Enforcement says whether the kernel enforces the spec, given the findings that have settled and those that have not.
-func (p *Pod) Enforcement(findings, suspects []*Candidate) Enforcement {
+func (p *PodResult) Enforcement(findings, suspects []*Candidate) Enforcement {
 	var worst *report.Finding
 	for _, finding := range findings {
 		if p.isDeniedBy(finding) && (worst == nil || report.CompareHarm(&finding.Finding, worst) < 0) {
@@ -51,7 +51,7 @@ func (p *Pod) Enforcement(findings, suspects []*Candidate) Enforcement {
 }
 
 // isDeniedBy includes a wrong value that is only info, such as a known writer's: it is meant, and still it is not the spec.
-func (p *Pod) isDeniedBy(finding *Candidate) bool {
+func (p *PodResult) isDeniedBy(finding *Candidate) bool {
 	switch {
 	case finding.Class() == actuals.OverLimit:
 		return false

@@ -52,7 +52,7 @@ func ownerOf(pod *corev1.Pod) report.Owner {
 }
 
 // verdict completes the result, and returns it.
-func (p *Check) verdict() *Pod {
+func (p *Check) verdict() *PodResult {
 	result := p.result
 	result.Pod = p.entry
 	result.Observed = p.layers

@@ -14,7 +14,7 @@ import (
 const mirrorGrace = 5 * time.Minute
 
 // judgeOrphan judges a pod that the API does not have.
-func (p *Check) judgeOrphan() *Pod {
+func (p *Check) judgeOrphan() *PodResult {
 	if p.cgroup == nil || !p.node.Sees.API || !p.node.Sees.Kernel {
 		return nil
 	}

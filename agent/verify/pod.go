@@ -32,7 +32,7 @@ type Check struct {
 
 	// entry and result are what Judge returns.
 	entry  report.Pod
-	result Pod
+	result PodResult
 }
 
 // NewCheck joins the layers of one pod. The facts need not have learnt anything yet.
@@ -59,7 +59,7 @@ func NewCheck(layers *observation.Pod, facts *Facts, past Past, now time.Time) *
 }
 
 // Judge compares the pod's layers, once. It returns nil for a cgroup or a sandbox that has no Pod and no processes.
-func (p *Check) Judge(facts *Facts) *Pod {
+func (p *Check) Judge(facts *Facts) *PodResult {
 	p.node = facts
 	p.result.KillLog = p.past.KillLog
 	if p.pod == nil {
@@ -81,7 +81,7 @@ func (p *Check) Judge(facts *Facts) *Pod {
 
 // FromAPI judges a pod by its object alone. It cannot wait for a candidate to settle, so one that is too young to be
 // believed gives way to what is reported meanwhile.
-func FromAPI(pod *corev1.Pod, now time.Time) *Pod {
+func FromAPI(pod *corev1.Pod, now time.Time) *PodResult {
 	facts := &Facts{Sees: Seen{API: true}}
 	judged := NewCheck(&observation.Pod{KubeletUID: kubelet.UID(pod), Object: pod}, facts, Past{}, now).Judge(facts)
 	for i, finding := range judged.Candidates {

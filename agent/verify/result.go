@@ -14,8 +14,8 @@ import (
 	"github.com/kube-actuary/actuary/cri"
 )
 
-// Pod is the verdict on one pod, or on an orphan. It lacks the actual values and the totals, which depend on what settles.
-type Pod struct {
+// PodResult is the verdict on one pod, or on an orphan. It lacks the actual values and the totals, which depend on what settles.
+type PodResult struct {
 	report.Pod
 	// Observed, Past and Node are what it was judged from. Observed.Object is nil for an orphan.
 	Observed *observation.Pod
@@ -98,7 +98,7 @@ type place struct {
 }
 
 // CouldSee reports whether this verdict would have an earlier finding, if that still held. If not, it has not ended.
-func (p *Pod) CouldSee(earlier *Candidate) bool {
+func (p *PodResult) CouldSee(earlier *Candidate) bool {
 	switch class := earlier.Class(); {
 	case class == actuals.Unchecked:
 		return p.Seen.Kernel
@@ -116,6 +116,6 @@ func (p *Pod) CouldSee(earlier *Candidate) bool {
 	}
 }
 
-func (p *Pod) hides(finding *Candidate) bool {
+func (p *PodResult) hides(finding *Candidate) bool {
 	return slices.Contains(p.unseen, place{finding.Container, ""}) || slices.Contains(p.unseen, place{finding.Container, finding.Field})
 }

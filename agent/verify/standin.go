@@ -35,7 +35,7 @@ func WithStandIn(layers *observation.Pod) *observation.Pod {
 }
 
 // forgetMadeUpLayers blanks what a stand-in only copied from the runtime.
-func (p *Pod) forgetMadeUpLayers() {
+func (p *PodResult) forgetMadeUpLayers() {
 	p.NotChecked = unverifiable("", APIUnreadable)
 	p.Generation = 0
 	p.Spec = actuals.Resources{}

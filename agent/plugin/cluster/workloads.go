@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // longestOwnerChain is more than any known operator has between itself and its pods. It also ends a cycle.
@@ -94,7 +95,7 @@ func (c *Cluster) readOwner(ctx context.Context, namespace string, reference *me
 	kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind()
 	mapping, err := mapper.RESTMapping(kind)
 	// Only a custom kind can be gone. One of Kubernetes' own is missing only where discovery has failed.
-	if meta.IsNoMatchError(err) && strings.Contains(kind.Group, ".") {
+	if meta.IsNoMatchError(err) && !scheme.Scheme.Recognizes(schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind)) {
 		return nil, nil
 	}
 	if err != nil {

@@ -128,14 +128,15 @@ func (r *Resizer) evidenceFor(ctx context.Context, g *goal) (verdict.Evidence, e
 // judge returns the result that a verdict gives now. The error is nil if that is one to stop waiting at.
 func (g *goal) judge(known verdict.Evidence, said verdict.Verdict) (Result, error) {
 	pod := known.Pod
-	hasWaited := time.Since(g.since) >= signOfLife
+	// A user who may look for the agent's pod need not wait for a sign of one.
+	hasNoAgent := known.NothingCanAsk() && (known.Reading.NoAgent != nil || time.Since(g.since) >= signOfLife)
 	hasKubeletsWord := pod.Spec.NodeName != "" && kubelet.ResizeOf(pod).IsSettled()
 	switch {
 	case said.Answer == verdict.Enforced:
 		return Enforced, nil
 	case said.Answer != verdict.CannotTell && said.Reason != verdict.NotRunning:
 		return Failed, fmt.Errorf("the kernel does not enforce the size: %s: %s", cmp.Or(said.Reason, actuals.KernelMismatch), said.Message)
-	case known.NothingCanAsk() && hasKubeletsWord && (hasWaited || known.Reading.NoAgent != nil):
+	case hasNoAgent && hasKubeletsWord:
 		return NotAsked, nil
 	case g.mayStayDown && !isRunning(pod):
 		return NotRunning, nil

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// Namespace has the workload, whose name is Name.
+	// Namespace has the workload.
 	Namespace = "shop"
-	Name      = "web"
+	// Name is the workload's.
+	Name = "web"
 	// Mi is a mebibyte.
 	Mi = 1 << 20
 

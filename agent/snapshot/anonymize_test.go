@@ -198,7 +198,7 @@ func TestANameThatIsOneOfKubeletsWordsChangesNoCause(t *testing.T) {
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodResizeInProgress, Status: "True", Reason: "Error", Message: "rpc error: code = Unknown"}}
 	f["pods.json"] = asJSON(corev1.PodList{Items: pods})
 	after := must(verify(anonymized(f.pack()), ""))
-	if !slices.ContainsFunc(after.Findings, func(finding report.Finding) bool { return string(finding.Cause) == string(kubelet.RuntimeRefused) }) {
+	if !slices.ContainsFunc(after.Findings, func(finding report.Finding) bool { return finding.Cause == string(kubelet.RuntimeRefused) }) {
 		t.Errorf("the findings are %s", asJSON(after.Findings))
 	}
 }

@@ -134,12 +134,11 @@ func TestAnOutageShowsInReadinessAndNotInLiveness(t *testing.T) {
 	w.node.Runtime.Stop()
 	w.proxy.inject(func(*http.Request) int { return http.StatusServiceUnavailable })
 	w.awaitPage("/readyz", `503 cannot read the layer "api"`)
-	w.awaitPage("/readyz", `"runtime"`)
 	if live := w.get("/healthz", ""); live != "200 ok\n" {
 		t.Errorf("liveness is %s", live)
 	}
 	w.proxy.inject(nil)
-	w.must(w.node.Runtime.Start(t.Context()))
+	// The runtime is still down, and the API and the kernel give a verdict without it.
 	w.awaitPage("/readyz", "200 ok")
 }
 

@@ -28,7 +28,7 @@ func pictureOf(text string) string {
 }
 
 func TestThePictureInTheREADMEShowsRealOutput(t *testing.T) {
-	const file, arguments = "../../docs/explain.svg", "explain oom-loop --demo"
+	const file, arguments = "../../docs/explain.svg", "explain update-ignored --demo"
 	output, err := exec.CommandContext(t.Context(), "actuary", strings.Fields(arguments)...).Output()
 	if len(output) == 0 {
 		t.Fatal(err)

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kube-actuary/actuary/agent/plugin/cadvisor"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
@@ -225,10 +226,10 @@ func (g *Gatherer) checkKubelet(ctx context.Context, node string, request cadvis
 // pause lets another node have the turn meanwhile.
 func (g *Gatherer) pause(ctx context.Context, length time.Duration) error {
 	<-g.turns
-	select {
-	case <-ctx.Done():
-	case <-time.After(length):
-	}
-	g.turns <- struct{}{}
-	return ctx.Err()
+	defer func() { g.turns <- struct{}{} }()
+	return sleep(ctx, length)
+}
+
+func sleep(ctx context.Context, length time.Duration) error {
+	return wait.PollUntilContextCancel(ctx, length, false, func(context.Context) (bool, error) { return true, nil })
 }

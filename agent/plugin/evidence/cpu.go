@@ -51,12 +51,7 @@ func (m *CPUMeter) Wait(ctx context.Context, waiting func(time.Duration)) bool {
 		return false
 	}
 	waiting(time.Until(m.nextAt))
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(time.Until(m.nextAt)):
-		return true
-	}
+	return sleep(ctx, time.Until(m.nextAt)) == nil
 }
 
 // MeasureWholeNodes is AskWholeNodes twice over, so that each report has two readings of the CPU.

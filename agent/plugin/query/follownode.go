@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kube-actuary/actuary/agent/report"
 )
@@ -20,13 +21,10 @@ type Agents interface {
 func FollowNode(ctx context.Context, agents Agents, node string, deliver func(*report.Report)) error {
 	const interval = 2 * time.Second
 	var known map[report.Change]bool
-	for {
+	err := wait.PollUntilContextCancel(ctx, interval, true, func(ctx context.Context) (bool, error) {
 		result, err := agents.Report(ctx, node)
-		if ctx.Err() != nil {
-			return nil //nolint:nilerr // An interrupt is how following ends.
-		}
 		if err != nil {
-			return err
+			return false, err
 		}
 		present := map[report.Change]bool{}
 		for _, past := range result.History {
@@ -47,9 +45,10 @@ func FollowNode(ctx context.Context, agents Agents, node string, deliver func(*r
 		known = present
 		result.History = nil
 		deliver(result)
-		select {
-		case <-ctx.Done():
-		case <-time.After(interval):
-		}
+		return false, nil
+	})
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // An interrupt is how following ends.
 	}
+	return err
 }

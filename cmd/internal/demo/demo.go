@@ -1,4 +1,4 @@
-// Package demo holds a recording of a real node, with kubelet 1.34.3, on which most pods have one fault.
+// Package demo holds a recording of a real node, with kubelet 1.37.2, on which most pods have one fault.
 package demo
 
 import (

@@ -33,7 +33,7 @@ func TestNoWriteKills(t *testing.T) {
 	timeout := "--timeout=" + patience.String()
 
 	s.outgrow("raised")
-	admin.expect(1, "CouldKill.* in use.* Nothing was changed", "actuary", "resize", "raised", "--limits=cpu=600m", "--force", timeout)
+	admin.expect(1, "CouldKill.* in use.* Nothing was changed", "actuary", "resize", "raised", "--limits=cpu=600m", "--force", timeout, "--request-timeout=2m")
 
 	_, container := s.cgroups("tuned")
 	s.write(container, "cpu.max", "25000 100000")
@@ -42,8 +42,9 @@ func TestNoWriteKills(t *testing.T) {
 	tenant.expect(1, "Refused .* KnownWriter", "actuary", "reassert", "tuned", "--yes", timeout)
 	tenant.expect(1, "CouldKill", "actuary", "resize", "tuned", "--limits=cpu=600m", "--force", timeout)
 
-	// The refusal says to take a limit that is no lower than the kernel's.
-	tenant.expect(0, `\[1/1\] Enforced`, "actuary", "resize", "raised", "--limits=cpu=600m,memory=256Mi", timeout)
+	// kubelet would not write the limit that the pod's cgroup has already, and systemd would then apply its old one.
+	tenant.expect(1, "CouldKill.* above the kernel's", "actuary", "resize", "raised", "--limits=cpu=600m,memory=256Mi", timeout)
+	tenant.expect(0, `\[1/1\] Enforced`, "actuary", "resize", "raised", "--limits=cpu=600m,memory=272Mi", timeout)
 	for name, id := range ids {
 		_, container := s.cgroups(name)
 		if kills := s.sh("grep -w oom_kill " + container + "/memory.events"); s.containerID(name) != id || strings.TrimSpace(kills) != "oom_kill 0" {

@@ -47,6 +47,11 @@ func checkMemory(p *proposal) []Objection {
 
 func (p *proposal) checkWrite(write predict.Write) []Objection {
 	held := p.heldMemory(write)
+	// kubelet writes a pod's limit first only if it is above the kernel's. Otherwise systemd may apply its own copy of
+	// the old one, as it does when it is told of a CPU limit.
+	if write.Container == "" && write.From.Less(held) && !held.Less(write.To) {
+		write.To = write.To.Lower(write.From)
+	}
 	limit, _ := write.To.Get()
 	// kubelet takes its own last value for the one that is there, and so misses that a raised one is lowered.
 	isChecked := write.IsChecked && !write.From.Less(held)
@@ -54,10 +59,12 @@ func (p *proposal) checkWrite(write predict.Write) []Objection {
 	switch {
 	case !write.To.Less(held), isChecked && write.Used == nil:
 		return nil
+	case write.Used == nil && p.evidence.Reading.Failure != nil:
+		return object(NoFreshUsage, "it would lower the memory.max of %s from %s to %s, and its usage was not to be had: %v", holder, held, limit, p.evidence.Reading.Failure)
 	case write.Used == nil:
 		return object(CouldKill, "it would lower the memory.max of %s from %s to %s, and you cannot see its usage", holder, held, limit)
 	case p.planned != nil && !write.Used.CPU.At.IsZero() && p.Report.ObservedAt.Sub(write.Used.CPU.At) > oldestUsage:
-		return object(UsageIsOld, "it would lower the memory.max of %s, whose usage was last measured too long ago", holder)
+		return object(NoFreshUsage, "it would lower the memory.max of %s, whose usage was last measured too long ago", holder)
 	}
 	// The kernel drops the file cache before it kills.
 	used := write.Used.MemoryUsage - write.Used.FileCache

@@ -88,6 +88,7 @@ func evicts(p *proposal) {
 
 func TestTheGuard(t *testing.T) {
 	raised := differs(actuals.Difference{Container: "app", Field: "memory.limit", Expected: "128Mi", Actual: "256Mi"})
+	podRaised := differs(actuals.Difference{Field: "memory.limit", Expected: "128Mi", Actual: "256Mi"})
 	admissionAdds := func(p *proposal) { setLimit(p.After, corev1.ResourceMemory, "512Mi") }
 	isTurn := func(p *proposal) { p.planned = proposed() }
 	for name, c := range map[string]struct {
@@ -111,8 +112,11 @@ func TestTheGuard(t *testing.T) {
 		"which a larger spec is below":   {[]edit{raised, asks(corev1.ResourceMemory, "192Mi")}, CouldKill},
 		"or reaches":                     {[]edit{raised, asks(corev1.ResourceMemory, "256Mi")}, ""},
 		"with little in use":             {[]edit{raised, uses(20 << 20)}, ""},
-		"by an old figure":               {[]edit{raised, uses(20 << 20), isTurn, measuredLongAgo}, UsageIsOld},
-		"a raised limit of the pod":      {[]edit{differs(actuals.Difference{Field: "memory.limit", Expected: "128Mi", Actual: "unlimited"})}, CouldKill},
+		"by an old figure":               {[]edit{raised, uses(20 << 20), isTurn, measuredLongAgo}, NoFreshUsage},
+		"with no answer from the node":   {[]edit{raised, func(p *proposal) { p.evidence.Reading.Failure = os.ErrDeadlineExceeded }}, NoFreshUsage},
+		"a raised limit of the pod":      {[]edit{podRaised}, CouldKill},
+		"which a spec only reaches":      {[]edit{podRaised, asks(corev1.ResourceMemory, "256Mi")}, CouldKill},
+		"or passes":                      {[]edit{podRaised, asks(corev1.ResourceMemory, "257Mi")}, ""},
 		"a shrink that kubelet checks":   {[]edit{asks(corev1.ResourceMemory, "100Mi")}, ""},
 		"close to usage":                 {[]edit{asks(corev1.ResourceMemory, "100Mi"), uses(92 << 20)}, predict.UsageTooClose},
 		"a restart below usage":          {[]edit{asks(corev1.ResourceMemory, "100Mi"), uses(120 << 20), restarts}, predict.UsageTooClose},

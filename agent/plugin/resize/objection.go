@@ -18,7 +18,7 @@ const (
 	KernelUnseen         kubelet.Code = "KernelUnseen"
 	FaultUnseen          kubelet.Code = "FaultUnseen"
 	CouldKill            kubelet.Code = "CouldKill"
-	UsageIsOld           kubelet.Code = "UsageIsOld"
+	NoFreshUsage         kubelet.Code = "NoFreshUsage"
 	KnownWriter          kubelet.Code = "KnownWriter"
 	WorkloadNotReady     kubelet.Code = "WorkloadNotReady"
 	BudgetForbids        kubelet.Code = "BudgetForbids"
@@ -63,10 +63,7 @@ type refusal struct {
 	remedy  string
 }
 
-const (
-	recreate = "Put the size in the workload's template, and have the pod re-created."
-	askRole  = "Have someone with the Role actuary-diagnose run this"
-)
+const recreate = "Put the size in the workload's template, and have the pod re-created."
 
 // refusals is the one table of objections. docs/resizing.md describes each row.
 var refusals = map[kubelet.Code]refusal{
@@ -93,9 +90,9 @@ var refusals = map[kubelet.Code]refusal{
 	KnownWriter:   {yieldsToForce: true, remedy: "Change the value where that writer gets it, or have its owner agree."},
 	KernelUnseen:  {yieldsToForce: true, mayPass: true, remedy: "Wait until an agent is Ready on the node, with pod conditions on."},
 	KernelDiffers: {yieldsToForce: true, remedy: "`kubectl actuary explain` has the cause, and `kubectl actuary reassert` repairs most wrong values."},
-	FaultUnseen:   {remedy: askRole + ", or upgrade the agent."},
-	CouldKill:     {remedy: "Give a memory limit that is no lower than the kernel's. " + askRole + " when usage is a tenth below the new limit, or re-create the pod."},
-	UsageIsOld:    {mayPass: true, remedy: "Try again in half a minute."},
+	FaultUnseen:   {remedy: "Have someone with the Role actuary-diagnose run this, or upgrade the agent."},
+	CouldKill:     {remedy: "Give a memory limit that is above the kernel's, or re-create the pod. Or have someone with the Role actuary-diagnose run this once less is in use."},
+	NoFreshUsage:  {mayPass: true, remedy: "Try again in half a minute, or give the node longer to answer with --request-timeout."},
 	PlanOutdated:  {remedy: "Run the command again, to see the new plan."},
 
 	WorkloadNotReady: {mayPass: true, remedy: "Wait until all its pods are Ready, or mend those first."},

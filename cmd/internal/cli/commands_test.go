@@ -147,7 +147,7 @@ func TestResize(t *testing.T) {
 		"only in its spec":    {args: "resize deploy/web --limits=cpu=500m" + codes, rights: tenant, then: lowCPU, status: 1, stdout: "KernelDiffers"},
 		"a raised limit":      {args: faster + " --force" + codes, rights: fakecluster.Admin, then: raisedMemory, status: 1, stdout: "CouldKill", writes: tried},
 		"which a tenant sees": {args: faster + codes, rights: tenant, then: raisedMemory, status: 1, stdout: "CouldKill", writes: tried},
-		"and can adopt":       {args: "resize web-1 --limits=memory=384Mi" + results, rights: tenant, then: raisedMemory, stdout: "Enforced", writes: resized[2:]},
+		"and can adopt":       {args: "resize web-1 --limits=memory=512Mi" + results, rights: tenant, then: raisedMemory, stdout: "Enforced", writes: resized[2:]},
 		"a dead agent":        {args: larger + codes, rights: tenant, then: deadAgent, status: 1, stdout: "KernelUnseen", writes: tried},
 		"forced past that":    {args: larger + " --force" + results, rights: tenant, then: deadAgent, status: 2, stdout: "Enforced Unverified", writes: resized},
 		"a slow restart":      {args: larger + results, rights: tenant, setUp: restarts, stdout: "Enforced Enforced", writes: resized},

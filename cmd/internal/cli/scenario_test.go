@@ -42,7 +42,7 @@ type ingredient struct {
 func themes() []string {
 	return []string{
 		"", "repair low-cpu", "repair low-pod-memory", "crash-loop", "restarts slow budget", "full-node priority", "two-containers limit-range",
-		"two-containers late-limit-range force", "dead-agent", "raised", "raised-pod", "repair raised", "known-writer", "repair known-writer low-cpu",
+		"two-containers late-limit-range force", "dead-agent", "raised", "raised as-raised", "repair raised", "known-writer", "repair known-writer low-cpu",
 		"same-size low-cpu dry-run", "same-size low-cpu", "repair restarts low-cpu", "restarts unready", "restarts tight-budget", "restarts late-unready slow",
 		"other-class or-evict", "other-class or-evict hangs", "other-class or-evict job", "to-template or-evict quota", "full-node or-evict to-template",
 		"to-template paused api-fault", "repair low-cpu two-containers limit-range", "repair low-cpu signal", "repair low-cpu other-writer", "write-fault",
@@ -128,6 +128,7 @@ func workloads() []ingredient {
 func requests() []ingredient {
 	return []ingredient{
 		{"same-size", func(s *scenario) { s.wanted = usualSize() }, true},
+		{"as-raised", func(s *scenario) { s.wanted = fakecluster.Size{CPULimit: 600, MemoryLimit: 384 * mi} }, true},
 		{"below-usage", func(s *scenario) {
 			// Nothing checks the usage of a container that restarts, unless the user can see it.
 			if !s.Workload.RestartsToResize {

@@ -24,6 +24,7 @@ type Pod struct {
 	// IsUnready fails its readiness probe, and LosesUpdates has its runtime report updates that it does not make.
 	IsUnready, LosesUpdates bool
 
+	systemdsMemoryMax    int64
 	generation, observed int64
 	changedAt            time.Time
 	allocated            []Size
@@ -74,7 +75,7 @@ func (c *Cluster) stateOf(pod *Pod) state {
 func (c *Cluster) newPod(sizes []Size, node *Node) *Pod {
 	pod := &Pod{
 		Name: fmt.Sprint(Name, "-", c.made), UID: fmt.Sprint("uid-", c.made), Node: node, Spec: slices.Clone(sizes), allocated: slices.Clone(sizes),
-		MemoryMax: podMemory(sizes), generation: 1, observed: 1, changedAt: c.now,
+		MemoryMax: podMemory(sizes), systemdsMemoryMax: podMemory(sizes), generation: 1, observed: 1, changedAt: c.now,
 	}
 	for i, size := range sizes {
 		container := &Container{Name: containerName(i), Usage: c.Workload.Usage, startedAt: c.now.Add(downtime)}
@@ -173,10 +174,11 @@ func (c *Cluster) allocate(pod *Pod) {
 
 // actuate checks usage only where a limit is below the one that kubelet wrote last. It then has all values written.
 func (c *Cluster) actuate(pod *Pod) {
-	changesMemory := false
+	var changesMemory, changesCPU bool
 	for i, container := range pod.Containers {
 		was, will := container.actuated.MemoryLimit, pod.allocated[i].MemoryLimit
 		changesMemory = changesMemory || was != will
+		changesCPU = changesCPU || container.actuated.CPULimit != pod.allocated[i].CPULimit
 		isLowered := will > 0 && (was == 0 || will < was)
 		if pod.isBlocked = isLowered && !c.Workload.RestartsToResize && c.isRunning(container) && container.Usage >= will; pod.isBlocked {
 			return
@@ -191,8 +193,13 @@ func (c *Cluster) actuate(pod *Pod) {
 			usage += container.Usage
 		}
 	}
-	if changesMemory || c.Workload.RestartsToResize {
-		pod.MemoryMax = podMemory(pod.allocated)
+	// kubelet writes no value that the kernel has already. systemd applies its own copy of all whenever it gets one.
+	isMemoryWritten := (changesMemory || c.Workload.RestartsToResize) && podMemory(pod.allocated) != pod.MemoryMax
+	if isMemoryWritten {
+		pod.systemdsMemoryMax = podMemory(pod.allocated)
+	}
+	if isMemoryWritten || changesCPU {
+		pod.MemoryMax = pod.systemdsMemoryMax
 	}
 	if exceeds(usage, pod.MemoryMax) {
 		c.harm("%s was OOM-killed by its pod's cgroup", pod.Name)

@@ -102,3 +102,15 @@ func TestAnOrphanRaisesCorrected(t *testing.T) {
 		t.Errorf("corrected is %v, want %v", result.Totals.Corrected, want)
 	}
 }
+
+// That pod was killed at 32Mi, and has since been resized to 256Mi.
+func TestAKillBeforeAResizeIsNotGivenThePresentLimit(t *testing.T) {
+	result, err := agent.CheckRecording(agent.Recording{Path: recordings + "/broken-1.37-systemd-runc1.4.tar.gz"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	i := slices.IndexFunc(result.Findings, func(f report.Finding) bool { return f.Reason == actuals.OutOfMemory })
+	if i < 0 || result.Findings[i].Actual == "256Mi" || result.Findings[i].Expected == "256Mi" || result.Findings[i].Next != "WatchNewLimit" {
+		t.Errorf("the finding at %d of %+v", i, result.Findings)
+	}
+}

@@ -104,7 +104,7 @@ var advice = map[Step]text{
 	RaiseLimit:              (*diagnosis).raiseLimit,
 	RaiseLimitInTemplate:    (*diagnosis).raiseLimitInTemplate,
 	RaisePodLimit:           (*diagnosis).raisePodLimit,
-	WatchNewLimit:           say("The limit has been raised since. Nothing is needed unless the kills go on."),
+	WatchNewLimit:           say("The pod has been resized, and nothing shows a kill at its present limit. Nothing is needed unless the kills go on."),
 	UseLessInDebugContainer: say("A debug container has no limit of its own, and takes from the pod's. End it, or do that work in a copy of the pod."),
 	CorrectUnit:             say("Correct the unit in the pod's template or manifest, and re-create the pod."),
 	ReadKernelLog:           say("The node's kernel log names the cgroup whose limit was reached, as oom_memcg."),

@@ -125,12 +125,15 @@ func (d *diagnosis) stepForKill() Step {
 	if container != nil && d.Kill.ImposedBy != report.AtPod {
 		limitNow = container.Spec.Limits.Memory
 	}
+	limitThen := cmp.Or(d.Kill.From.Memory, d.Kill.To.Memory)
+	resizedAt := kubelet.LastResize(d.object())
+	mayBeResizedSince := d.wasResized() && !kubelet.WasNeverResized(d.object()) && (resizedAt.IsZero() || resizedAt.After(d.Kill.At))
 	// This kubelet would start the container at the new size, under a pod cgroup that keeps the old one.
 	wouldHitBug := d.Kill.Processes == 0 && d.pod.Node.Kubelet.Has(kubelet.CrashLoopBug)
 	switch {
 	case holder != nil && holder.Kind == report.Ephemeral:
 		return UseLessInDebugContainer
-	case cmp.Or(d.Kill.From.Memory, d.Kill.To.Memory).Less(limitNow):
+	case limitThen.Less(limitNow), limitThen.IsAbsent() && mayBeResizedSince:
 		return WatchNewLimit
 	case container == nil && d.hasPodLevelLimit():
 		return RaisePodLimit

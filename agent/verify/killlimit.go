@@ -3,6 +3,7 @@ package verify
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
@@ -22,7 +23,7 @@ func (p *Check) addLimits(kill *report.Change, startedAt time.Time) {
 		kill.To.Memory = p.entry.Kernel.Limits.Memory
 		return
 	}
-	killed := p.killedRun(kill.Container, startedAt)
+	killed := p.killedRun(kill.Container, startedAt, kill.Processes == 0)
 	peak := actuals.Bytes(p.result.KillLog.counted.Peak)
 	allocated := killed.allocated
 	read := killed.limit
@@ -73,7 +74,7 @@ func (p *Check) addWrite(kill *report.Change, killed *lastReading) memoryValue {
 }
 
 // killedRun returns what is known of a run at the time of its kill. Its allocation is absent where a resize leaves that in doubt.
-func (p *Check) killedRun(container string, startedAt time.Time) lastReading {
+func (p *Check) killedRun(container string, startedAt time.Time, hasEnded bool) lastReading {
 	size := p.expected.spec
 	inSpec := size.Containers[container].Limits.Memory
 	podInSpec := size.Pod.Limits.Memory.Lower(size.PodLimitsBefore137.Memory)
@@ -81,8 +82,15 @@ func (p *Check) killedRun(container string, startedAt time.Time) lastReading {
 	switch resizes := p.pod.Generation - killed.generation; {
 	case killed.group == "" || killed.seenAt.Before(startedAt):
 		// No verdict has seen it run.
-		killed = lastReading{hasOwnCgroups: killed.hasOwnCgroups || p.hasOwnCgroups(), limit: p.recordedLimit(container)}
-		if p.hadItsSpecSince(startedAt) && p.unknownRules() == "" {
+		killed = lastReading{hasOwnCgroups: killed.hasOwnCgroups || p.hasOwnCgroups()}
+		if hasEnded {
+			killed.limit = p.recordedLimit(container)
+		}
+		if !p.hadItsSpecSince(startedAt) {
+			// The pod's cgroup may have had another limit then, as the spec may.
+			return killed
+		}
+		if p.unknownRules() == "" {
 			killed.allocated = inSpec
 			killed.podAllocated = podInSpec
 		}
@@ -100,11 +108,18 @@ func (p *Check) killedRun(container string, startedAt time.Time) lastReading {
 	return killed
 }
 
-// recordedLimit returns the limit that the runtime gave the last run of a container that is down. It is absent for any other.
+// recordedLimit returns the limit that the runtime gave the last run of a container that has ended, or an absent one.
 func (p *Check) recordedLimit(container string) memoryValue {
-	for _, c := range p.containers {
-		if records := c.records(); c.Name == container && !c.IsRunning() && len(records) > 0 && !c.recordMayBeFromCreation() {
-			return kubelet.FromRecord(records[len(records)-1]).Limits.Memory
+	c := p.containers[slices.IndexFunc(p.containers, func(c *containerCheck) bool { return c.Name == container })]
+	exit := c.LastExit()
+	if exit == nil || c.recordMayBeFromCreation() {
+		return memoryValue{}
+	}
+	for _, run := range p.layers.Containers() {
+		isLastRun := strings.HasSuffix(exit.ContainerID, "://"+run.ID) || (!c.IsRunning() && run.ID == c.ID())
+		// The OCI spec has what the container ran with.
+		if applied := cmp.Or(run.Spec, run.Record); isLastRun && applied != nil {
+			return kubelet.FromRecord(*applied).Limits.Memory
 		}
 	}
 	return memoryValue{}

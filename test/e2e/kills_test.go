@@ -173,9 +173,12 @@ func (s *scenario) kill(v *victim, viewer user) time.Duration {
 	if found.Reason != v.reason || found.Cause != v.cause || found.Container != "app" || found.Expected != fmt.Sprint(v.limitMi, "Mi") {
 		s.Errorf("%s, with %dMi: got %s", name, v.limitMi, asJSON(found))
 	}
-	if out := viewer.kubectl("actuary", "explain", name).text; !strings.Contains(out, string(v.reason)) {
-		s.Errorf("the viewer is not told of the kill:\n%s", out)
-	}
+	s.await("explain to tell the viewer of the kill", func(context.Context) error {
+		if out := viewer.kubectl("actuary", "explain", name).text; !strings.Contains(out, string(v.reason)) {
+			return errors.New(out)
+		}
+		return nil
+	})
 	s.assertKills(v)
 	return delay
 }

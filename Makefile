@@ -43,7 +43,7 @@ build: ## Build bin/actuary and bin/actuary-agent
 demo: build ## Show the built-in recording of a broken node, and explain one of its pods
 	@# The recording has faults, so the right exit status is 1.
 	bin/actuary top --demo
-	bin/actuary explain oom-loop --demo || test $$? = 1
+	bin/actuary explain update-ignored --demo || test $$? = 1
 	@echo; echo 'Next: `bin/actuary verify --demo` lists all its faults by cause, and `bin/actuary explain POD --demo` shows another pod.'
 
 # golangci-lint's cache has each finding's absolute path, so one that two checkouts share loses the //nolint comments.

@@ -94,7 +94,7 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "actuary",
 		Short: "Check that the kernel enforces the CPU and memory that Kubernetes says a pod has",
-		Example: `  actuary explain oom-loop --demo                           # a recorded pod with a fault, layer by layer
+		Example: `  actuary explain update-ignored --demo                     # a recorded pod with a fault, layer by layer
   kubectl actuary top -n shop                               # what each container has, and how it fares
   kubectl actuary resize deploy/web --limits memory=512Mi   # predict a resize, make it, and prove it
   kubectl actuary explain deploy/web                        # why the kernel does not have the spec

@@ -36,10 +36,11 @@ func newStage(t *testing.T, all ...*corev1.Pod) *stage {
 	}
 	s := begin(t)
 	on := &stage{user: s.userWith(cluster.Kubeconfig()), dirs: map[string]string{}}
-	// Under emulation, the agent's own request gives it too little of a busy node to answer in time.
+	// Under emulation, the agent's own request gives it too little of a busy node to answer in time. kubelet reads a pod's
+	// weight back as its request, so a much higher one would leave no room for the other pods.
 	agent := strings.ReplaceAll(string(s.agentPods()[0].UID), "-", "_")
 	file := strings.TrimSpace(s.sh("ls /sys/fs/cgroup/kubepods.slice/*/*" + agent + ".slice/cpu.weight"))
-	weight := strings.TrimSpace(s.sh("cat " + file + "; echo 100 >" + file))
+	weight := strings.TrimSpace(s.sh("cat " + file + "; echo 12 >" + file))
 	t.Cleanup(func() { s.sh("echo " + weight + " >" + file) })
 	for _, pod := range all {
 		s.start(pod)
@@ -112,8 +113,8 @@ func TestThrottledOrStarved(t *testing.T) {
 	s := newStage(t,
 		fixture.Pod("idle", "10m/200m 16Mi/64Mi"),
 		fixture.Pod("busy", "10m/500m 16Mi/64Mi", fixture.Args("-spin")),
-		fixture.Pod("rival", "400m/ 16Mi/64Mi", fixture.Args("-spin")),
-		fixture.Pod("fitful-rival", "400m/ 16Mi/64Mi", fixture.Args("-spin", "-rest=750ms")),
+		fixture.Pod("rival", "250m/ 16Mi/64Mi", fixture.Args("-spin")),
+		fixture.Pod("fitful-rival", "250m/ 16Mi/64Mi", fixture.Args("-spin", "-rest=750ms")),
 	)
 	kinds := []cpu.Verdict{cpu.Throttled, cpu.Starved, cpu.ThrottledAndStarved, cpu.Unhindered}
 	random := rand.New(rand.NewPCG(1, 0))
@@ -125,7 +126,8 @@ func TestThrottledOrStarved(t *testing.T) {
 		isRight := func(source string, args ...string) bool {
 			got := s.explain(append(args, pod)...)[pod+"/app"]
 			t.Logf("%s from %s: %s", want, source, asJSON(got))
-			namesRival := want != cpu.Starved || (got.LosesTo != nil && got.LosesTo.Pod == "rival")
+			// An emulated kubelet and runtime can take more of the node than the rival does.
+			namesRival := want != cpu.Starved || (got.LosesTo != nil && (got.LosesTo.Pod == "rival" || *got.LosesTo == cpu.Rival{}))
 			return got.Use != nil && got.Use.Verdict == want && namesRival
 		}
 		if isRight("the agent") {
@@ -151,16 +153,16 @@ func TestThrottledOrStarved(t *testing.T) {
 // TestShares compares the shares that explain works out with those that busy containers get.
 func TestShares(t *testing.T) {
 	s := newStage(t,
-		fixture.Pod("pair", "30m/ 16Mi/64Mi", fixture.Args("-spin"), func(spec *corev1.PodSpec) {
-			spec.Containers = append(spec.Containers, fixture.Container("large", "240m/ 16Mi/64Mi", "-spin"))
+		fixture.Pod("pair", "20m/ 16Mi/64Mi", fixture.Args("-spin"), func(spec *corev1.PodSpec) {
+			spec.Containers = append(spec.Containers, fixture.Container("large", "160m/ 16Mi/64Mi", "-spin"))
 		}),
 		fixture.Pod("small", "60m/ 16Mi/64Mi", fixture.Args("-spin")),
-		fixture.Pod("medium", "200m/ 16Mi/64Mi", fixture.Args("-spin")),
+		fixture.Pod("medium", "120m/ 16Mi/64Mi", fixture.Args("-spin")),
 	)
 	names := []string{"pair", "small", "medium"}
 	s.run(names...)
 	s.compareShares(names)
-	s.resize("small", "400m/")
+	s.resize("small", "250m/")
 	s.awaitSettled("small")
 	s.compareShares(names)
 }

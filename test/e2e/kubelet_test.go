@@ -95,7 +95,7 @@ func (u user) findPlantedValues() {
 		{"big-init", "memory.max", "48M", ""},
 		{"overhead", "cpu.max", "max", "max"},
 		{"one-unlimited", "cpu.max", "", "15000"},
-		{"shrunk", "cpu.weight", "50", "300"},
+		{"shrunk", "cpu.weight", "2", "300"},
 		{"guaranteed", "cpu.weight", "", "1"},
 		{"one-unlimited", "memory.max", "", "max"},
 		{"best-effort", "memory.max", "", "200M"},

@@ -179,6 +179,7 @@ func TestOutcomes(t *testing.T) {
 		},
 		"a first limit below usage":   {from: "100m/500m 32Mi/", to: tooSmall, want: BlockedByUsage, code: kubelet.UsageAboveLimit},
 		"smaller, with no agent":      {to: tooSmall, want: CannotTell, code: UsageUnseen, edits: []edit{noAgent}},
+		"and by a restart":            {to: tooSmall, want: CannotTell, code: UsageUnseen, edits: []edit{noAgent, restarting}},
 		"larger, with no agent":       {to: larger, want: Applied, edits: []edit{noAgent}},
 		"with no Node":                {to: larger, want: Applied, edits: []edit{noNode}},
 		"and a larger request":        {to: "200m/500m 64Mi/128Mi", want: CannotTell, code: RoomUnseen, edits: []edit{noNode}},

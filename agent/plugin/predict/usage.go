@@ -21,6 +21,8 @@ func (r *resize) usageInTheWay() Note {
 		switch {
 		case c.restarts && used != nil:
 			freed += used.MemoryUsage - used.SharedMemory - used.FileCache
+		case c.restarts && c.will.Limits.Memory.Less(c.was.Limits.Memory):
+			r.cannotSee(UsageUnseen, "whether container "+c.Name+" can start within its lower memory limit, which nothing checks")
 		case c.IsRunning() && !c.restarts && c.will.Limits.Memory.Less(c.was.Limits.Memory):
 			if note := r.compareUsage("container "+c.Name, used, 0, c.will.Limits.Memory); note.Code != "" {
 				return note
@@ -48,7 +50,7 @@ func evidenceOf(group *report.Cgroup) *report.Evidence {
 // compareUsage tests usage against a lower limit. Of that usage, freed may or may not be gone from kubelet's figure.
 func (r *resize) compareUsage(holder string, used *report.Evidence, freed actuals.Bytes, lower actuals.Value[actuals.Bytes]) Note {
 	if used == nil {
-		r.cannotSee(UsageUnseen, "whether usage is below the lower memory limit; kubelet checks that itself, and waits until it is")
+		r.cannotSee(UsageUnseen, "whether the usage of "+holder+" is below its lower memory limit; kubelet waits until it is")
 		return Note{}
 	}
 	limit, _ := lower.Get()

@@ -208,6 +208,7 @@ func (c *Cluster) actuate(pod *Pod) {
 
 func (c *Cluster) update(pod *Pod, container *Container, size Size) {
 	wasRunning := c.isRunning(container)
+	wasLimit := container.actuated.MemoryLimit
 	container.actuated = size
 	restarts := c.Workload.RestartsToResize || !wasRunning
 	if pod.LosesUpdates && !restarts {
@@ -216,8 +217,10 @@ func (c *Cluster) update(pod *Pod, container *Container, size Size) {
 	if container.MemoryWriter != "" && wasRunning {
 		c.Ledger.Forced = append(c.Ledger.Forced, "a known writer's value was undone in "+pod.Name)
 	}
+	// A container that restarts at a limit that the user has chosen is stopped first. Only a user who can see its usage can know that it will not start.
+	isUnforeseeable := restarts && container.MemoryMax <= inPages(wasLimit) && (!c.IsInstalled || c.Rights < Diagnoser)
 	container.write(size)
-	if wasRunning && exceeds(container.Usage, container.MemoryMax) {
+	if wasRunning && !isUnforeseeable && exceeds(container.Usage, container.MemoryMax) {
 		c.harm("%s of %s was OOM-killed", container.Name, pod.Name)
 	}
 	if restarts {

@@ -73,7 +73,7 @@ func addUsage(to *report.Report, from *track.Result, cgroups *hierarchy.Hierarch
 		if read := from.Pod(to.Pods[i].UID).Observed.Cgroup; read != nil {
 			measured := *read
 			cgroups.Measure(&measured)
-			diagnose.AddEvidence(&to.Pods[i], &observation.Pod{Cgroup: &measured})
+			diagnose.AddEvidence(&to.Pods[i], &observation.PodLayers{Cgroup: &measured})
 		}
 	}
 }

@@ -45,7 +45,7 @@ func (c choice) writeTo(group *cgroup.Group) {
 }
 
 // sendTo has the runtime record and apply the choice, and kubelet repeat it in status.
-func (c choice) sendTo(pod *observation.Pod, run *cri.Container) {
+func (c choice) sendTo(pod *observation.PodLayers, run *cri.Container) {
 	for _, record := range []*cri.Resources{run.Record, run.Spec, run.Creation} {
 		if record != nil {
 			*record = cri.Resources{
@@ -108,7 +108,7 @@ func TestWhatANewerKubeletChoseIsNoFaultAndWhatItDidNotStillIs(t *testing.T) {
 			t.Fatalf("%s is called enforced", result.Pods[i].Name)
 		}
 
-		pod := reading.Pods[slices.IndexFunc(reading.Pods, func(pod *observation.Pod) bool { return pod.Ref().UID == result.Pods[i].UID })]
+		pod := reading.Pods[slices.IndexFunc(reading.Pods, func(pod *observation.PodLayers) bool { return pod.Ref().UID == result.Pods[i].UID })]
 		pod.Cgroup.Containers[result.Pods[i].Containers[0].ID].MemoryMax = cgroup.Number[cgroup.Bytes](4 << 20)
 		if worst := track.Recorded(reading, track.Options{}).Findings[0]; worst.Reason != actuals.KernelMismatch || !worst.IsAlarm() {
 			t.Fatalf("for a kernel that differs from what kubelet sent, the worst finding is %+v", worst)

@@ -10,13 +10,13 @@ type Tree struct {
 	// QoS has the cgroups of the Burstable and BestEffort classes.
 	QoS []*Group
 	// Pods is keyed by the UID that kubelet knows the pod by. For a static pod that is not its mirror's.
-	Pods map[string]*Pod
+	Pods map[string]*PodGroups
 	// Strays has the cgroups with processes that are among the pods' and belong to none.
 	Strays []Group
 }
 
-// Pod is a pod's cgroup.
-type Pod struct {
+// PodGroups is a pod's cgroup, with those of its containers.
+type PodGroups struct {
 	Group
 	// QoS is the cgroup between the pod and kubepods. A Guaranteed pod has none.
 	QoS *Group
@@ -38,7 +38,7 @@ type Container struct {
 
 // Container returns the cgroup of a container, or nil. cgroupsPath is from the container's OCI spec and may
 // be empty. It only selects among the pod's children, so it cannot lead out of the hierarchy.
-func (p *Pod) Container(id, cgroupsPath string) *Container {
+func (p *PodGroups) Container(id, cgroupsPath string) *Container {
 	if container, ok := p.Containers[id]; ok || cgroupsPath == "" {
 		return container
 	}
@@ -52,7 +52,7 @@ func (p *Pod) Container(id, cgroupsPath string) *Container {
 }
 
 // Groups returns the pod's cgroup and its containers', without those that a container has made. A nil Pod has none.
-func (p *Pod) Groups() []Group {
+func (p *PodGroups) Groups() []Group {
 	if p == nil {
 		return nil
 	}

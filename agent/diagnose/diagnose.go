@@ -113,7 +113,7 @@ func evidenceFor(finding *verify.Candidate, pod *verify.PodResult) *report.Evide
 }
 
 // AddEvidence gives a pod's cgroups the usage that was measured. It changes nothing that the pod shares with another.
-func AddEvidence(pod *report.Pod, observed *observation.Pod) {
+func AddEvidence(pod *report.Pod, observed *observation.PodLayers) {
 	if observed.Cgroup == nil || observed.Cgroup.Usage == nil {
 		return
 	}
@@ -133,7 +133,7 @@ func AddEvidence(pod *report.Pod, observed *observation.Pod) {
 }
 
 // evidenceAt returns nil unless the cgroup was measured.
-func evidenceAt(path string, pod *observation.Pod) *report.Evidence {
+func evidenceAt(path string, pod *observation.PodLayers) *report.Evidence {
 	used, wasMeasured := pod.Usage(path)
 	if !wasMeasured {
 		return nil

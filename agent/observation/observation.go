@@ -32,7 +32,7 @@ type Reading struct {
 	Kubelet KubeletConfig
 	// Pods has every pod that any layer knows, ordered by namespace and name. A pod that has not changed keeps its
 	// pointer from one observation to the next.
-	Pods []*Pod
+	Pods []*PodLayers
 	// IsFull says that every cgroup was read for this observation, and none is from an earlier one.
 	IsFull bool
 	// LimitWrites has the writes to the pods' memory.max since the last reading, where the cgroups are watched.
@@ -41,13 +41,13 @@ type Reading struct {
 	Errors map[actuals.Layer]error
 }
 
-// Pod is what each layer has for one pod. It is never changed once it is made.
-type Pod struct {
+// PodLayers is what each layer has for one pod. It is never changed once it is made.
+type PodLayers struct {
 	// KubeletUID names the pod's cgroup and sandbox. For a static pod it is not the UID of the mirror.
 	KubeletUID string
 	// Each of these is nil if its layer does not have the pod, or could not be read.
 	Object  *corev1.Pod
-	Cgroup  *cgroup.Pod
+	Cgroup  *cgroup.PodGroups
 	Runtime *Records
 }
 
@@ -67,7 +67,7 @@ type PodRef struct {
 }
 
 // Ref names the pod. Without a Pod object it goes by the sandbox, and without that the name is empty.
-func (l *Pod) Ref() PodRef {
+func (l *PodLayers) Ref() PodRef {
 	if l.Object != nil {
 		return PodRef{Namespace: l.Object.Namespace, Name: l.Object.Name, UID: l.Object.UID}
 	}
@@ -81,7 +81,7 @@ func RefOf(finding *report.Finding) PodRef {
 }
 
 // Sandbox returns the pod's newest.
-func (l *Pod) Sandbox() (cri.Sandbox, bool) {
+func (l *PodLayers) Sandbox() (cri.Sandbox, bool) {
 	if l.Runtime == nil || len(l.Runtime.Sandboxes) == 0 {
 		return cri.Sandbox{}, false
 	}
@@ -89,7 +89,7 @@ func (l *Pod) Sandbox() (cri.Sandbox, bool) {
 }
 
 // Containers returns what the runtime lists for the pod.
-func (l *Pod) Containers() []cri.Container {
+func (l *PodLayers) Containers() []cri.Container {
 	if l.Runtime == nil {
 		return nil
 	}
@@ -97,10 +97,10 @@ func (l *Pod) Containers() []cri.Container {
 }
 
 // HasCurrentRecords reports whether the runtime has described the pod since it last changed.
-func (l *Pod) HasCurrentRecords() bool { return l.Runtime != nil && !l.Runtime.IsStale }
+func (l *PodLayers) HasCurrentRecords() bool { return l.Runtime != nil && !l.Runtime.IsStale }
 
 // Usage returns what the pod's cgroup or a container's has used, and reports false if that was not measured.
-func (l *Pod) Usage(path string) (cgroup.Usage, bool) {
+func (l *PodLayers) Usage(path string) (cgroup.Usage, bool) {
 	if l.Cgroup == nil {
 		return cgroup.Usage{}, false
 	}
@@ -109,7 +109,7 @@ func (l *Pod) Usage(path string) (cgroup.Usage, bool) {
 }
 
 // HasProcesses reports whether anything runs in the pod's cgroup. Where cgroup.events is missing, the runtime says.
-func (l *Pod) HasProcesses() bool {
+func (l *PodLayers) HasProcesses() bool {
 	switch {
 	case l.Cgroup == nil:
 		return false
@@ -121,12 +121,12 @@ func (l *Pod) HasProcesses() bool {
 }
 
 // GroupByPod puts the layers of each pod together. The two maps are keyed by the UID that kubelet knows.
-func GroupByPod(objects []*corev1.Pod, cgroups map[string]*cgroup.Pod, runtime map[string]*Records) []*Pod {
-	pods := make([]*Pod, 0, len(objects))
+func GroupByPod(objects []*corev1.Pod, cgroups map[string]*cgroup.PodGroups, runtime map[string]*Records) []*PodLayers {
+	pods := make([]*PodLayers, 0, len(objects))
 	added := make(map[string]bool, len(objects))
 	add := func(uid string, object *corev1.Pod) {
 		added[uid] = true
-		pods = append(pods, &Pod{KubeletUID: uid, Object: object, Cgroup: cgroups[uid], Runtime: runtime[uid]})
+		pods = append(pods, &PodLayers{KubeletUID: uid, Object: object, Cgroup: cgroups[uid], Runtime: runtime[uid]})
 	}
 	// Whoever creates a Pod can choose the UID in its mirror annotation, so two Pods can claim one. Both are kept.
 	for _, object := range objects {
@@ -147,7 +147,7 @@ func GroupByPod(objects []*corev1.Pod, cgroups map[string]*cgroup.Pod, runtime m
 }
 
 // ComparePods gives the order of Reading.Pods.
-func ComparePods(a, b *Pod) int {
+func ComparePods(a, b *PodLayers) int {
 	first := a.Ref()
 	second := b.Ref()
 	return cmp.Or(cmp.Compare(first.Namespace, second.Namespace), cmp.Compare(first.Name, second.Name), cmp.Compare(first.UID, second.UID))
@@ -174,7 +174,7 @@ func (o *Reading) HasForeignRuntime() bool {
 const PermissionAdvice = "run as root; if this is root already, SELinux or AppArmor denies it, and docs/install.md has the settings"
 
 // MayBeStatic reports whether kubelet got the pod from a file or a URL.
-func (l *Pod) MayBeStatic() bool {
+func (l *PodLayers) MayBeStatic() bool {
 	if sandbox, known := l.Sandbox(); known {
 		return sandbox.IsStatic()
 	}

@@ -264,7 +264,7 @@ func (n *node) awaitIdleRuntime() {
 }
 
 // layersOf returns nil if no layer has the pod.
-func layersOf(reading *observation.Reading, uid string) *observation.Pod {
+func layersOf(reading *observation.Reading, uid string) *observation.PodLayers {
 	for _, pod := range reading.Pods {
 		if pod.KubeletUID == uid {
 			return pod

@@ -110,7 +110,7 @@ func (f *Follower) cover(cgroups *hierarchy.Hierarchy, tree *cgroup.Tree, starte
 	}
 }
 
-func (f *Follower) coverPod(uid string, pod *cgroup.Pod) {
+func (f *Follower) coverPod(uid string, pod *cgroup.PodGroups) {
 	if f.watcher != nil {
 		f.check(f.watcher.CoverPod(uid, pod))
 	}

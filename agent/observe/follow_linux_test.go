@@ -29,7 +29,7 @@ func TestAWatchedCgroupIsReadAgainOnlyIfItMayHaveChanged(t *testing.T) {
 	expectRead("after a change of labels", false, Request{})
 	n.editPod("a", func(pod *corev1.Pod) { pod.Generation++ })
 	expectRead("after a change of the spec", true, Request{})
-	expectRead("to confirm a finding", true, Request{Reread: []*observation.Pod{last}})
+	expectRead("to confirm a finding", true, Request{Reread: []*observation.PodLayers{last}})
 
 	n.write("kubepods/poda/memory.max", "2")
 	n.await("the write to be seen", func() bool {

@@ -172,7 +172,7 @@ func byKubeletUID(objects []*corev1.Pod) map[string][]*corev1.Pod {
 	return index
 }
 
-func (o *Observer) podCgroups() map[string]*cgroup.Pod {
+func (o *Observer) podCgroups() map[string]*cgroup.PodGroups {
 	if o.tree == nil {
 		return nil
 	}
@@ -256,7 +256,7 @@ func haveSameContainers(before, now []*corev1.Pod) bool {
 }
 
 // haveSameCgroups leaves out the QoS cgroup, which changes with other pods.
-func haveSameCgroups(before, now *cgroup.Pod) bool {
+func haveSameCgroups(before, now *cgroup.PodGroups) bool {
 	if before == nil || now == nil {
 		return before == now
 	}
@@ -269,7 +269,7 @@ func (o *Observer) regroup(uids uidSet) {
 		return
 	}
 	var objects []*corev1.Pod
-	cgroups := map[string]*cgroup.Pod{}
+	cgroups := map[string]*cgroup.PodGroups{}
 	records := map[string]*observation.Records{}
 	for uid := range uids {
 		if o.seesAPI {

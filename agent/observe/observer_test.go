@@ -41,7 +41,7 @@ func TestTheRuntimeIsAskedOnlyAboutWhatMayHaveChanged(t *testing.T) {
 		t.Error("a pod that has not changed has new layers, and so is judged again")
 	}
 
-	n.observer.Observe(t.Context(), Request{Reread: []*observation.Pod{layersOf(latest, "b")}})
+	n.observer.Observe(t.Context(), Request{Reread: []*observation.PodLayers{layersOf(latest, "b")}})
 	n.expectCalls("to confirm a finding", "list b", "inspect b")
 
 	n.changes.PodChanged("")
@@ -111,7 +111,7 @@ func TestAnOutageOfTheAPICostsTheRuntimeLittle(t *testing.T) {
 
 	n.setMemory("a", 2)
 	n.editPod("b", func(pod *corev1.Pod) { pod.Generation++ })
-	during := n.observer.Observe(t.Context(), Request{Reread: []*observation.Pod{suspect}, RereadNode: true})
+	during := n.observer.Observe(t.Context(), Request{Reread: []*observation.PodLayers{suspect}, RereadNode: true})
 	n.expectCalls("during the outage", "list a", "inspect a")
 	for _, pod := range during.Pods {
 		if pod.Object != nil {

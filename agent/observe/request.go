@@ -12,11 +12,11 @@ import (
 // Request says what a reading must read, whether or not it has changed.
 type Request struct {
 	// Reread has the pods that must not be taken from any cache. RereadNode asks the same for the list of pods, and for every cgroup.
-	Reread     []*observation.Pod
+	Reread     []*observation.PodLayers
 	RereadNode bool
 	// Measure has the pods whose usage is wanted, and MeasureAll wants that of each pod that is read. A pod that is read
 	// afresh, has no Pod, or has had an OOM kill is always measured.
-	Measure    []*observation.Pod
+	Measure    []*observation.PodLayers
 	MeasureAll bool
 }
 
@@ -38,7 +38,7 @@ func (o *Observer) measure(uid string, request Request) {
 	if pod == nil || pod.Usage != nil {
 		return
 	}
-	isNamed := slices.ContainsFunc(request.Measure, func(named *observation.Pod) bool { return named.KubeletUID == uid })
+	isNamed := slices.ContainsFunc(request.Measure, func(named *observation.PodLayers) bool { return named.KubeletUID == uid })
 	if request.MeasureAll || isNamed || pod.OOM.Kills > 0 || (o.seesAPI && o.objects[uid] == nil) {
 		o.cgroups.Measure(pod)
 	}
@@ -46,11 +46,11 @@ func (o *Observer) measure(uid string, request Request) {
 
 // readAhead reads the cgroups of the pods that are to be read afresh. That has to come before their Pods are read: a slow
 // answer of the API could otherwise be compared with the kernel's values for a later size.
-func (o *Observer) readAhead(request Request) map[string]*cgroup.Pod {
+func (o *Observer) readAhead(request Request) map[string]*cgroup.PodGroups {
 	if o.tree == nil || len(request.Reread) == 0 {
 		return nil
 	}
-	ahead := &cgroup.Tree{QoS: o.tree.QoS, Pods: map[string]*cgroup.Pod{}}
+	ahead := &cgroup.Tree{QoS: o.tree.QoS, Pods: map[string]*cgroup.PodGroups{}}
 	for _, pod := range request.Reread {
 		o.cgroups.Refresh(ahead, pod.KubeletUID)
 		if group := ahead.Pods[pod.KubeletUID]; group != nil {

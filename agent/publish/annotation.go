@@ -119,7 +119,7 @@ func differingPods(r *track.Result, worstFirst []*report.Finding) []actuals.Pod 
 			findings[uid] = append(findings[uid], finding)
 		}
 	}
-	entries := make(map[types.UID]*track.Pod, len(order))
+	entries := make(map[types.UID]*track.JudgedPod, len(order))
 	for _, pod := range r.Pods {
 		if len(pod.Findings) > 0 {
 			entries[pod.UID] = pod
@@ -132,7 +132,7 @@ func differingPods(r *track.Result, worstFirst []*report.Finding) []actuals.Pod 
 	return pods
 }
 
-func podEntry(entry *track.Pod, findings []*report.Finding) actuals.Pod {
+func podEntry(entry *track.JudgedPod, findings []*report.Finding) actuals.Pod {
 	worst := findings[0]
 	pod := actuals.Pod{
 		UID: entry.UID, Severity: worst.Severity, Since: report.Timestamp(worst.Since),

@@ -75,7 +75,7 @@ func reportOf(cpu actuals.Millicores, driftingPods int) *track.Result {
 	r.Totals.Corrected.CPU = cpu
 	for i := range driftingPods {
 		name := fmt.Sprintf("pod-%04d", i)
-		pod := &track.Pod{Observed: &observation.Pod{}, Pod: report.Pod{Name: name, UID: types.UID(name), Containers: []report.Container{{Name: "app"}}}}
+		pod := &track.JudgedPod{Observed: &observation.PodLayers{}, Pod: report.Pod{Name: name, UID: types.UID(name), Containers: []report.Container{{Name: "app"}}}}
 		pod.Findings = []*report.Finding{{Reason: actuals.KernelMismatch, Severity: actuals.Critical, Pod: pod.Name, UID: pod.UID, Container: "app", Since: r.At}}
 		r.Pods = append(r.Pods, pod)
 		r.State = actuals.Drift
@@ -208,7 +208,7 @@ func shrunk(pods int, cpu actuals.Millicores) *track.Result {
 	r := reportOf(100, 0)
 	for i := range pods {
 		object := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(fmt.Sprintf("%08d-c4a6-4489-9194-e15f47b00a2d", i)), Generation: 2}}
-		pod := &track.Pod{Observed: &observation.Pod{Object: object}, Pod: report.Pod{Namespace: "shop", Name: "web-7c9f8d6b5d-x2x4k", UID: object.UID}}
+		pod := &track.JudgedPod{Observed: &observation.PodLayers{Object: object}, Pod: report.Pod{Namespace: "shop", Name: "web-7c9f8d6b5d-x2x4k", UID: object.UID}}
 		pod.Totals = actuals.Totals{Corrected: actuals.Amounts{CPU: cpu}, Replacement: actuals.Amounts{CPU: 6000}}
 		pod.Allocated.Requests.CPU = actuals.Of(cpu)
 		pod.Actual = pod.Allocated

@@ -42,7 +42,7 @@ type podCount struct {
 	missingElsewhere bool
 }
 
-func countPods(pods []*observation.Pod) podCount {
+func countPods(pods []*observation.PodLayers) podCount {
 	count := podCount{namespaces: map[string]bool{}}
 	for _, pod := range pods {
 		if pod.Object != nil {

@@ -97,7 +97,7 @@ func decode(files *tree, nodeName string) (*Snapshot, error) {
 	if err != nil && head.Unreadable[actuals.LayerKernel] == "" {
 		return nil, err
 	}
-	var podCgroups map[string]*cgroup.Pod
+	var podCgroups map[string]*cgroup.PodGroups
 	if reading.Cgroups != nil {
 		podCgroups = reading.Cgroups.Pods
 	}

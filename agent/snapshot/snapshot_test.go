@@ -273,7 +273,7 @@ func TestWhatIsWrittenGivesTheSameReportAndHasNoSecret(t *testing.T) {
 		f := unpack(must(os.ReadFile(file)))
 		recorded := must(snapshot.Read(bytes.NewReader(f.pack()), ""))
 		want := track.Recorded(recorded.Observation, track.Options{})
-		hasPod := func(layers *observation.Pod) bool { return layers.Object != nil }
+		hasPod := func(layers *observation.PodLayers) bool { return layers.Object != nil }
 		pod := recorded.Observation.Pods[slices.IndexFunc(recorded.Observation.Pods, hasPod)].Object
 		container := &pod.Spec.Containers[0]
 		container.Env = []corev1.EnvVar{{Value: secret}}

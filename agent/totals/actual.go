@@ -89,7 +89,7 @@ func countOrphan(pod *verify.PodResult) {
 }
 
 // recordedRequest sums the CPU requests of the pod's running containers. It is absent if the runtime has none of them.
-func recordedRequest(pod *observation.Pod) actuals.Value[actuals.Millicores] {
+func recordedRequest(pod *observation.PodLayers) actuals.Value[actuals.Millicores] {
 	var sum actuals.Value[actuals.Millicores]
 	for _, container := range pod.Containers() {
 		if container.State != cri.Running || container.Record == nil {

@@ -22,7 +22,7 @@ type Changes struct {
 	// Timeline has the same, with each new value of a layer, restart, OOM kill and deletion, oldest first.
 	Timeline []report.Change
 	// Judged has the pods that have a new verdict, and Gone those that have left the node.
-	Judged []*Pod
+	Judged []*JudgedPod
 	Gone   []types.UID
 	// IsFirst says that there was no report before. What has started may then have been there all along.
 	IsFirst bool

@@ -87,7 +87,7 @@ func (n *node) object() *corev1.Pod {
 }
 
 func (n *node) observe() *observation.Reading {
-	group := &cgroup.Pod{Group: groupWith(cgroup.Max[cgroup.Bytes]()), Containers: map[string]*cgroup.Container{}, OOM: n.oom}
+	group := &cgroup.PodGroups{Group: groupWith(cgroup.Max[cgroup.Bytes]()), Containers: map[string]*cgroup.Container{}, OOM: n.oom}
 	if n.isBeingMade {
 		group.CPUWeight = cgroup.Number[cgroup.Weight](100)
 	}
@@ -100,7 +100,7 @@ func (n *node) observe() *observation.Reading {
 	} else if n.exit == "" && !n.isGone {
 		group.Containers[fmt.Sprint("run", n.run)] = &cgroup.Container{Group: groupWith(cgroup.Number(cgroup.Bytes(n.kernelMi * mi)))}
 	}
-	cgroups := map[string]*cgroup.Pod{"uid-web": group}
+	cgroups := map[string]*cgroup.PodGroups{"uid-web": group}
 	reading := &observation.Reading{At: start.Add(n.now), PageSize: 4096, Cgroups: &cgroup.Tree{Pods: cgroups}, Errors: map[actuals.Layer]error{}}
 	reading.LimitWrites = n.limitWrites
 	objects := []*corev1.Pod{n.object()}

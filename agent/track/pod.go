@@ -18,13 +18,13 @@ import (
 // trackedPod is all that is remembered about one pod.
 type trackedPod struct {
 	uid    types.UID
-	layers *observation.Pod
+	layers *observation.PodLayers
 	clues  []verify.Clue
 	// isGone says that the last pass did not have the pod.
 	isGone bool
 
 	// result is nil if there is nothing to report. last is the latest one that was not nil.
-	result, last *Pod
+	result, last *JudgedPod
 	sums         totals.Sums
 	demand       verify.Demand
 	summary      summary
@@ -64,7 +64,7 @@ func (pod *trackedPod) isAtRest() bool {
 }
 
 // setLayers takes a pod that has changed.
-func (p pass) setLayers(pod *trackedPod, layers *observation.Pod) {
+func (p pass) setLayers(pod *trackedPod, layers *observation.PodLayers) {
 	pod.layers = layers
 	pod.judgeAt = p.now
 	pod.dependsOnNeighbours = p.stated.Sees.API && verify.DependsOnNeighbours(layers)
@@ -141,7 +141,7 @@ func (p pass) judge(pod *trackedPod, check *verify.Check) {
 		enforcement.Finding = diagnose.Pod(verdict, []*verify.Candidate{verdict.NotChecked}, nil)[0]
 	}
 	completed.Enforced = enforcement.Status == verify.Enforced
-	pod.result = &Pod{Pod: completed.Pod, Observed: pod.layers, JudgedAt: p.now, Seen: verdict.Seen, Findings: findings, Enforcement: enforcement}
+	pod.result = &JudgedPod{Pod: completed.Pod, Observed: pod.layers, JudgedAt: p.now, Seen: verdict.Seen, Findings: findings, Enforcement: enforcement}
 	p.recordOutcome(outcome)
 	p.changes.Judged = append(p.changes.Judged, pod.result)
 	pod.remember(verdict, p.now)

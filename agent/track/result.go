@@ -15,11 +15,11 @@ import (
 	"github.com/kube-actuary/actuary/cri"
 )
 
-// Pod is the settled verdict on one pod, or on an orphan. It is never changed once it is in a Result.
-type Pod struct {
+// JudgedPod is the settled verdict on one pod, or on an orphan. It is never changed once it is in a Result.
+type JudgedPod struct {
 	report.Pod
 	// Observed is what it was judged from. Observed.Object is nil for an orphan.
-	Observed *observation.Pod
+	Observed *observation.PodLayers
 	JudgedAt time.Time
 	// Seen says which layers were read for this pod.
 	Seen verify.Seen
@@ -29,7 +29,7 @@ type Pod struct {
 }
 
 // Ref names the pod.
-func (p *Pod) Ref() observation.PodRef {
+func (p *JudgedPod) Ref() observation.PodRef {
 	return observation.PodRef{Namespace: p.Namespace, Name: p.Name, UID: p.UID}
 }
 
@@ -52,7 +52,7 @@ type Result struct {
 	totals.Sums
 
 	// Pods has every pod and every orphan, ordered by namespace and name.
-	Pods []*Pod
+	Pods []*JudgedPod
 	// NodeFindings has those that are about no pod.
 	NodeFindings []*report.Finding
 	NodeCgroups  []report.NodeCgroup
@@ -108,8 +108,8 @@ func (r *Result) conclude(ofPods summary) {
 }
 
 // Pod returns the verdict on the pod with a UID, or nil.
-func (r *Result) Pod(uid types.UID) *Pod {
-	if i := slices.IndexFunc(r.Pods, func(pod *Pod) bool { return pod.UID == uid }); i >= 0 {
+func (r *Result) Pod(uid types.UID) *JudgedPod {
+	if i := slices.IndexFunc(r.Pods, func(pod *JudgedPod) bool { return pod.UID == uid }); i >= 0 {
 		return r.Pods[i]
 	}
 	return nil

@@ -58,7 +58,7 @@ type Tracker struct {
 	pods map[types.UID]*trackedPod
 	// present has the pods of the last observation in its order, and layers what each of them had.
 	present []*trackedPod
-	layers  []*observation.Pod
+	layers  []*observation.PodLayers
 	// active has the pods that are not at rest. Nearly all are, and a pass should cost nothing for those.
 	active map[*trackedPod]bool
 	node   trackedNode
@@ -107,7 +107,7 @@ func (t *Tracker) Update(reading *observation.Reading) *Result {
 
 	result := &Result{
 		NodeName: reading.NodeName, At: reading.At, Node: reading.Node, NodeInfo: t.facts.NodeInfo(), Runtime: reading.Runtime,
-		Sees: t.facts.Sees, Pods: make([]*Pod, 0, len(present)),
+		Sees: t.facts.Sees, Pods: make([]*JudgedPod, 0, len(present)),
 	}
 	var demand verify.Demand
 	var ofPods summary
@@ -144,7 +144,7 @@ func (p pass) noteLimitWrites(writes []cgroup.LimitWrite) {
 }
 
 // noteNeighbours has a pod judged again if it depends on the others, and what they mean for it has changed.
-func (p pass) noteNeighbours(pods []*observation.Pod) {
+func (p pass) noteNeighbours(pods []*observation.PodLayers) {
 	var neighbourhood *verify.Neighbourhood
 	for pod := range p.active {
 		if !pod.dependsOnNeighbours || pod.isGone {
@@ -240,7 +240,7 @@ func (p pass) takeLayers(reading *observation.Reading) (present, gone []*tracked
 }
 
 // track returns the pod that some layers are of, and gives them to it.
-func (p pass) track(layers *observation.Pod) *trackedPod {
+func (p pass) track(layers *observation.PodLayers) *trackedPod {
 	uid := layers.Ref().UID
 	if p.pods[uid] == nil {
 		p.pods[uid] = &trackedPod{uid: uid}

@@ -24,7 +24,7 @@ type node struct {
 	status    *corev1.ContainerStatus
 	sandbox   *cri.Sandbox
 	runtime   *cri.Container
-	podGroup  *cgroup.Pod
+	podGroup  *cgroup.PodGroups
 	container *cgroup.Container
 }
 
@@ -111,7 +111,7 @@ func TestUnreadableLayers(t *testing.T) {
 			n.container.MemoryMax = bytes(64 * mi)
 		}, actuals.Drift, []string{"warning Unverifiable", "critical KernelMismatch web/c0 memory.limit 128Mi 64Mi"}},
 		{"the cgroups of another node", func(n *node) {
-			n.Cgroups.Pods = map[string]*cgroup.Pod{"some-stranger": n.podGroup}
+			n.Cgroups.Pods = map[string]*cgroup.PodGroups{"some-stranger": n.podGroup}
 		}, actuals.Unknown, []string{"warning Unverifiable"}},
 		{"one pod's cgroup is not found", func(n *node) { delete(n.Cgroups.Pods, "uid-web") }, actuals.Unknown, []string{"warning Unverifiable web"}},
 		{"no container's cgroup is found", func(n *node) {

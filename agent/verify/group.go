@@ -73,7 +73,7 @@ func (c *containerCheck) nestedLimits() actuals.Values {
 }
 
 // groupsAbove returns the cgroups above a pod's, up to the root.
-func (f *Facts) groupsAbove(pod *cgroup.Pod) iter.Seq[cgroup.Group] {
+func (f *Facts) groupsAbove(pod *cgroup.PodGroups) iter.Seq[cgroup.Group] {
 	return func(yield func(cgroup.Group) bool) {
 		if pod.QoS == nil || yield(*pod.QoS) {
 			slices.Values(f.above)(yield)
@@ -82,7 +82,9 @@ func (f *Facts) groupsAbove(pod *cgroup.Pod) iter.Seq[cgroup.Group] {
 }
 
 // ceiling returns the lowest limits above a pod's cgroup.
-func (f *Facts) ceiling(pod *cgroup.Pod) actuals.Values { return lowestLimits(f.groupsAbove(pod)) }
+func (f *Facts) ceiling(pod *cgroup.PodGroups) actuals.Values {
+	return lowestLimits(f.groupsAbove(pod))
+}
 
 // lowestLimits counts memory.high as a limit. It is for cgroups in which kubelet sets none.
 func lowestLimits(groups iter.Seq[cgroup.Group]) actuals.Values {

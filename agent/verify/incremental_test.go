@@ -45,7 +45,7 @@ func TestCheckingOnlyWhatChangedGivesTheWholeNodesFigures(t *testing.T) {
 		options := track.Options{Mode: track.Recording}
 		inPart := track.NewTracker(options)
 		whole := track.NewTracker(options)
-		var last []*observation.Pod
+		var last []*observation.PodLayers
 		for step := range 4 {
 			changed := change(t, m, &pods, step).uid()
 			r := m.observe(pods...)
@@ -55,7 +55,7 @@ func TestCheckingOnlyWhatChangedGivesTheWholeNodesFigures(t *testing.T) {
 			// A pod that has not changed keeps its layers, as an Observer has it.
 			r.Pods = r.layers()
 			for _, kept := range last {
-				if i := slices.IndexFunc(r.Pods, func(now *observation.Pod) bool { return now.KubeletUID == kept.KubeletUID }); i >= 0 && kept.KubeletUID != changed {
+				if i := slices.IndexFunc(r.Pods, func(now *observation.PodLayers) bool { return now.KubeletUID == kept.KubeletUID }); i >= 0 && kept.KubeletUID != changed {
 					r.Pods[i] = kept
 				}
 			}

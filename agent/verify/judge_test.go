@@ -28,7 +28,7 @@ type reading struct {
 	isLive bool
 }
 
-func (r *reading) layers() []*observation.Pod {
+func (r *reading) layers() []*observation.PodLayers {
 	records := map[string]*observation.Records{}
 	for _, sandbox := range r.sandboxes {
 		records[sandbox.Pod.UID] = &observation.Records{Sandboxes: []cri.Sandbox{sandbox}, IsStale: r.recordsAreStale}
@@ -36,7 +36,7 @@ func (r *reading) layers() []*observation.Pod {
 	for _, container := range r.containers {
 		records[container.Pod.UID].Containers = append(records[container.Pod.UID].Containers, container)
 	}
-	var cgroups map[string]*cgroup.Pod
+	var cgroups map[string]*cgroup.PodGroups
 	if r.Cgroups != nil {
 		cgroups = r.Cgroups.Pods
 	}

@@ -119,7 +119,7 @@ func (k *KillLog) add(kill report.Change) {
 }
 
 // count takes a reading of the pod's cgroup.
-func (k *KillLog) count(group *cgroup.Pod, now time.Time) {
+func (k *KillLog) count(group *cgroup.PodGroups, now time.Time) {
 	// Zeros are also what a source gives that has no counters.
 	if group == nil || group.OOM.Kills == 0 {
 		return

@@ -19,7 +19,7 @@ type Neighbours struct {
 }
 
 // DependsOnNeighbours reports whether the verdict on a pod can change when another pod does.
-func DependsOnNeighbours(pod *observation.Pod) bool {
+func DependsOnNeighbours(pod *observation.PodLayers) bool {
 	if pod.Object == nil {
 		return isStaticWithoutMirror(pod)
 	}
@@ -31,19 +31,19 @@ func DependsOnNeighbours(pod *observation.Pod) bool {
 	return false
 }
 
-func isStaticWithoutMirror(pod *observation.Pod) bool {
+func isStaticWithoutMirror(pod *observation.PodLayers) bool {
 	return pod.Object == nil && pod.HasProcesses() && pod.MayBeStatic()
 }
 
 // Neighbourhood is all the pods of a node.
 type Neighbourhood struct {
-	pods []*observation.Pod
+	pods []*observation.PodLayers
 	// all has the sums over every pod.
 	all Neighbours
 }
 
 // NeighbourhoodOf sums up a node's pods.
-func NeighbourhoodOf(pods []*observation.Pod) *Neighbourhood {
+func NeighbourhoodOf(pods []*observation.PodLayers) *Neighbourhood {
 	all := Neighbours{KnowsRequests: true}
 	for _, pod := range pods {
 		// kubelet counts a static pod whether or not the API shows it.
@@ -67,7 +67,7 @@ func requestsOf(pod *corev1.Pod) (requested, preempted actuals.Amounts) {
 }
 
 // Of returns the neighbours of one of the pods.
-func (n *Neighbourhood) Of(pod *observation.Pod) Neighbours {
+func (n *Neighbourhood) Of(pod *observation.PodLayers) Neighbours {
 	if pod.Object == nil {
 		return Neighbours{HasNewerGeneration: n.hasNewerGeneration(pod)}
 	}
@@ -75,7 +75,7 @@ func (n *Neighbourhood) Of(pod *observation.Pod) Neighbours {
 	return Neighbours{KnowsRequests: n.all.KnowsRequests, Requested: less(n.all.Requested, requested), Preempted: less(n.all.Preempted, preempted)}
 }
 
-func (n *Neighbourhood) hasNewerGeneration(pod *observation.Pod) bool {
+func (n *Neighbourhood) hasNewerGeneration(pod *observation.PodLayers) bool {
 	own, _ := pod.Sandbox()
 	for _, other := range n.pods {
 		its, _ := other.Sandbox()

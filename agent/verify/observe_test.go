@@ -118,11 +118,11 @@ func (m machine) observe(pods ...*pod) *reading {
 	o := &reading{Reading: observation.Reading{
 		NodeName: "node", At: now, PageSize: actuals.Bytes(m.pageSize), Errors: map[actuals.Layer]error{},
 		Node:    &corev1.Node{Status: corev1.NodeStatus{Allocatable: list(4000, kubepodsMemory)}},
-		Cgroups: &cgroup.Tree{Driver: m.driver, Pods: map[string]*cgroup.Pod{}, Node: []cgroup.Group{m.group("/kubepods", files{100, -1, kubepodsMemory})}},
+		Cgroups: &cgroup.Tree{Driver: m.driver, Pods: map[string]*cgroup.PodGroups{}, Node: []cgroup.Group{m.group("/kubepods", files{100, -1, kubepodsMemory})}},
 	}}
 	for _, p := range pods {
 		ref := cri.PodRef{UID: p.uid(), Namespace: "test", Name: p.name}
-		group := &cgroup.Pod{Group: m.group("/kubepods/"+p.name, p.cgroup), Containers: map[string]*cgroup.Container{}}
+		group := &cgroup.PodGroups{Group: m.group("/kubepods/"+p.name, p.cgroup), Containers: map[string]*cgroup.Container{}}
 		o.objects = append(o.objects, p.object())
 		o.Cgroups.Pods[p.uid()] = group
 		o.sandboxes = append(o.sandboxes, cri.Sandbox{Pod: ref, Ready: true, Source: "api", CreatedAt: now.Add(-time.Hour)})

@@ -20,10 +20,10 @@ type Check struct {
 	node   *Facts
 	past   Past
 	now    time.Time
-	layers *observation.Pod
+	layers *observation.PodLayers
 	// pod is nil if the API has none, and cgroup if the kernel has none.
 	pod        *corev1.Pod
-	cgroup     *cgroup.Pod
+	cgroup     *cgroup.PodGroups
 	containers []*containerCheck
 	resize     kubelet.Resize
 	expected   expectation
@@ -36,7 +36,7 @@ type Check struct {
 }
 
 // NewCheck joins the layers of one pod. The facts need not have learnt anything yet.
-func NewCheck(layers *observation.Pod, facts *Facts, past Past, now time.Time) *Check {
+func NewCheck(layers *observation.PodLayers, facts *Facts, past Past, now time.Time) *Check {
 	p := &Check{node: facts, past: past, now: now, layers: layers, pod: layers.Object, cgroup: layers.Cgroup}
 	if p.pod == nil {
 		return p
@@ -83,7 +83,7 @@ func (p *Check) Judge(facts *Facts) *PodResult {
 // believed gives way to what is reported meanwhile.
 func FromAPI(pod *corev1.Pod, now time.Time) *PodResult {
 	facts := &Facts{Sees: Seen{API: true}}
-	judged := NewCheck(&observation.Pod{KubeletUID: kubelet.UID(pod), Object: pod}, facts, Past{}, now).Judge(facts)
+	judged := NewCheck(&observation.PodLayers{KubeletUID: kubelet.UID(pod), Object: pod}, facts, Past{}, now).Judge(facts)
 	for i, finding := range judged.Candidates {
 		if finding.Meanwhile != nil && now.Sub(finding.Since) < time.Duration(finding.Settling) {
 			judged.Candidates[i] = finding.Meanwhile

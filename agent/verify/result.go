@@ -18,7 +18,7 @@ import (
 type PodResult struct {
 	report.Pod
 	// Observed, Past and Node are what it was judged from. Observed.Object is nil for an orphan.
-	Observed *observation.Pod
+	Observed *observation.PodLayers
 	Past     Past
 	Node     *Facts
 	// Seen says which layers were read for this pod.

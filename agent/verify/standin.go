@@ -13,7 +13,7 @@ import (
 
 // WithStandIn returns a pod's layers with a Pod whose spec is the runtime's record, so that without the API the same
 // checks compare the runtime with the kernel. It returns nil if the runtime has no record of a running container.
-func WithStandIn(layers *observation.Pod) *observation.Pod {
+func WithStandIn(layers *observation.PodLayers) *observation.PodLayers {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(layers.KubeletUID), Generation: 1}}
 	for _, container := range layers.Containers() {
 		if container.State != cri.Running || container.Record == nil {
@@ -31,7 +31,7 @@ func WithStandIn(layers *observation.Pod) *observation.Pod {
 	if len(pod.Spec.Containers) == 0 {
 		return nil
 	}
-	return &observation.Pod{KubeletUID: layers.KubeletUID, Object: pod, Cgroup: layers.Cgroup, Runtime: layers.Runtime}
+	return &observation.PodLayers{KubeletUID: layers.KubeletUID, Object: pod, Cgroup: layers.Cgroup, Runtime: layers.Runtime}
 }
 
 // forgetMadeUpLayers blanks what a stand-in only copied from the runtime.

@@ -254,7 +254,7 @@ func TestUsageIsTheSameFromADirectoryAndACopy(t *testing.T) {
 	}
 	want := cgroup.Usage{Memory: 9000, FileCache: 5000, SharedMemory: 3000, OOMKills: 3, Periods: 50, ThrottledPeriods: 7}
 	for _, cgroups := range []*hierarchy.Hierarchy{hierarchy.Open(dir), hierarchy.OpenFS(files)} {
-		pod := &cgroup.Pod{Group: cgroup.Group{Path: "/kubepods"}, Containers: map[string]*cgroup.Container{"gone": {Group: cgroup.Group{Path: "/gone"}}}}
+		pod := &cgroup.PodGroups{Group: cgroup.Group{Path: "/kubepods"}, Containers: map[string]*cgroup.Container{"gone": {Group: cgroup.Group{Path: "/gone"}}}}
 		cgroups.Measure(pod)
 		if diff := cmp.Diff(map[string]cgroup.Usage{"/kubepods": want}, pod.Usage, cmpopts.IgnoreTypes(cgroup.CPUReading{})); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
@@ -268,7 +268,7 @@ func FuzzFiles(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, content string) {
-		with := func(cpu, memory, cpus string) *cgroup.Pod {
+		with := func(cpu, memory, cpus string) *cgroup.PodGroups {
 			files := copyOf("kubepods/pod" + uid)
 			for name, text := range map[string]string{"cpu.max": cpu, "memory.max": memory, "cpuset.cpus": cpus, "cpu.weight": content, "cgroup.events": content} {
 				files["kubepods/pod"+uid+"/"+name] = &fstest.MapFile{Data: []byte(text)}

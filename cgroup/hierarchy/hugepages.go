@@ -36,7 +36,7 @@ func (h *Hierarchy) findHugePageFiles(dir string) map[cgroup.Bytes]string {
 }
 
 // readHugePages adds the limits to a pod. Most pods have 0 for each size, and their containers' are then not read.
-func (h *Hierarchy) readHugePages(pod *cgroup.Pod, podFiles directory) {
+func (h *Hierarchy) readHugePages(pod *cgroup.PodGroups, podFiles directory) {
 	if len(h.hugePageFiles) == 0 {
 		return
 	}

@@ -41,7 +41,7 @@ func countOurs(tree *cgroup.Tree, isOurs func(podUID string) bool) int {
 
 func (h *Hierarchy) readTree(kubepods string) (*cgroup.Tree, error) {
 	h.hugePageFiles = h.findHugePageFiles(kubepods)
-	tree := &cgroup.Tree{Driver: driverOf(kubepods), Pods: map[string]*cgroup.Pod{}}
+	tree := &cgroup.Tree{Driver: driverOf(kubepods), Pods: map[string]*cgroup.PodGroups{}}
 	if err := h.readPods(tree, kubepods, nil); err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (h *Hierarchy) readPods(tree *cgroup.Tree, dir string, qos *cgroup.Group) e
 }
 
 // addPod prefers the cgroup with processes where a pod has left one in another QoS class. If both have some, one is a stray.
-func addPod(tree *cgroup.Tree, uid string, pod *cgroup.Pod) {
+func addPod(tree *cgroup.Tree, uid string, pod *cgroup.PodGroups) {
 	other := tree.Pods[uid]
 	if pod == nil || (other != nil && pod.Occupancy != cgroup.Populated) {
 		return
@@ -99,7 +99,7 @@ func addPod(tree *cgroup.Tree, uid string, pod *cgroup.Pod) {
 }
 
 // readPod returns nil if the pod's cgroup went away meanwhile.
-func (h *Hierarchy) readPod(dir string, qos *cgroup.Group) *cgroup.Pod {
+func (h *Hierarchy) readPod(dir string, qos *cgroup.Group) *cgroup.PodGroups {
 	files := h.openDir(dir)
 	defer files.close()
 	names, err := files.children()
@@ -110,7 +110,7 @@ func (h *Hierarchy) readPod(dir string, qos *cgroup.Group) *cgroup.Pod {
 	if !ok {
 		return nil
 	}
-	pod := &cgroup.Pod{Group: group, QoS: qos, Containers: make(map[string]*cgroup.Container, len(names))}
+	pod := &cgroup.PodGroups{Group: group, QoS: qos, Containers: make(map[string]*cgroup.Container, len(names))}
 	if err != nil {
 		pod.Err = err
 	}

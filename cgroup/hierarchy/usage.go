@@ -9,7 +9,7 @@ import (
 
 // Measure gives a pod that has just been read the usage of its cgroup and of its containers'. That costs more than the
 // reading, as the kernel gathers it from every CPU. A cgroup that has gone has none.
-func (h *Hierarchy) Measure(pod *cgroup.Pod) {
+func (h *Hierarchy) Measure(pod *cgroup.PodGroups) {
 	pod.Usage = map[string]cgroup.Usage{}
 	measure := func(group string, leaf *cgroup.Group) {
 		if usage, err := h.usage(dirOf(group)); err == nil {

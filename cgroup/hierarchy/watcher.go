@@ -124,7 +124,7 @@ func (w *Watcher) Cover(tree *cgroup.Tree) error {
 }
 
 // CoverPod is Cover for one pod, which is nil if its cgroup has gone.
-func (w *Watcher) CoverPod(uid string, pod *cgroup.Pod) error {
+func (w *Watcher) CoverPod(uid string, pod *cgroup.PodGroups) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.cover(uid, pod.Groups())

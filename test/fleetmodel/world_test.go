@@ -63,7 +63,7 @@ type pod struct {
 	zone string
 	// scheduled is the pod as the filters see it, and kept as the controller does.
 	scheduled *corev1.Pod
-	kept      *plan.Pod
+	kept      *plan.PodFacts
 }
 
 func newWorld(tb testing.TB, f fleet, seed uint64) *world {

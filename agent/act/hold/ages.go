@@ -40,14 +40,14 @@ func (a *ages) begin(uid types.UID, at time.Time) {
 	a.saved.Causes[uid] = now.Add(-age).UTC().Round(time.Second)
 }
 
-func (a *ages) isSpent(pod *track.Pod) bool {
+func (a *ages) isSpent(pod *track.JudgedPod) bool {
 	since, isKnown := a.since[pod.UID]
 	return isKnown && time.Since(since) >= a.config.Longest
 }
 
 // update starts the time of the pods in a cause, which may be nil, and forgets the pods that are seen to be none.
 // A pod that is spent stays so for as long as it is shrunk.
-func (a *ages) update(r *track.Result, shrunk []*track.Pod, found *cause) {
+func (a *ages) update(r *track.Result, shrunk []*track.JudgedPod, found *cause) {
 	if found != nil {
 		for _, pod := range found.pods {
 			if _, isKnown := a.since[pod.UID]; !isKnown {
@@ -74,7 +74,7 @@ func (a *ages) update(r *track.Result, shrunk []*track.Pod, found *cause) {
 
 // endOf returns when so many of a cause's pods are spent that the others are below the threshold.
 func (a *ages) endOf(found *cause) time.Time {
-	newestFirst := func(x, y *track.Pod) int { return a.since[y.UID].Compare(a.since[x.UID]) }
+	newestFirst := func(x, y *track.JudgedPod) int { return a.since[y.UID].Compare(a.since[x.UID]) }
 	var extra actuals.Amounts
 	var since time.Time
 	for _, pod := range slices.SortedFunc(slices.Values(found.pods), newestFirst) {

@@ -38,7 +38,7 @@ func TestCauses(t *testing.T) {
 		if c.reason == actuals.Orphan {
 			finding.Severity = actuals.Warning
 		}
-		r := &track.Result{Pods: []*track.Pod{{
+		r := &track.Result{Pods: []*track.JudgedPod{{
 			Pod: report.Pod{UID: "a", Labels: map[string]string{"hold": c.label}, Totals: totals}, Findings: []*report.Finding{finding},
 		}}}
 		if got := config.causeOf(config.shrunkIn(r)); (got != nil) != c.held {

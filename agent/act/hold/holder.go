@@ -135,7 +135,7 @@ func (h *Holder) decide(ctx context.Context, r *track.Result, self *corev1.Pod, 
 }
 
 // inherit takes over an earlier agent's hold, whose pods may be out of sight.
-func (h *Holder) inherit(shrunk []*track.Pod, now time.Time) {
+func (h *Holder) inherit(shrunk []*track.JudgedPod, now time.Time) {
 	if len(h.state.Causes) == 0 {
 		for _, pod := range shrunk {
 			h.ages.begin(pod.UID, h.state.HoldSince)
@@ -150,7 +150,7 @@ func (h *Holder) inherit(shrunk []*track.Pod, now time.Time) {
 }
 
 // follow updates the cause, and when the hold began.
-func (h *Holder) follow(r *track.Result, shrunk []*track.Pod, now time.Time) {
+func (h *Holder) follow(r *track.Result, shrunk []*track.JudgedPod, now time.Time) {
 	found := h.config.causeOf(slices.DeleteFunc(slices.Clone(shrunk), h.ages.isSpent))
 	// What was not seen has not gone.
 	if found == nil && h.cause != nil && h.cause.isHiddenIn(r) && now.Before(h.cause.endsAt) {

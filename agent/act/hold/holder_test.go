@@ -50,9 +50,9 @@ func (n *testNode) startAgent() *Holder {
 
 // report has one pod, whose replacement would need extra CPU.
 func (n *testNode) report(extra actuals.Millicores) *track.Result {
-	pod := &track.Pod{Observed: &observation.Pod{}, Seen: verify.Seen{API: true, Kernel: true}}
+	pod := &track.JudgedPod{Observed: &observation.PodLayers{}, Seen: verify.Seen{API: true, Kernel: true}}
 	pod.Totals.Replacement.CPU = extra
-	return &track.Result{Node: &n.Node, Sees: pod.Seen, Pods: []*track.Pod{pod}}
+	return &track.Result{Node: &n.Node, Sees: pod.Seen, Pods: []*track.JudgedPod{pod}}
 }
 
 func (n *testNode) expect(t *testing.T, holder *Holder, r *track.Result, held bool) Status {

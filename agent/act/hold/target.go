@@ -104,7 +104,7 @@ func olderAgentRuns(r *track.Result, self *corev1.Pod, now time.Time) bool {
 		return false
 	}
 	daemonSet := metav1.GetControllerOfNoCopy(self).UID
-	return slices.ContainsFunc(r.Pods, func(pod *track.Pod) bool {
+	return slices.ContainsFunc(r.Pods, func(pod *track.JudgedPod) bool {
 		other := pod.Observed.Object
 		if other == nil {
 			return false

@@ -80,7 +80,7 @@ func (a *Auto) Update(ctx context.Context, r *track.Result) {
 }
 
 // consider announces a repair that will not be made. It returns nil unless the repair is due.
-func (a *Auto) consider(pod *track.Pod, repair report.Repair, now time.Time) *attempts {
+func (a *Auto) consider(pod *track.JudgedPod, repair report.Repair, now time.Time) *attempts {
 	// A declared writer's change is meant, so there is nothing to refuse. Records that are on their way may yet allow the repair.
 	awaitsRecords := pod.Observed.Runtime != nil && pod.Observed.Runtime.IsStale
 	if !mismatchOf(pod, repair.Container).IsAlarm() || awaitsRecords {

@@ -12,7 +12,7 @@ import (
 )
 
 // Plan returns a repair for each of a pod's containers that has a KernelMismatch: Planned, or Refused with the reason.
-func Plan(pod *track.Pod, runtime cri.Version) []report.Repair {
+func Plan(pod *track.JudgedPod, runtime cri.Version) []report.Repair {
 	var repairs []report.Repair
 	for i := range pod.Containers {
 		container := &pod.Containers[i]
@@ -35,7 +35,7 @@ func Plan(pod *track.Pod, runtime cri.Version) []report.Repair {
 
 // mismatchOf returns a container's KernelMismatch, or nil. It takes an alarm before a known writer's change, and leaves
 // out one that flaps and is right at present.
-func mismatchOf(pod *track.Pod, container string) *report.Finding {
+func mismatchOf(pod *track.JudgedPod, container string) *report.Finding {
 	var mismatch *report.Finding
 	for _, finding := range pod.Findings {
 		isPresent := finding.Reason == actuals.KernelMismatch && finding.Container == container && !finding.Away
@@ -47,7 +47,7 @@ func mismatchOf(pod *track.Pod, container string) *report.Finding {
 }
 
 // Conclude says whether a repair that was made has worked, by a verdict from after it. That is nil if the pod has gone.
-func Conclude(repair report.Repair, after *track.Pod) report.Repair {
+func Conclude(repair report.Repair, after *track.JudgedPod) report.Repair {
 	var container *report.Container
 	if after != nil {
 		container = after.Container(repair.Container)

@@ -32,7 +32,7 @@ func judged(knownWriters string) *track.Result {
 			CPUMax: cgroup.Bandwidth{Quota: cgroup.Max[cgroup.Microseconds](), Period: 100_000},
 		}
 	}
-	pod := &observation.Pod{
+	pod := &observation.PodLayers{
 		Object: &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{UID: "a", Generation: 1},
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Resources: corev1.ResourceRequirements{Limits: limits}}}},
@@ -40,7 +40,7 @@ func judged(knownWriters string) *track.Result {
 				{Name: "app", ContainerID: "test://id", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}},
 			}},
 		},
-		Cgroup: &cgroup.Pod{Group: group(128), Containers: map[string]*cgroup.Container{"id": {Group: group(32)}}},
+		Cgroup: &cgroup.PodGroups{Group: group(128), Containers: map[string]*cgroup.Container{"id": {Group: group(32)}}},
 		Runtime: &observation.Records{ReadAt: time.Now(), Containers: []cri.Container{
 			{ID: "id", State: cri.Running, Record: &cri.Resources{Shares: 2, Period: 100_000, MemoryLimit: 128 << 20}},
 		}},
@@ -48,7 +48,7 @@ func judged(knownWriters string) *track.Result {
 	known, _ := writers.Parse([]byte(knownWriters))
 	tracker := track.NewTracker(track.Options{Mode: track.Recording, KnownWriters: known})
 	return tracker.Update(&observation.Reading{
-		At: time.Now(), PageSize: 4096, Cgroups: &cgroup.Tree{}, Runtime: cri.Version{Name: "containerd", Version: "2.4.2"}, Pods: []*observation.Pod{pod},
+		At: time.Now(), PageSize: 4096, Cgroups: &cgroup.Tree{}, Runtime: cri.Version{Name: "containerd", Version: "2.4.2"}, Pods: []*observation.PodLayers{pod},
 	})
 }
 

@@ -40,7 +40,7 @@ var refusalTexts = map[Refusal]string{
 	UsageIsNearLimit: "it would lower the memory limit to about what the container uses, or less",
 }
 
-func (r Refusal) text(pod *track.Pod, container string) string {
+func (r Refusal) text(pod *track.JudgedPod, container string) string {
 	if r != KnownWriter {
 		return refusalTexts[r]
 	}
@@ -49,7 +49,7 @@ func (r Refusal) text(pod *track.Pod, container string) string {
 }
 
 // refusalFor returns "" if a container may be repaired.
-func refusalFor(pod *track.Pod, container *report.Container, runtime cri.Version) Refusal {
+func refusalFor(pod *track.JudgedPod, container *report.Container, runtime cri.Version) Refusal {
 	if !pod.Seen.API || container.Runtime == (actuals.Resources{}) {
 		return LayerUnread
 	}

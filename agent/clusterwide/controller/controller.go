@@ -131,7 +131,7 @@ func (c *controller) decide(ctx context.Context) {
 // watches is the controller's picture of the cluster.
 type watches struct {
 	nodes        *clusterwide.Informer[*plan.Node]
-	pods         *clusterwide.Informer[*plan.Pod]
+	pods         *clusterwide.Informer[*plan.PodFacts]
 	placeholders *clusterwide.Informer[*plan.Placeholder]
 	budgets      *clusterwide.Informer[*plan.Budget]
 }

@@ -90,7 +90,7 @@ func weightOf(shares float64) (weight cgroup.Weight, isWeight bool) {
 }
 
 // measure gives a pod the usage of its cgroup and of its containers', where cAdvisor has sampled those.
-func (m metrics) measure(pod *cgroup.Pod) {
+func (m metrics) measure(pod *cgroup.PodGroups) {
 	pod.Usage = map[string]cgroup.Usage{}
 	measure := func(group string, leaf *cgroup.Group) {
 		served := m[group]

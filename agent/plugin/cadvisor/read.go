@@ -119,7 +119,7 @@ func (m metrics) reading(node *corev1.Node, pods []*corev1.Pod, areAll bool, ask
 	}
 	found := len(tree.Pods)
 	if !areAll {
-		maps.DeleteFunc(tree.Pods, func(uid string, _ *cgroup.Pod) bool { return !isOurs[uid] })
+		maps.DeleteFunc(tree.Pods, func(uid string, _ *cgroup.PodGroups) bool { return !isOurs[uid] })
 	}
 	node = allowlist.Node(node)
 	// Swap is checked wherever the Node has some, and kubelet gives 0 both for no swap and for no limit.

@@ -20,24 +20,24 @@ const (
 	faulty  = "field/field-1.34-faults"
 )
 
-func recorded(t *testing.T, name, pod string) (*observation.Reading, *observation.Pod) {
+func recorded(t *testing.T, name, pod string) (*observation.Reading, *observation.PodLayers) {
 	t.Helper()
 	node, err := snapshot.Open("../../testdata/"+name+".tar.gz", "")
 	if err != nil {
 		t.Fatal(err)
 	}
 	pods := node.Observation.Pods
-	return node.Observation, pods[slices.IndexFunc(pods, func(layers *observation.Pod) bool { return layers.Ref().Name == pod })]
+	return node.Observation, pods[slices.IndexFunc(pods, func(layers *observation.PodLayers) bool { return layers.Ref().Name == pod })]
 }
 
 func TestOnlyWhatSomethingEnforcesIsShown(t *testing.T) {
-	inGVisor := func(_ *observation.Reading, pod *observation.Pod) { pod.Runtime.Sandboxes[0].Handler = "runsc" }
-	lowerKubepods := func(node *observation.Reading, _ *observation.Pod) {
+	inGVisor := func(_ *observation.Reading, pod *observation.PodLayers) { pod.Runtime.Sandboxes[0].Handler = "runsc" }
+	lowerKubepods := func(node *observation.Reading, _ *observation.PodLayers) {
 		node.Cgroups.Node[0].MemoryMax = cgroup.Number[cgroup.Bytes](1 << 30)
 	}
 	for name, c := range map[string]struct {
 		recording, pod string
-		change         func(*observation.Reading, *observation.Pod)
+		change         func(*observation.Reading, *observation.PodLayers)
 		want           string
 	}{
 		"its own limit":                     {healthy, "one-unlimited", nil, "64Mi"},

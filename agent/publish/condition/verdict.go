@@ -55,7 +55,7 @@ func (v verdict) isLike(other verdict) bool {
 func (v verdict) isAlarm() bool { return v.status == corev1.ConditionFalse && v.alarms != "" }
 
 // verdictOn returns what a pod's condition should say, or the zero verdict if it should be left as it is.
-func verdictOn(pod *track.Pod, seesCgroups bool) verdict {
+func verdictOn(pod *track.JudgedPod, seesCgroups bool) verdict {
 	object := pod.Observed.Object
 	v := judge(pod)
 	if v.status == "" {
@@ -84,7 +84,7 @@ func verdictOn(pod *track.Pod, seesCgroups bool) verdict {
 	return v
 }
 
-func judge(pod *track.Pod) verdict {
+func judge(pod *track.JudgedPod) verdict {
 	object := pod.Observed.Object
 	if !pod.Seen.API {
 		return verdict{}
@@ -117,7 +117,7 @@ func hidingOf(pod *corev1.Pod) hiding {
 	return podHidden
 }
 
-func alarmsOf(pod *track.Pod) string {
+func alarmsOf(pod *track.JudgedPod) string {
 	var alarms strings.Builder
 	for _, finding := range pod.Findings {
 		if finding.IsAlarm() {
@@ -144,7 +144,7 @@ func blocksResize(finding *report.Finding, resize kubelet.Resize, pod *corev1.Po
 }
 
 // denial returns False for the first of a pod's findings that matches, or no verdict if none does.
-func denial(pod *track.Pod, matches func(*report.Finding) bool) verdict {
+func denial(pod *track.JudgedPod, matches func(*report.Finding) bool) verdict {
 	i := slices.IndexFunc(pod.Findings, matches)
 	if i < 0 {
 		return verdict{}

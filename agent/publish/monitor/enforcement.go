@@ -53,7 +53,7 @@ func (t *enforcementTimer) update(changes track.Changes) {
 	}
 }
 
-func sizesOf(pod *track.Pod) []actuals.Resources {
+func sizesOf(pod *track.JudgedPod) []actuals.Resources {
 	sizes := []actuals.Resources{pod.Allocated}
 	for i := range pod.Containers {
 		if pod.Containers[i].Kind != report.Ephemeral {

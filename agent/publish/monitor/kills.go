@@ -54,7 +54,7 @@ func (k *killCounter) update(r *track.Result, changes track.Changes) {
 			continue
 		}
 		pod := &report.Pod{Namespace: kill.Namespace, Name: kill.Pod}
-		if i := slices.IndexFunc(changes.Judged, func(judged *track.Pod) bool { return judged.UID == kill.UID }); i >= 0 {
+		if i := slices.IndexFunc(changes.Judged, func(judged *track.JudgedPod) bool { return judged.UID == kill.UID }); i >= 0 {
 			pod = &changes.Judged[i].Pod
 		}
 		series := killSeries{workloadOf(pod), kill.Container, cmp.Or(kill.ImposedBy, unknownLevel)}

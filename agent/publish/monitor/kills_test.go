@@ -42,14 +42,14 @@ func TestKillsAreCountedOnceForEachKindOfScraper(t *testing.T) {
 	pods := prometheus.NewRegistry()
 	pods.MustRegister(collector(m.collectPods))
 	withToken := prometheus.Gatherers{m.registry, pods}
-	pod := &track.Pod{
+	pod := &track.JudgedPod{
 		Pod:      report.Pod{Namespace: "shop", Name: "web-1", UID: "a", Owner: report.Owner{Kind: "Deployment", Name: "web"}},
-		Observed: &observation.Pod{Object: &corev1.Pod{}},
+		Observed: &observation.PodLayers{Object: &corev1.Pod{}},
 	}
 	now := time.Now()
 	for _, processes := range []int64{0, 2} {
 		kill := report.Change{Kind: report.OOMKilled, UID: "a", Container: "app", ImposedBy: report.AtPod, Processes: processes}
-		m.Delivered(&track.Result{At: now, Pods: []*track.Pod{pod}}, track.Changes{Judged: []*track.Pod{pod}, Timeline: []report.Change{kill}}, hold.Status{})
+		m.Delivered(&track.Result{At: now, Pods: []*track.JudgedPod{pod}}, track.Changes{Judged: []*track.JudgedPod{pod}, Timeline: []report.Change{kill}}, hold.Status{})
 	}
 	if got := killSeriesIn(t, withToken); !slices.Equal(got, []string{"[app pod shop web deployment] 3"}) {
 		t.Errorf("with the token, got %q", got)

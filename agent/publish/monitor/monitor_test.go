@@ -57,14 +57,14 @@ func TestTheMetricsAreTheFrozenOnesAndDocumented(t *testing.T) {
 	m := New(time.Second, []actuals.Layer{actuals.LayerAPI})
 	m.Repaired(report.Repaired)
 	m.FollowConditions(&unwritten{})
-	stuck := &track.Pod{
-		Observed: &observation.Pod{Object: &corev1.Pod{}},
+	stuck := &track.JudgedPod{
+		Observed: &observation.PodLayers{Object: &corev1.Pod{}},
 		Findings: []*report.Finding{{Reason: actuals.ResizeStuck, Severity: actuals.Warning}},
 	}
 	size := actuals.Values{CPU: actuals.Of[actuals.Millicores](1), Memory: actuals.Of[actuals.Bytes](1)}
 	stuck.Containers = []report.Container{{Checked: true, Layers: report.Layers{Actual: actuals.Resources{Requests: size, Limits: size}}}}
 	m.ExportsContainers = true
-	m.Delivered(&track.Result{Pods: []*track.Pod{stuck}, NodeFindings: []*report.Finding{
+	m.Delivered(&track.Result{Pods: []*track.JudgedPod{stuck}, NodeFindings: []*report.Finding{
 		{Reason: actuals.KernelMismatch, UID: "a", Field: report.CPULimit},
 		{Reason: actuals.KernelMismatch, UID: "a", Field: report.MemoryLimit},
 	}}, track.Changes{}, hold.Status{Reason: hold.Shrunk})

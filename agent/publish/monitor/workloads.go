@@ -22,7 +22,7 @@ func collectWorkloads(g gauges, r *track.Result) {
 	}
 }
 
-func collectAlarms(g gauges, pod *track.Pod) {
+func collectAlarms(g gauges, pod *track.JudgedPod) {
 	type kind struct {
 		reason   actuals.Reason
 		severity actuals.Severity
@@ -61,7 +61,7 @@ func (w workload) labels() prometheus.Labels {
 	return prometheus.Labels{"namespace": w.namespace, "workload": w.name, "workload_type": w.kind}
 }
 
-func workloadLabels(pod *track.Pod, why actuals.Reason) prometheus.Labels {
+func workloadLabels(pod *track.JudgedPod, why actuals.Reason) prometheus.Labels {
 	labels := workloadOf(&pod.Pod).labels()
 	labels["pod"] = pod.Name
 	labels["reason"] = string(why)

@@ -144,7 +144,7 @@ func Open(dir string, log *slog.Logger) *File {
 
 // Save forgets what has expired or has no room, for which it needs the node's pods. It has the file written in the
 // background if a change has been added, unless too much was written lately.
-func (f *File) Save(now time.Time, pods []*observation.Pod) {
+func (f *File) Save(now time.Time, pods []*observation.PodLayers) {
 	if f.trustsClock(now) {
 		f.Expire(now)
 	}
@@ -169,7 +169,7 @@ func (f *File) trustsClock(now time.Time) bool {
 	return now.Sub(f.steadySince) >= trustClockAfter
 }
 
-func runningAmong(pods []*observation.Pod) map[types.UID]bool {
+func runningAmong(pods []*observation.PodLayers) map[types.UID]bool {
 	running := map[types.UID]bool{}
 	for _, pod := range pods {
 		mayRun := pod.Object != nil && pod.Object.Status.Phase != corev1.PodSucceeded && pod.Object.Status.Phase != corev1.PodFailed

@@ -163,8 +163,8 @@ func TestAClockThatIsWrongForAWhileLosesNothing(t *testing.T) {
 	}
 }
 
-func podIn(phase corev1.PodPhase, uid string) *observation.Pod {
-	return &observation.Pod{Object: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(uid)}, Status: corev1.PodStatus{Phase: phase}}}
+func podIn(phase corev1.PodPhase, uid string) *observation.PodLayers {
+	return &observation.PodLayers{Object: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(uid)}, Status: corev1.PodStatus{Phase: phase}}}
 }
 
 func finding(kind report.ChangeKind, pod string, n int) report.Change {
@@ -192,7 +192,7 @@ func TestNoFloodPushesOutAPodThatRunsOrHasAnOpenFinding(t *testing.T) {
 				file.Add(resize("runs", n))
 			}
 			want := append(file.Of("a"), file.Of("runs")...)
-			pods := []*observation.Pod{podIn(corev1.PodRunning, "runs"), podIn(corev1.PodFailed, "job-0")}
+			pods := []*observation.PodLayers{podIn(corev1.PodRunning, "runs"), podIn(corev1.PodFailed, "job-0")}
 			const changes = 12_000
 			for n := range changes {
 				file.Add(flood(n))

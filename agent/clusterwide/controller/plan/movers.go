@@ -25,7 +25,7 @@ var (
 
 // mover is a pod to find room for, at the size of its replacement.
 type mover struct {
-	*Pod
+	*PodFacts
 	size resources
 }
 
@@ -45,7 +45,7 @@ func (s *site) movers() []mover {
 	movers := make([]mover, len(s.moving))
 	for i, pod := range s.moving {
 		entry := s.entryOf(pod.uid)
-		movers[i] = mover{Pod: pod, size: pod.requests}
+		movers[i] = mover{PodFacts: pod, size: pod.requests}
 		movers[i].size.Amounts = pod.requests.Max(entry.corrected).Max(entry.replacement)
 	}
 	return movers

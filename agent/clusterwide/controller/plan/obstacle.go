@@ -95,7 +95,7 @@ func (p *Planner) obstacleOn(s *site, search *search) Kept {
 
 // obstacleInBudgets says why a pod's budgets allow no eviction. The API server evicts no pod that has two, whatever they allow.
 // https://github.com/kubernetes-sigs/karpenter/blob/v1.15.2/pkg/utils/pdb/pdb.go (isEvictable)
-func (s *search) obstacleInBudgets(pod *Pod) Kept {
+func (s *search) obstacleInBudgets(pod *PodFacts) Kept {
 	budgets := s.budgets[pod.name.Namespace]
 	if len(budgets) == 0 {
 		return Kept{}

@@ -33,7 +33,7 @@ func DefaultConfig() Config {
 type Cluster struct {
 	Nodes []*Node
 	// Pods has all that have not finished, placeholders included.
-	Pods []*Pod
+	Pods []*PodFacts
 	// Placeholders has finished ones too.
 	Placeholders []*Placeholder
 	Budgets      []*Budget
@@ -81,7 +81,7 @@ type Planner struct {
 	config    Config
 	templates Templates
 	// kept has the last verdict on each held node, by name.
-	kept map[string]verdict
+	kept map[string]keptSince
 	// releases has the workloads that were lately on a released node.
 	releases map[unique.Handle[Owner]]release
 }

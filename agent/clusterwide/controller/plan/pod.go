@@ -18,10 +18,10 @@ type Owner struct {
 	UID                               types.UID
 }
 
-// Pod is what the controller keeps of a Pod. It never changes.
+// PodFacts is what the controller keeps of a Pod. It never changes.
 //
 // There can be 150,000, so what the pods of one workload have in common is kept once, behind handles.
-type Pod struct {
+type PodFacts struct {
 	name       types.NamespacedName
 	uid        types.UID
 	generation int64
@@ -48,8 +48,8 @@ type Pod struct {
 }
 
 // PodOf returns what is kept of a Pod.
-func PodOf(pod *corev1.Pod) *Pod {
-	p := &Pod{
+func PodOf(pod *corev1.Pod) *PodFacts {
+	p := &PodFacts{
 		name: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, uid: pod.UID, generation: pod.Generation,
 		node: pod.Spec.NodeName, requests: requestsOf(pod), isConstrained: isConstrained(pod),
 		isUnsafeToEvict: pod.Annotations[SafeToEvictKey] == "false", undisruptedUntil: undisruptedUntil(pod),

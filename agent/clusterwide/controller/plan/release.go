@@ -39,8 +39,8 @@ type Kept struct {
 	Message string
 }
 
-// verdict is a Kept, and when it was reached.
-type verdict struct {
+// keptSince is a Kept, and when that was decided.
+type keptSince struct {
 	Kept
 	at time.Time
 }
@@ -69,7 +69,7 @@ func (p *Planner) release(v *view, plan *Plan) {
 		return
 	}
 	p.inTurn(held)
-	verdicts := make(map[string]verdict, len(held))
+	verdicts := make(map[string]keptSince, len(held))
 	plan.Kept = make(map[*Node]Kept, len(held))
 	for _, s := range held {
 		last, judged := p.kept[s.Name]
@@ -80,7 +80,7 @@ func (p *Planner) release(v *view, plan *Plan) {
 		case s.wasAdded:
 			last.Kept = Kept{Added, "a release caused this node to be added, so releasing it would add another"}
 		case underWay < p.config.MaxGrants && !search.isSpent() && !p.isResting(s, v.now):
-			last = verdict{Kept: p.obstacleOn(s, search), at: v.now}
+			last = keptSince{Kept: p.obstacleOn(s, search), at: v.now}
 			if last.Kept == (Kept{}) {
 				last.Kept = search.claimRoom(s, underWay == 0)
 			}

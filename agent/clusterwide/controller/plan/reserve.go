@@ -93,7 +93,7 @@ func (s *site) uncounted(now time.Time) actuals.Amounts {
 			continue
 		}
 		var counted actuals.Amounts
-		if i := slices.IndexFunc(s.pods, func(pod *Pod) bool { return pod.uid == entry.uid }); i >= 0 {
+		if i := slices.IndexFunc(s.pods, func(pod *PodFacts) bool { return pod.uid == entry.uid }); i >= 0 {
 			counted = s.pods[i].requests.Amounts
 		}
 		sum = sum.Add(excess(entry.corrected, counted))

@@ -94,7 +94,7 @@ func newRepeller(term corev1.PodAffinityTerm, of packed, namespace string, sites
 }
 
 // of returns a test of whether the pod may run on a target.
-func (r *rules) of(pod *Pod) func(target int) bool {
+func (r *rules) of(pod *PodFacts) func(target int) bool {
 	place := r.placementOf(pod)
 	repellers := r.repellersOf(pod)
 	home := r.byName[pod.node]
@@ -127,7 +127,7 @@ func (p *placement) leavesItsDomain(home, target *site) bool {
 	})
 }
 
-func (r *rules) placementOf(pod *Pod) *placement {
+func (r *rules) placementOf(pod *PodFacts) *placement {
 	if known := r.placements[pod.placement]; known != nil {
 		return known
 	}
@@ -141,7 +141,7 @@ func (r *rules) placementOf(pod *Pod) *placement {
 	return place
 }
 
-func (r *rules) repellersOf(pod *Pod) []*repeller {
+func (r *rules) repellersOf(pod *PodFacts) []*repeller {
 	var found []*repeller
 	var podLabels labels.Set
 	for i := range r.repellers {

@@ -140,7 +140,7 @@ func (s *search) prepare() {
 	s.prepared = true
 	var coming []mover
 	for _, pod := range s.waiting {
-		coming = append(coming, mover{Pod: pod, size: pod.requests})
+		coming = append(coming, mover{PodFacts: pod, size: pod.requests})
 	}
 	for _, site := range s.sites {
 		if site.leaving {
@@ -252,7 +252,7 @@ func (s *search) roomsFor(pod *mover, source *site) iter.Seq[int] {
 				continue
 			}
 			if allows == nil {
-				allows = s.rules.of(pod.Pod)
+				allows = s.rules.of(pod.PodFacts)
 			}
 			if allows(target) && !yield(target) {
 				return

@@ -16,7 +16,7 @@ type view struct {
 	sites  []*site
 	byName map[string]*site
 	// waiting has the pods that have no node yet.
-	waiting []*Pod
+	waiting []*PodFacts
 	// budgets is by namespace.
 	budgets map[string][]*Budget
 }
@@ -24,9 +24,9 @@ type view struct {
 // site is a node with what is on it.
 type site struct {
 	*Node
-	pods []*Pod
+	pods []*PodFacts
 	// moving has those of pods that need room elsewhere if the node is removed.
-	moving       []*Pod
+	moving       []*PodFacts
 	placeholders []*Placeholder
 	// free is what the scheduler takes to be free.
 	free resources
@@ -62,7 +62,7 @@ func newView(cluster Cluster, now time.Time) *view {
 	return v
 }
 
-func (s *site) add(pod *Pod) {
+func (s *site) add(pod *PodFacts) {
 	s.pods = append(s.pods, pod)
 	s.free = s.free.minus(pod.requests)
 	if pod.moves {

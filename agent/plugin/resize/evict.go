@@ -27,7 +27,7 @@ func (r *Resizer) replace(ctx context.Context, step *Step, failures []Objection)
 		if err != nil {
 			return nil, err
 		}
-		if siblings, err = r.Cluster.ReplicasOf(ctx, pod, owners); err != nil {
+		if siblings, err = r.siblingsOf(ctx, pod); err != nil {
 			return nil, err
 		}
 		input := predict.Input{Before: pod, After: planned.asked, Report: known.Reading.Report}
@@ -54,13 +54,18 @@ func (r *Resizer) replace(ctx context.Context, step *Step, failures []Objection)
 	return Replaced, nil
 }
 
-// awaitReplacement returns a Ready pod of the workload that is not among some earlier ones.
+// siblingsOf returns the pods of a pod's own controller. During a rollout, a new pod of another ReplicaSet is no replacement.
+func (r *Resizer) siblingsOf(ctx context.Context, pod *corev1.Pod) (cluster.Replicas, error) {
+	return r.Cluster.ReplicasOf(ctx, pod, cluster.Owners{})
+}
+
+// awaitReplacement returns a Ready sibling that is not among some earlier ones.
 func (r *Resizer) awaitReplacement(ctx context.Context, eviction *proposal, earlier []*corev1.Pod) (next *corev1.Pod, err error) {
 	isNewAndReady := func(pod *corev1.Pod) bool {
 		return isAvailable(pod) && !slices.ContainsFunc(earlier, func(old *corev1.Pod) bool { return old.UID == pod.UID })
 	}
 	err = r.poll(ctx, eviction.Before.Name, func(ctx context.Context) error {
-		now, err := r.Cluster.ReplicasOf(ctx, eviction.Before, eviction.owners)
+		now, err := r.siblingsOf(ctx, eviction.Before)
 		i := slices.IndexFunc(now.Pods, isNewAndReady)
 		switch {
 		case err != nil:

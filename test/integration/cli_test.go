@@ -44,7 +44,10 @@ func TestASnapshotGivesTheLiveFindingsAndNoSecret(t *testing.T) {
 	w.must(json.Unmarshal([]byte(w.expect(1, "KernelMismatch", "verify", "--host-root", w.node.Root, "-o", "json")), &live))
 	w.expect(0, "recorded 2 pods", "snapshot", "--host-root", w.node.Root, "-f", file)
 	w.must(json.Unmarshal([]byte(w.expect(1, "", "verify", "--snapshot", file, "-o", "json")), &recorded))
-	if diff := cmp.Diff(live, recorded, cmpopts.IgnoreTypes(time.Time{}, report.CPUReading{})); diff != "" || live.Findings[0].Evidence.OOMKills != 2 {
+	// A kill that was not watched is dated by the reading that found it.
+	clock := regexp.MustCompile(`\d\d:\d\d:\d\dZ`)
+	withoutTimes := cmp.Comparer(func(a, b string) bool { return clock.ReplaceAllString(a, "") == clock.ReplaceAllString(b, "") })
+	if diff := cmp.Diff(live, recorded, withoutTimes, cmpopts.IgnoreTypes(time.Time{}, report.CPUReading{})); diff != "" || live.Findings[0].Evidence.OOMKills != 2 {
 		t.Errorf("(-live +recorded):\n%s", diff)
 	}
 	unpacked, err := process.Pipe(t.Context(), nil, "gunzip", "--stdout", file)

@@ -77,7 +77,7 @@ func TestATroubledKubeletHoldsUpNoOther(t *testing.T) {
 		t.Errorf("exit status %d, %v, %+v", status, counts, fleet.Counts())
 	}
 
-	delete(fleet.Troubles, 0)
+	w = onStub(t, &stubfleet.Fleet{Nodes: 40, PodsPerNode: 2, Troubles: map[int]stubfleet.Trouble{1: stubfleet.Refuses, 2: stubfleet.Windows, 3: stubfleet.WrongLimit}})
 	nodes, status := outputOf[[]struct{ Name, State, Reason, Source string }](w, "nodes", "--exit-code")
 	if got := asJSON(nodes[:3]); status != 1 || got != `[{"Name":"node-3","State":"Drift","Reason":"","Source":"kubelet"},`+
 		`{"Name":"node-1","State":"Unknown","Reason":"KubeletRefused","Source":""},{"Name":"node-2","State":"Unknown","Reason":"NotLinux","Source":""}]` {

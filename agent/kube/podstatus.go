@@ -25,77 +25,76 @@ import (
 // rawObject is a JSON object whose fields have not been decoded.
 type rawObject map[string]json.RawMessage
 
-// editField decodes one field of an object, which may be missing, and puts it back after an edit.
-func editField[T any](object rawObject, name string, edit func(*T) error) (err error) {
-	var value T
-	if raw, isSet := object[name]; isSet && json.Unmarshal(raw, &value) != nil {
+// decodeField leaves into as it is if the field is missing.
+func decodeField[T any](object rawObject, name string, into *T) error {
+	if raw, isSet := object[name]; isSet && json.Unmarshal(raw, into) != nil {
 		// The decoder's own error may quote the pod.
 		return fmt.Errorf("the pod's %s does not decode", name)
 	}
-	if err := edit(&value); err != nil {
-		return err
-	}
-	object[name], err = json.Marshal(value)
-	return err
+	return nil
 }
 
-// editInner is editField for a field of the pod's metadata or status.
-func editInner[T any](pod rawObject, outer, name string, edit func(*T) error) error {
-	return editField(pod, outer, func(object *rawObject) error {
-		if *object == nil {
-			*object = rawObject{}
-		}
-		return editField(*object, name, edit)
-	})
+// editField changes one field of the pod's metadata or status.
+func editField[T any](pod rawObject, outer, name string, edit func(T) T) (err error) {
+	object := rawObject{}
+	var value T
+	if err := errors.Join(decodeField(pod, outer, &object), decodeField(object, name, &value)); err != nil {
+		return err
+	}
+	if object == nil {
+		return fmt.Errorf("the pod's %s is null", outer)
+	}
+	if object[name], err = json.Marshal(edit(value)); err != nil {
+		return err
+	}
+	pod[outer], err = json.Marshal(object)
+	return err
 }
 
 // SetPodCondition adds or changes one condition, and returns the pod's new resource version. The other conditions
 // stay. If another pod has taken the name, the pod with the UID is not found.
 func (c *Client) SetPodCondition(ctx context.Context, name types.NamespacedName, uid types.UID, condition corev1.PodCondition) (version string, err error) {
+	encoded, err := json.Marshal(condition)
+	if err != nil {
+		return "", fmt.Errorf("encoding the condition: %w", err)
+	}
+	hasItsType := func(raw json.RawMessage) bool {
+		var stored struct{ Type corev1.PodConditionType }
+		return json.Unmarshal(raw, &stored) == nil && stored.Type == condition.Type
+	}
+	set := func(conditions []json.RawMessage) []json.RawMessage {
+		index := slices.IndexFunc(conditions, hasItsType)
+		if index < 0 {
+			return append(conditions, encoded)
+		}
+		conditions[index] = encoded
+		return conditions
+	}
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		version, err = c.updateStatus(ctx, PodStatuses, name, func(pod rawObject) error {
 			var metadata struct{ UID types.UID }
-			if json.Unmarshal(pod["metadata"], &metadata) != nil || metadata.UID != uid {
+			if decodeField(pod, "metadata", &metadata) != nil || metadata.UID != uid {
 				return podNotFound(name)
 			}
-			return editInner(pod, "status", "conditions", func(conditions *[]json.RawMessage) error { return setCondition(conditions, condition) })
+			return editField(pod, "status", "conditions", set)
 		})
 		return err
 	})
 	return version, err
 }
 
-func setCondition(conditions *[]json.RawMessage, condition corev1.PodCondition) error {
-	encoded, err := json.Marshal(condition)
-	index := slices.IndexFunc(*conditions, func(raw json.RawMessage) bool {
-		var stored struct{ Type corev1.PodConditionType }
-		return json.Unmarshal(raw, &stored) == nil && stored.Type == condition.Type
-	})
-	if index < 0 {
-		*conditions = append(*conditions, encoded)
-	} else {
-		(*conditions)[index] = encoded
-	}
-	return err
-}
-
 // AnnotatePod changes a pod's annotations, and returns its new resource version. It fails with a conflict unless the pod
 // is still at ifVersion.
 func (c *Client) AnnotatePod(ctx context.Context, name types.NamespacedName, change Annotations, ifVersion string) (string, error) {
-	setVersion := func(version *string) error {
-		*version = ifVersion
-		return nil
-	}
-	annotate := func(annotations *Annotations) error {
+	annotate := func(stored Annotations) Annotations {
 		merged := Annotations{}
-		maps.Copy(merged, *annotations)
+		maps.Copy(merged, stored)
 		maps.Copy(merged, change)
 		maps.DeleteFunc(merged, func(_ string, value *string) bool { return value == nil })
-		*annotations = merged
-		return nil
+		return merged
 	}
 	return c.updateStatus(ctx, Pods, name, func(pod rawObject) error {
-		return errors.Join(editInner(pod, "metadata", "resourceVersion", setVersion), editInner(pod, "metadata", "annotations", annotate))
+		return errors.Join(editField(pod, "metadata", "resourceVersion", func(string) string { return ifVersion }), editField(pod, "metadata", "annotations", annotate))
 	})
 }
 

@@ -59,7 +59,9 @@ func (r *Resizer) Apply(ctx context.Context, plan *Plan, done func(*Step)) {
 	}
 	// The pods that were down have had time to start, and the early ones time to go wrong.
 	for _, step := range plan.Pods {
-		if step.goal.pod == nil || step.Result == Unverified || (step.Result != NotRunning && step == plan.Pods[len(plan.Pods)-1]) {
+		wasJustProved := step == plan.Pods[len(plan.Pods)-1] && step.Result != NotRunning
+		hasNothingToProve := step.goal.pod == nil || step.Result == Unverified
+		if wasJustProved || hasNothingToProve {
 			continue
 		}
 		step.goal.mayStayDown = false
@@ -101,8 +103,8 @@ func (r *Resizer) takeTurn(ctx context.Context, step *Step, force bool) (Result,
 
 // failuresIn returns why the guard or kubelet has refused a resize, or nil for any other error.
 func failuresIn(err error) []Objection {
-	if said, isKubelets := errors.AsType[kubeletRefused](err); isKubelets {
-		return object(cmp.Or(said.obstacle, kubelet.Code(said.said.Reason)), "%s", said.said.Message)
+	if refusal, isKubelets := errors.AsType[kubeletRefused](err); isKubelets {
+		return object(cmp.Or(refusal.obstacle, kubelet.Code(refusal.said.Reason)), "%s", refusal.said.Message)
 	}
 	objections, _ := errors.AsType[refused](err)
 	return objections

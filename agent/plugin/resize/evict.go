@@ -27,7 +27,7 @@ func (r *Resizer) replace(ctx context.Context, step *Step, failures []Objection)
 		if err != nil {
 			return nil, err
 		}
-		if siblings, err = r.siblingsOf(ctx, pod); err != nil {
+		if siblings, err = r.siblingsOf(ctx, pod, owners); err != nil {
 			return nil, err
 		}
 		input := predict.Input{Before: pod, After: planned.asked, Report: known.Reading.Report}
@@ -55,8 +55,8 @@ func (r *Resizer) replace(ctx context.Context, step *Step, failures []Objection)
 }
 
 // siblingsOf returns the pods of a pod's own controller. During a rollout, a new pod of another ReplicaSet is no replacement.
-func (r *Resizer) siblingsOf(ctx context.Context, pod *corev1.Pod) (cluster.Replicas, error) {
-	return r.Cluster.ReplicasOf(ctx, pod, cluster.Owners{})
+func (r *Resizer) siblingsOf(ctx context.Context, pod *corev1.Pod, owners cluster.Owners) (cluster.Replicas, error) {
+	return r.Cluster.ReplicasOf(ctx, pod, cluster.Owners{Chain: owners.Chain[:min(1, len(owners.Chain))]})
 }
 
 // awaitReplacement returns a Ready sibling that is not among some earlier ones.
@@ -65,7 +65,7 @@ func (r *Resizer) awaitReplacement(ctx context.Context, eviction *proposal, earl
 		return isAvailable(pod) && !slices.ContainsFunc(earlier, func(old *corev1.Pod) bool { return old.UID == pod.UID })
 	}
 	err = r.poll(ctx, eviction.Before.Name, func(ctx context.Context) error {
-		now, err := r.siblingsOf(ctx, eviction.Before)
+		now, err := r.siblingsOf(ctx, eviction.Before, eviction.owners)
 		i := slices.IndexFunc(now.Pods, isNewAndReady)
 		switch {
 		case err != nil:

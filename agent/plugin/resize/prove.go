@@ -39,7 +39,7 @@ type goal struct {
 	restarts []string
 	// mayPreempt says that a deferral is the scheduler's turn to make room, and no failure.
 	mayPreempt bool
-	// mayStayDown says that the pod was not running, and that its proof can wait.
+	// mayStayDown says that the pod was not Ready before the write, so that its proof can wait while it does not run.
 	mayStayDown bool
 	// wasResized says that this command has made the pod's generation.
 	wasResized bool

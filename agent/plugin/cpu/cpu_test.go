@@ -107,15 +107,17 @@ func TestAWrongQuotaIsMendedAndNotRaised(t *testing.T) {
 
 func TestAStarvedContainerLosesToTheBusiest(t *testing.T) {
 	for name, c := range map[string]struct {
-		sibling, neighbour int64
-		want               cpu.Rival
+		sibling, neighbour, waiting int64
+		want                        cpu.Rival
 	}{
-		"its sibling":   {800, 100, cpu.Rival{Cgroup: burstable + "/web/1", Namespace: "shop", Pod: "web", Container: "c1", Used: 800}},
-		"another pod":   {100, 800, cpu.Rival{Cgroup: burstable + "/batch", Namespace: "shop", Pod: "batch", Used: 800}},
-		"no pod at all": {10, 30, cpu.Rival{}},
+		"its sibling":                     {800, 100, 98, cpu.Rival{Cgroup: burstable + "/web/1", Namespace: "shop", Pod: "web", Container: "c1", Used: 800}},
+		"another pod":                     {100, 800, 98, cpu.Rival{Cgroup: burstable + "/batch", Namespace: "shop", Pod: "batch", Used: 800}},
+		"no pod at all":                   {10, 30, 98, cpu.Rival{}},
+		"a pod that is busy now and then": {10, 350, 45, cpu.Rival{Cgroup: burstable + "/batch", Namespace: "shop", Pod: "batch", Used: 350}},
+		"and no pod, now and then":        {10, 100, 45, cpu.Rival{}},
 	} {
 		web, batch := podOf("web", 10, 400), podOf("batch", 400)
-		web.Containers[0].Cgroup.Evidence = lately{20, 0, 0, 98}.evidence()
+		web.Containers[0].Cgroup.Evidence = lately{20, 0, 0, c.waiting}.evidence()
 		web.Containers[1].Cgroup.Evidence = lately{millicores: c.sibling}.evidence()
 		web.Cgroup.Evidence = lately{millicores: c.sibling + 20}.evidence()
 		batch.Cgroup.Evidence = lately{millicores: c.neighbour}.evidence()

@@ -50,7 +50,7 @@ func Explain(node *report.Report, pod *report.Pod) []Container {
 		if use := container.Use; use != nil {
 			container.Next = stepsFor(use, func(field report.Field) bool { return hasShortfall(node, pod, entry.Name, field) })
 			if use.Verdict.IsStarved() {
-				container.LosesTo = rivalOf(node, pod, entry.Name)
+				container.LosesTo = rivalOf(node, pod, entry.Name, use)
 			}
 		}
 		if container.Use != nil || container.Share != nil {
@@ -91,7 +91,7 @@ func hasShortfall(node *report.Report, pod *report.Pod, container string, field 
 }
 
 // rivalOf returns nil if the other cgroups were not measured.
-func rivalOf(node *report.Report, starved *report.Pod, name string) *Rival {
+func rivalOf(node *report.Report, starved *report.Pod, name string, own *Use) *Rival {
 	var busiest Rival
 	var byAllPods actuals.Millicores
 	consider := func(group *report.Cgroup, pod *report.Pod, container string) {
@@ -116,9 +116,9 @@ func rivalOf(node *report.Report, starved *report.Pod, name string) *Rival {
 			consider(sibling.Cgroup, starved, sibling.Name)
 		}
 	}
-	// A container waits only while its CPUs are full. What the pods have not used of those, something else has.
-	switch rest := node.NodeInfo.Allocatable.CPU - byAllPods; {
-	case rest <= byAllPods && busiest.Used > 0:
+	// While it was starved, all the CPUs were full. What the other containers have not used of that, something else has.
+	switch lost := own.starved() * float64(node.NodeInfo.Allocatable.CPU); {
+	case float64(byAllPods-own.Used) >= lost/2 && busiest.Used > 0:
 		return &busiest
 	case isAnyUnmeasured || len(node.NodeCgroups) == 0 || node.NodeInfo.Allocatable.CPU == 0:
 		return nil

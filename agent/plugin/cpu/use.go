@@ -70,10 +70,17 @@ func (u *Use) feelsThrottlingOf(pod *Use) bool {
 	return *u.Waiting >= hindered/2
 }
 
-// verdict takes all the waiting of a throttled period for throttling. What is left is from periods with quota to spare.
+// starved is the part of the time in which it waited with quota to spare. All the waiting of a throttled period is taken for throttling.
+func (u *Use) starved() float64 {
+	if u.Waiting == nil {
+		return 0
+	}
+	return *u.Waiting - u.Throttled
+}
+
 func (u *Use) verdict() Verdict {
 	isThrottled := u.Throttled >= hindered
-	isStarved := u.Waiting != nil && *u.Waiting-u.Throttled >= hindered
+	isStarved := u.starved() >= hindered
 	switch {
 	case isThrottled && isStarved:
 		return ThrottledAndStarved

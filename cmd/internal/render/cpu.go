@@ -9,9 +9,9 @@ import (
 )
 
 var cpuAdvice = map[cpu.Step]string{
-	cpu.RaiseLimit:    "Raise its CPU limit, with `kubectl actuary resize --limits cpu=`. A higher request would not end the throttling.",
+	cpu.RaiseLimit:    "Raise its CPU limit. A higher request would not end the throttling.",
 	cpu.RaisePodLimit: "Raise the CPU limit of the pod, which its containers share.",
-	cpu.RaiseRequest:  "Raise its CPU request, with `kubectl actuary resize --requests cpu=`. A higher limit would not end the waiting.",
+	cpu.RaiseRequest:  "Raise its CPU request. A higher limit would not end the waiting.",
 	cpu.MendValue:     "Mend the finding above first: the kernel gives it less CPU than its spec has.",
 }
 
@@ -59,13 +59,13 @@ func cpuLine(container cpu.Container) string {
 func rivalText(rival cpu.Rival) string {
 	switch {
 	case rival.Cgroup == "":
-		return "The pods use under half of the node, so it loses to processes outside kubepods, or shares its CPU set with busy ones."
+		return "The other containers used too little to explain that, so it loses to processes outside kubepods, or shares its CPU set with busy ones."
 	case rival.Container != "":
-		return fmt.Sprintf("It loses most to container %s of the same pod, which used %s.", rival.Container, units.CPU(rival.Used))
+		return fmt.Sprintf("Within kubepods it loses most to container %s of the same pod, which used %s.", rival.Container, units.CPU(rival.Used))
 	case rival.Pod != "":
-		return fmt.Sprintf("It loses most to pod %s/%s, which used %s.", rival.Namespace, rival.Pod, units.CPU(rival.Used))
+		return fmt.Sprintf("Within kubepods it loses most to pod %s/%s, which used %s.", rival.Namespace, rival.Pod, units.CPU(rival.Used))
 	default:
-		return fmt.Sprintf("It loses most to cgroup %s, which used %s.", rival.Cgroup, units.CPU(rival.Used))
+		return fmt.Sprintf("Within kubepods it loses most to cgroup %s, which used %s.", rival.Cgroup, units.CPU(rival.Used))
 	}
 }
 

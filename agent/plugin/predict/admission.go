@@ -82,7 +82,8 @@ func (r *resize) resizesSwappable() bool {
 	changesPodSwap := r.version().Has(kubelet.LimitsPodSwap) && kubelet.PodLevel(r.Before).Requests.Memory != kubelet.PodLevel(r.After).Requests.Memory
 	return slices.ContainsFunc(r.containers, func(c container) bool {
 		changesSwap := c.was.Requests.Memory != c.will.Requests.Memory && !RestartsFor(r.Before, c.Name, corev1.ResourceMemory)
-		return (changesSwap || changesPodSwap) && (getsSwap(c.was) || getsSwap(c.will))
+		sharesPodSwap := changesPodSwap && c.will.Requests.Memory.IsAbsent()
+		return sharesPodSwap || ((changesSwap || changesPodSwap) && (getsSwap(c.was) || getsSwap(c.will)))
 	})
 }
 

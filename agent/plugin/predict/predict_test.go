@@ -343,3 +343,32 @@ func TestTheCgroupsShowThePolicies(t *testing.T) {
 		t.Errorf("with CPU sets and swap: %+v", got)
 	}
 }
+
+func TestAPodLevelResize(t *testing.T) {
+	const from = "100m/500m 64Mi/128Mi"
+	for name, c := range map[string]struct {
+		to    string
+		edits []edit
+		want  Outcome
+	}{
+		"a larger limit":                    {"100m/500m 64Mi/256Mi", nil, Applied},
+		"which a container restarts to get": {"100m/500m 64Mi/256Mi", []edit{restarting}, Restarted},
+		"a limit below usage":               {"100m/500m 32Mi/40Mi", nil, BlockedByUsage},
+		"more than there is room for":       {"1500m/2 64Mi/128Mi", nil, Deferred},
+		"a request, with swap":              {"100m/500m 96Mi/128Mi", []edit{withSwap}, Applied},
+		"whose limit 1.38 writes only once": {"100m/500m 96Mi/128Mi", []edit{withSwap, on138, restarting}, Infeasible},
+		"and a limit there":                 {"100m/500m 64Mi/256Mi", []edit{withSwap, on138}, Applied},
+	} {
+		in := seen(from)
+		in.Before.Spec.Resources = new(sized(from))
+		app(&in).Resources = corev1.ResourceRequirements{}
+		for _, edit := range c.edits {
+			edit(&in)
+		}
+		in.After = in.Before.DeepCopy()
+		in.After.Spec.Resources = new(sized(c.to))
+		if got := Of(in); got.Outcome != c.want {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
+	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
 	"github.com/kube-actuary/actuary/agent/plugin/predict"
 	"github.com/kube-actuary/actuary/agent/plugin/verdict"
@@ -25,6 +26,8 @@ type Request struct {
 	// Size is for the containers that match the pattern Containers. The pattern * leaves out init containers and sidecars.
 	Size       actuals.Resources
 	Containers string
+	// IsPodLevel gives Size to the pod's own spec.resources instead.
+	IsPodLevel bool
 	// ToTemplate takes the sizes from the template of each pod's workload instead.
 	ToTemplate bool
 	// OrEvict has a pod evicted if it cannot be resized, and eviction is known to help.
@@ -45,9 +48,12 @@ func (r Request) propose(ctx context.Context, facts *facts, known verdict.Eviden
 		return nil, err
 	}
 	var asked *corev1.Pod
-	if r.ToTemplate {
+	switch {
+	case r.ToTemplate:
 		asked, err = sizedAsTemplate(pod, owners)
-	} else {
+	case r.IsPodLevel:
+		asked, err = r.sizedAtPodLevel(pod)
+	default:
 		asked, err = r.sized(pod)
 	}
 	if err != nil {
@@ -67,6 +73,16 @@ func sizedAsTemplate(pod *corev1.Pod, owners cluster.Owners) (*corev1.Pod, error
 		return nil, fmt.Errorf("the template of %s may be an old one, and you cannot read its owner, %s %s", owner.Name, unread.Kind, unread.Name)
 	}
 	return predict.WithTemplate(pod, owner.Template), nil
+}
+
+// sizedAtPodLevel refuses a pod that has no such resources. Those would take over from its containers', and could not be removed.
+func (r Request) sizedAtPodLevel(pod *corev1.Pod) (*corev1.Pod, error) {
+	if kubelet.PodLevel(pod) == (actuals.Resources{}) {
+		return nil, errors.New("it has no pod-level resources; leave out --pod-level to resize its containers")
+	}
+	sized := pod.DeepCopy()
+	predict.Set(sized.Spec.Resources, r.Size)
+	return sized, nil
 }
 
 // sized returns a copy of a pod with the wanted size.

@@ -1,13 +1,11 @@
 package resize
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
-	"github.com/kube-actuary/actuary/agent/kubelet"
 )
 
 // Undo is how to give changed pods their old size back.
@@ -43,12 +41,11 @@ func UndoOf(steps ...*Step) Undo {
 
 // commandFor returns a command with %s in place of the pods.
 func commandFor(namespace, container string, size actuals.Resources) string {
-	if container == "" {
-		// Encoding a list of quantities cannot fail.
-		resources, _ := json.Marshal(kubelet.RequirementsOf(size))
-		return "kubectl patch %s -n " + namespace + ` --subresource=resize -p '{"spec":{"resources":` + string(resources) + `}}'`
+	part := "--pod-level"
+	if container != "" {
+		part = "-c " + container
 	}
-	return "kubectl actuary resize %s -n " + namespace + " -c " + container + " " + strings.Join(flagsFor(size), " ") + " --ignore-not-found"
+	return "kubectl actuary resize %s -n " + namespace + " " + part + " " + strings.Join(flagsFor(size), " ") + " --ignore-not-found"
 }
 
 // flagsFor returns the flags of `resize` that set a size.

@@ -20,3 +20,13 @@ func TestUndo(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestAPodLevelResizeIsUndoneThroughTheGuard(t *testing.T) {
+	var change Change
+	change.From.Limits.Memory = actuals.Of[actuals.Bytes](128 << 20)
+	change.To.Limits.Memory = actuals.Of[actuals.Bytes](256 << 20)
+	got := UndoOf(&Step{Namespace: "shop", Name: "a", Changes: []Change{change}})
+	if !slices.Equal(got.Commands, []string{"kubectl actuary resize pod/a -n shop --pod-level --limits=memory=128Mi --ignore-not-found"}) {
+		t.Errorf("got %+v", got)
+	}
+}

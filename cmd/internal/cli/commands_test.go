@@ -173,6 +173,7 @@ func TestResize(t *testing.T) {
 		"an owner that cannot be read": {args: "resize web-0 --to-template", rights: tenant, then: failing(fakecluster.ReadWorkload, fakecluster.Unavailable, 1), status: 2, says: "reading Deployment"},
 		"a write that lands late":      {args: larger + results, rights: tenant, then: failing(fakecluster.RealWrite, fakecluster.LandsLate, 1000), stdout: "Enforced Enforced", writes: resized},
 		"a pod that has gone":          {args: "resize pod/web-0 pod/web-9 --limits=cpu=600m --ignore-not-found" + results, rights: tenant, stdout: "Enforced", writes: resized[:2]},
+		"nothing at pod level":         {args: larger + " --pod-level --force", rights: tenant, status: 2, says: "no pod-level resources"},
 		"all of them have":             {args: "resize pod/web-9 --limits=cpu=600m --ignore-not-found", rights: tenant, says: "none of the pods is left"},
 	})
 }
@@ -195,6 +196,7 @@ func TestResizeRefusesSlipsBeforeItAsksAnything(t *testing.T) {
 		"web-0|--limits=memory=512":         `did you mean 512Mi\?`,
 		"web-0|--limits=memory=2gb":         `did you mean 2Gi\?`,
 		"web-0|--limits=memory=9999Ei":      "more than 1Pi",
+		"web-0|--pod-level|-c|app":          "none of the others can be",
 		"web-0|--limits=gpu=1":              "only cpu",
 		"web-0|--limits=cpu=1|--dry-run=on": "server, client or none",
 	} {

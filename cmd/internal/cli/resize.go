@@ -54,15 +54,17 @@ there is no verdict. Only where nothing can ask the kernel does it go by kubelet
 	flags.Var(valuesFlag{values: &f.request.Size.Requests, takesZero: true}, "requests", "the new requests, such as cpu=100m,memory=256Mi")
 	flags.Var(valuesFlag{values: &f.request.Size.Limits}, "limits", "the new limits, such as cpu=1,memory=512Mi")
 	flags.StringVarP(&f.request.Containers, "containers", "c", "*", "the containers to resize, as a name or a pattern; * is all but init containers and sidecars")
+	flags.BoolVar(&f.request.IsPodLevel, "pod-level", false, "resize the pod's own spec.resources, and not its containers")
 	flags.BoolVar(&f.request.ToTemplate, "to-template", false, "give each pod the sizes in its workload's template")
 	flags.BoolVar(&f.request.OrEvict, "or-evict", false, "evict a pod that cannot be resized, where its replacement is known to get the wanted size")
 	flags.VarPF(&f.dryRun, "dry-run", "", "only predict; with client, send no dry run to the API server either").NoOptDefVal = string(serverDryRun)
 	flags.BoolVar(&f.request.Force, "force", false, "overrule the refusals that allow it; never one for a kill, or for the workload's availability")
 	flags.BoolVar(&f.request.IgnoreNotFound, "ignore-not-found", false, "skip a pod that has gone")
 	flags.DurationVar(&f.timeout, "timeout", defaultWaitTimeout, "how long to wait for each pod")
-	for _, name := range []string{"requests", "limits", "containers"} {
+	for _, name := range []string{"requests", "limits", "containers", "pod-level"} {
 		cmd.MarkFlagsMutuallyExclusive("to-template", name)
 	}
+	cmd.MarkFlagsMutuallyExclusive("pod-level", "containers")
 	return cmd
 }
 

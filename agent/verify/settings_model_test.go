@@ -27,17 +27,20 @@ const (
 // memoryConfig is kubelet's configuration for memory.
 type memoryConfig struct {
 	factor float64
-	// tiered and hard are the two ways to reserve requests.
-	tiered, hard bool
-	swap         int64
+	// tiered, hard and soft are the ways to reserve requests.
+	tiered, hard, soft bool
+	// is138 is for a kubelet that has the soft way, and that limits the swap of a pod with pod-level resources.
+	is138 bool
+	swap  int64
 	// limitsContainersHugePages is false for containerd's default.
 	limitsContainersHugePages bool
 }
 
 func drawMemoryConfig(t *rapid.T) memoryConfig {
-	policy := rapid.IntRange(0, 2).Draw(t, "policy")
+	policy := rapid.IntRange(0, 3).Draw(t, "policy")
 	return memoryConfig{
 		factor: rapid.SampledFrom([]float64{0, 0.9, 0.9, 0.8, 0.75, 1}).Draw(t, "factor"), tiered: policy == 1, hard: policy == 2,
+		soft: policy == 3, is138: policy == 3 || oneIn(t, 2, "1.38"),
 		swap: rapid.SampledFrom([]int64{0, 1 << 44}).Draw(t, "swap"), limitsContainersHugePages: oneIn(t, 2, "hugetlb"),
 	}
 }
@@ -54,15 +57,33 @@ func (k memoryConfig) high(m machine, request, limit int64) int64 {
 // protect puts a request in a cgroup, and returns the name of the file.
 func (k memoryConfig) protect(m machine, p *pod, group *cgroup.Group, request int64) string {
 	switch {
-	case request == 0 || (!k.tiered && !k.hard):
+	case request == 0 || (!k.tiered && !k.hard && !k.soft):
 		return ""
-	case k.hard || p.isGuaranteed():
+	case k.hard || (k.tiered && p.isGuaranteed()):
 		group.MemoryMin = bytes(m.pages(request))
 		return "memory.min"
 	default:
 		group.MemoryLow = bytes(m.pages(request))
 		return "memory.low"
 	}
+}
+
+func (k memoryConfig) limitsSwapOf(p *pod) bool { return k.is138 && p.level != size{} }
+
+// swapOfPod takes a pod's request to cover its containers', as the API server makes sure.
+func (k memoryConfig) swapOfPod(p *pod) int64 {
+	var ofContainers int64
+	for _, c := range p.containers {
+		ofContainers += c.allocated.memoryRequest
+	}
+	return k.swapFor(p, max(p.level.memoryRequest, ofContainers), p.level.memoryLimit)
+}
+
+func (k memoryConfig) swapFor(p *pod, request, limit int64) int64 {
+	if p.isGuaranteed() || request == limit {
+		return 0
+	}
+	return int64(float64(request) / nodeMemory * float64(k.swap))
 }
 
 func hugePagesOf(amount int64) *cgroup.HugePages {
@@ -76,6 +97,9 @@ func (k memoryConfig) configure(m machine, r *reading, pods []*pod) {
 	r.Node.Status.Allocatable = list(4000, nodeMemory)
 	r.Node.Status.NodeInfo.Swap = &corev1.NodeSwapStatus{Capacity: &k.swap}
 	r.Cgroups.Node[0].SwapMax = bytes(-1)
+	if k.is138 {
+		r.Node.Status.NodeInfo.KubeletVersion = "v1.38.0"
+	}
 	for i, p := range pods {
 		group := r.Cgroups.Pods[p.uid()]
 		_, request := p.requests()
@@ -85,6 +109,9 @@ func (k memoryConfig) configure(m machine, r *reading, pods []*pod) {
 			group.MemoryHigh = bytes(k.high(m, request, limit))
 		}
 		group.SwapMax = bytes(-1)
+		if k.limitsSwapOf(p) {
+			group.SwapMax = bytes(k.swapOfPod(p) / m.pageSize * m.pageSize)
+		}
 		group.HugePages = hugePagesOf(2 * hugePage)
 		last := &r.objects[i].Spec.Containers[len(r.objects[i].Spec.Containers)-1]
 		last.Resources.Requests["hugepages-2Mi"] = resource.MustParse("4Mi")
@@ -111,8 +138,13 @@ func (k memoryConfig) configureContainer(m machine, r *reading, p *pod, c *conta
 		group.MemoryHigh = bytes(high)
 		unified["memory.high"] = fmt.Sprint(high)
 	}
-	if !p.isGuaranteed() && own.memoryRequest != own.memoryLimit {
-		allowance := int64(float64(own.memoryRequest) / nodeMemory * float64(k.swap))
+	switch allowance := k.swapFor(p, own.memoryRequest, own.memoryLimit); {
+	case k.limitsSwapOf(p) && k.swapOfPod(p) == 0:
+		// A pod with no swap has none for its containers.
+	case k.limitsSwapOf(p) && own.memoryRequest == 0 && own.memoryLimit == 0:
+		group.SwapMax = bytes(-1)
+		unified["memory.swap.max"] = "max"
+	default:
 		group.SwapMax = bytes(allowance / m.pageSize * m.pageSize)
 		unified["memory.swap.max"] = fmt.Sprint(allowance)
 	}

@@ -160,7 +160,7 @@ func (s *suite) awaitAgent(ctx context.Context) error {
 func isCgroupV1() bool { return os.Getenv("TESTNODE_PROFILE") == "cgroup-v1" }
 
 // podsHaveSwap goes by the profile: a kind node shows its host's swap, but gives pods none.
-func podsHaveSwap() bool { return os.Getenv("TESTNODE_PROFILE") == "crun-qos-swap" }
+func podsHaveSwap() bool { return strings.HasSuffix(os.Getenv("TESTNODE_PROFILE"), "-swap") }
 
 func (s *suite) published(ctx context.Context) (*actuals.Actuals, error) {
 	node, err := s.client.CoreV1().Nodes().Get(ctx, s.node.Name, metav1.GetOptions{})

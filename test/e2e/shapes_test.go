@@ -62,7 +62,7 @@ func shapes() []shape {
 		all = append(all, shape{pod: fixture.Pod("whole-cpu", "1/1 64Mi/64Mi")})
 	}
 	// These profiles change only how a size reaches the kernel, which a few pods show.
-	if slices.Contains([]string{"static-cpu", "memory-qos", "crun-qos-swap", "cgroupfs-period", "no-quota"}, os.Getenv("TESTNODE_PROFILE")) {
+	if slices.Contains([]string{"static-cpu", "memory-qos", "cgroupfs-period", "no-quota"}, os.Getenv("TESTNODE_PROFILE")) || podsHaveSwap() {
 		all = slices.DeleteFunc(all, func(s shape) bool {
 			return !slices.Contains([]string{"grown", "floors", "pod-level", "whole-cpu"}, s.pod.Name)
 		})
@@ -93,7 +93,12 @@ func podLevelShape() shape {
 	if kubeletMinor() < 36 {
 		return shape{pod: pod}
 	}
-	return shape{pod, fmt.Sprintf(`{"spec":{"resources":%s}}`, asJSON(fixture.Size("60m/700m 96Mi/160Mi").Requirements()))}
+	size := fixture.Size("60m/700m 96Mi/160Mi")
+	if podsHaveSwap() && kubeletMinor() >= 38 {
+		// The pod's swap limit comes from its request, and is written only once.
+		size = "60m/700m 64Mi/160Mi"
+	}
+	return shape{pod, fmt.Sprintf(`{"spec":{"resources":%s}}`, asJSON(size.Requirements()))}
 }
 
 // kubeletMinor is 34 for Kubernetes 1.34.

@@ -48,6 +48,10 @@ func Profiles() []Profile {
 		{Name: "kubernetes-1.33", Scenarios: "Shapes|CrashLoop|TooBig", CondaKubernetes: "1.33.4"},
 		{Name: "kubelet-1.36", Scenarios: "Shapes|CrashLoop|TooBig|PodRulesBefore137", KubeletTool: "kubelet-1.36"},
 		{Name: "kubernetes-1.38", Scenarios: "Shapes|CrashLoop|TooBig|Faults|OddButHealthy|ResizeDuringInit|Predictions|Preemption.*|MemoryVolumeGrows|WithoutAgent", BuiltKubernetes: "1.38", RuncTool: "runc-1.6"},
+		{
+			Name: "kubernetes-1.38-swap", BuiltKubernetes: "1.38", RuncTool: "runc-1.6", Swap: true,
+			Kubelet: "memoryReservationPolicy: Soft\nmemoryThrottlingFactor: 0.9\nmemorySwap: {swapBehavior: LimitedSwap}",
+		},
 		{Name: "static-cpu", Scenarios: "Shapes|NRI|Predictions", CPUs: 2, Kubelet: "cpuManagerPolicy: static\nkubeReserved: {cpu: 100m}"},
 		{Name: "memory-qos", Scenarios: "Shapes|StaleSettings", HugePages: 32, Kubelet: memoryQoS},
 		{Name: "crun", Scenarios: "Shapes|Faults|WithoutAgent", OCIRuntime: debianCrun},

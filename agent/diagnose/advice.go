@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/verify"
@@ -42,7 +43,6 @@ const (
 	RaiseRequest            Step = "RaiseRequest"
 	RaiseLimit              Step = "RaiseLimit"
 	RaiseLimitInTemplate    Step = "RaiseLimitInTemplate"
-	RaisePodLimit           Step = "RaisePodLimit"
 	WatchNewLimit           Step = "WatchNewLimit"
 	UseLessInDebugContainer Step = "UseLessInDebugContainer"
 	CorrectUnit             Step = "CorrectUnit"
@@ -103,7 +103,6 @@ var advice = map[Step]text{
 		"If it was within its request, look on the node for memory that no pod accounts for."),
 	RaiseLimit:              (*diagnosis).raiseLimit,
 	RaiseLimitInTemplate:    (*diagnosis).raiseLimitInTemplate,
-	RaisePodLimit:           (*diagnosis).raisePodLimit,
 	WatchNewLimit:           say("The pod has been resized, and nothing shows a kill at its present limit. Nothing is needed unless the kills go on."),
 	UseLessInDebugContainer: say("A debug container has no limit of its own, and takes from the pod's. End it, or do that work in a copy of the pod."),
 	CorrectUnit:             say("Correct the unit in the pod's template or manifest, and re-create the pod."),
@@ -163,10 +162,24 @@ func (d *diagnosis) mildestRepair() Step {
 	isAnyDown := slices.ContainsFunc(d.pod.Runs, func(run verify.Run) bool { return run.IsDown })
 	// The resize would take back a known writer's value too, so `reassert` refuses it.
 	hasKnownWriter := slices.ContainsFunc(d.pod.Candidates, func(other *verify.Candidate) bool { return other.KnownWriter != "" })
-	if isOwnValue && isSet && !isAnyDown && !hasKnownWriter && d.canResize(d.Field) {
+	if isOwnValue && isSet && !isAnyDown && !hasKnownWriter && d.hasValueToNudge() && d.canResize(d.Field) {
 		return Repair
 	}
 	return d.restartOrRecreate()
+}
+
+// hasValueToNudge is false where the size is only at pod level, as a repair changes a container's own request or limit.
+func (d *diagnosis) hasValueToNudge() bool {
+	if d.container != nil {
+		return d.container.Spec != actuals.Resources{}
+	}
+	return slices.ContainsFunc(d.pod.Containers, func(container report.Container) bool {
+		own := container.Spec.Limits.Or(container.Spec.Requests)
+		if d.Field == report.MemoryLimit {
+			return container.Running && !own.Memory.IsAbsent()
+		}
+		return container.Running && !own.CPU.IsAbsent()
+	})
 }
 
 // canResize reports whether this kubelet and runtime are expected to resize a field of the pod in place, and do no harm.
@@ -183,7 +196,8 @@ func (d *diagnosis) canResize(field report.Field) bool {
 	hasFixedCPU := field != report.MemoryLimit && hasCPUSet && pod.Status.QOSClass == corev1.PodQOSGuaranteed
 	hasHugePages := slices.ContainsFunc(d.pod.Settings, func(setting report.Setting) bool { return isHugePages(setting.Field) })
 	wouldLoseHugePages := hasHugePages && d.pod.Node.Kubelet.Has(kubelet.HugePagesBug)
-	return !isSandboxed && !hasFixedCPU && !wouldLoseHugePages
+	hasFixedPodLevel := kubelet.PodLevel(pod) != actuals.Resources{} && !d.pod.Node.Kubelet.Has(kubelet.ResizesPodLevel)
+	return !isSandboxed && !hasFixedCPU && !wouldLoseHugePages && !hasFixedPodLevel
 }
 
 func isHugePages(field report.Field) bool {

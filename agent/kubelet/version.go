@@ -29,6 +29,8 @@ const (
 	RefusesAllUnderStaticPolicy
 	// ResizesInitContainers is to let an init container be resized.
 	ResizesInitContainers
+	// ResizesPodLevel is to let a pod that has pod-level resources be resized at all.
+	ResizesPodLevel
 	// HasTieredReservation is to offer the memoryReservationPolicy of that name.
 	HasTieredReservation
 	// HasSoftAndHardReservation is to offer the policies that put every request in memory.low, or in memory.min.
@@ -77,6 +79,8 @@ var behaviours = map[Behaviour]releases{
 	RefusesAllUnderStaticPolicy: {last: 33},
 	// https://github.com/kubernetes/kubernetes/blob/v1.36.8/pkg/features/kube_features.go
 	ResizesInitContainers: {first: 36, declaredAs: "InPlacePodVerticalScalingInitContainers", ifUnknown: true},
+	// See ValidatePodResize in https://github.com/kubernetes/kubernetes/blob/v1.38.0-rc.0/pkg/apis/core/validation/validation.go
+	ResizesPodLevel: {first: 36, declaredAs: "InPlacePodLevelResourcesVerticalScaling"},
 	// https://github.com/kubernetes/kubernetes/blob/v1.36.2/pkg/kubelet/cm/helpers_linux.go
 	HasTieredReservation: {first: 36, ifUnknown: true},
 	// https://github.com/kubernetes/kubernetes/blob/v1.38.0-rc.0/pkg/kubelet/cm/helpers_linux.go

@@ -2,6 +2,7 @@ package verify_test
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/diagnose"
+	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/verify"
 	"github.com/kube-actuary/actuary/agent/verify/writers"
 	"github.com/kube-actuary/actuary/cgroup"
@@ -36,6 +38,62 @@ func TestNoKnownWriterIsOfferedForABugOfKubelets(t *testing.T) {
 	lowPodUnder("v1.34.3")(n)
 	if finding := n.judge().Findings()[0]; finding.KnownWriterEntry != "" {
 		t.Errorf("got %+v", finding)
+	}
+}
+
+func TestTheCommandAfterAKillIsOneThatTheAPIServerTakes(t *testing.T) {
+	const resize = "kubectl actuary resize pod/web -n test "
+	atPodLevel := func(limit int64) func(*node) {
+		return func(n *node) {
+			n.pod.Spec.Resources = size{500, 800, 64 * mi, limit * mi}.requirements()
+			n.podGroup.MemoryMax = bytes(limit * mi)
+		}
+	}
+	for name, c := range map[string]struct {
+		level report.Level
+		edit  func(*node)
+		want  string
+	}{
+		"the pod's limit":                {report.AtPod, atPodLevel(128), "`" + resize + "--pod-level --limits memory=192Mi`"},
+		"a container's, well below that": {report.AtContainer, atPodLevel(512), "`" + resize + "-c c0 --limits memory=192Mi`"},
+		"a container's, just below that": {report.AtContainer, atPodLevel(160), "`" + resize + "--pod-level --limits memory=240Mi && " + resize + "-c c0 --limits memory=192Mi`"},
+		"the limit of a Guaranteed pod": {report.AtPod, func(n *node) {
+			atPodLevel(128)(n)
+			n.pod.Status.QOSClass = corev1.PodQOSGuaranteed
+		}, "--pod-level --requests memory=192Mi --limits memory=192Mi`"},
+		"on a node that cannot resize it": {report.AtPod, func(n *node) {
+			atPodLevel(128)(n)
+			n.Node.Status.NodeInfo.KubeletVersion = "v1.35.12"
+		}, "spec.resources.limits.memory to 192Mi in the pod's template"},
+	} {
+		n := newNode(usualMachine(), webSize)
+		n.Node.Status.NodeInfo.KubeletVersion = "v1.37.2"
+		ranOutOfMemory(c.level, nil)(n)
+		c.edit(n)
+		findings := n.judge().Findings()
+		if !slices.ContainsFunc(findings, func(f *report.Finding) bool { return strings.Contains(f.Advice, c.want) }) {
+			t.Errorf("%s: got %+v", name, *findings[0])
+		}
+	}
+}
+
+func TestNoRepairIsAdvisedThatWouldBeRefused(t *testing.T) {
+	for name, c := range map[string]struct {
+		kubelet string
+		own     size
+		want    diagnose.Step
+	}{
+		"a container has a limit to change": {"v1.37.2", webSize, diagnose.Repair},
+		"only the pod has one":              {"v1.37.2", size{}, diagnose.RecreatePod},
+		"such a pod cannot be resized yet":  {"v1.35.12", webSize, diagnose.RecreatePod},
+	} {
+		m := usualMachine()
+		r := m.observe(m.create(&pod{name: "web", level: webSize, containers: []*container{{kind: report.App, spec: c.own}}}))
+		r.Node.Status.NodeInfo.KubeletVersion = c.kubelet
+		r.Cgroups.Pods["uid-web"].MemoryMax = bytes(64 * mi)
+		if finding := r.judge().Findings()[0]; finding.Next != string(c.want) {
+			t.Errorf("%s: got %+v", name, finding)
+		}
 	}
 }
 

@@ -280,8 +280,9 @@ var otherCauses = []causeCase{
 		kill.From = memoryOf(64)
 	}), "ContainerLimit", diagnose.WatchNewLimit},
 	{"at a pod-level limit", ranOutOfMemory(report.AtPod, func(n *node, _ *report.Change) {
+		n.Node.Status.NodeInfo.KubeletVersion = "v1.37.2"
 		n.pod.Spec.Resources = webSize.requirements()
-	}), "PodLimit", diagnose.RaisePodLimit},
+	}), "PodLimit", diagnose.RaiseLimit},
 	{"because of a debug container", ranOutOfMemory(report.AtPod, func(n *node, kill *report.Change) {
 		n.pod.Spec.EphemeralContainers = []corev1.EphemeralContainer{{EphemeralContainerCommon: corev1.EphemeralContainerCommon{Name: "debug"}}}
 		kill.HeldBy = "debug"

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-actuary/actuary/agent/actuals"
@@ -87,10 +88,21 @@ func TestAdviceEndsACrashLoop(t *testing.T) {
 		t.Skip("this kubelet mishandles the resize of a container that is down, so the advice has no command")
 	}
 	s := begin(t)
-	s.create(fixture.Pod("hungry", "50m/1 32Mi/56Mi", fixture.Args("-hold-mib=58")))
-	killed := s.viewer().awaitKill("hungry", time.Time{})
-	s.followWithKubectl(&report.Report{Findings: []report.Finding{killed}}, "hungry", actuals.OutOfMemory)
-	s.awaitChecked("hungry")
+	const tooSmall fixture.Size = "50m/1 32Mi/56Mi"
+	holding := fixture.Args("-hold-mib=58")
+	viewer := s.viewer()
+	for _, pod := range []*corev1.Pod{
+		fixture.Pod("hungry", tooSmall, holding),
+		fixture.Pod("hungry-pod", "", holding, func(spec *corev1.PodSpec) { spec.Resources = new(tooSmall.Requirements()) }),
+	} {
+		s.create(pod)
+		killed := viewer.awaitKill(pod.Name, time.Time{})
+		s.followWithKubectl(&report.Report{Findings: []report.Finding{killed}}, pod.Name, actuals.OutOfMemory)
+		s.awaitChecked(pod.Name)
+	}
+	// The way back would kill it again.
+	s.awaitText("the pod to have its memory", fmt.Sprintf("cat /sys/fs/cgroup%s/memory.current | awk '$1 > %d {print \"full\"}'", s.awaitChecked("hungry-pod").Cgroup.Path, 58<<20), "full")
+	s.userWith(cluster.Kubeconfig()).expect(1, "CouldKill.* Nothing was changed", "actuary", "resize", "hungry-pod", "--pod-level", "--limits=memory=56Mi", "--force")
 	s.assertHealthy()
 	s.assertNoAlarm()
 }

@@ -47,6 +47,9 @@ func TestEditor(t *testing.T) {
 		plant()
 		s.kubectl("wait", "--for=condition=actuary/Enforced=False", "pod/"+names[0], timeout)
 		editor.expect(0, string(reason), "actuary", "pods")
+		if reason == actuals.KernelMismatch {
+			editor.expect(0, "32Mi/64Mi", "actuary", "top", names[0])
+		}
 		editor.expect(1, "Planned", "actuary", "reassert", "deploy/web")
 		editor.expect(0, "Repaired", "actuary", "reassert", "deploy/web", "--yes", timeout)
 		if got := s.kernel().effective(ids[0]); got != right {

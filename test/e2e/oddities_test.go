@@ -122,4 +122,5 @@ func TestHardToSee(t *testing.T) {
 	}
 	assertCauses(t, s.verify(), "escaped OutsidePodCgroup WrongCgroupDriver", "starved RuntimeMismatch memory.limit ChangedAtEveryStart")
 	s.record("hard-to-see")
+	s.userWith(cluster.Kubeconfig()).expect(0, `limit=(unlimited)?;`, "actuary", "top", "escaped", "-o", "jsonpath=limit={.containers[0].enforced.limits.memory};")
 }

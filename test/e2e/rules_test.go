@@ -91,6 +91,33 @@ func TestKillBelowTheLimit(t *testing.T) {
 	}
 }
 
+// TestAnOldKillIsNoAlarm has a worker die at the right limit. The pod is then grown, and its container exits with 0.
+func TestAnOldKillIsNoAlarm(t *testing.T) {
+	ownKernel(t)
+	s := begin(t)
+	s.start(fixture.Pod("workers", "50m/1 16Mi/48Mi", func(spec *corev1.PodSpec) { spec.RestartPolicy = corev1.RestartPolicyNever }))
+	s.awaitChecked("workers")
+	_, container := s.cgroups("workers")
+	// The first write is what kubelet's singleProcessOOMKill does.
+	s.sh("cd " + container + " && echo 0 >memory.oom.group && kill -USR2 $(head -1 cgroup.procs)")
+	s.viewer().awaitKill("workers", time.Time{})
+	s.resize("workers", "50m/1 16Mi/256Mi")
+	s.awaitChecked("workers")
+	s.sh("kill $(head -1 " + container + "/cgroup.procs)")
+	s.awaitPod("workers", "to end", func(pod *corev1.Pod) error {
+		exit := pod.Status.ContainerStatuses[0].State.Terminated
+		if exit == nil {
+			return errors.New("it runs")
+		}
+		t.Logf("it has ended with %d, as %s", exit.ExitCode, exit.Reason)
+		return nil
+	})
+	// A kill is reported at once, so this is ample.
+	time.Sleep(10 * time.Second)
+	s.assertHealthy()
+	s.assertNoAlarm()
+}
+
 // agentsMetrics scrapes the agent from its node.
 func (s *scenario) agentsMetrics() string {
 	s.Helper()

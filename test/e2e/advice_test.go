@@ -78,7 +78,7 @@ func TestAdviceWorksWhenFollowed(t *testing.T) {
 	s.awaitSettled("too-small")
 	s.sh("kill " + s.followOnNode(result, "edited", actuals.Leaked))
 	s.followOnNode(result, "restarted", actuals.Leaked)
-	s.awaitAnnotation("no leak", func(published *actuals.Actuals) bool { return published.Counts[actuals.Leaked] == 0 })
+	s.hurryAnnotation("no leak", func(published *actuals.Actuals) bool { return published.Counts[actuals.Leaked] == 0 })
 	s.followWithKubectl(result, "edited", actuals.KernelMismatch)
 	s.assertHealthy()
 }
@@ -116,5 +116,5 @@ func TestAdviceEndsAnOrphan(t *testing.T) {
 	s.must(pods().Delete(s.ctx, "forgotten", *metav1.NewDeleteOptions(0)))
 	s.awaitState(actuals.Drift)
 	s.followOnNode(s.verify(), "forgotten", actuals.Orphan)
-	s.awaitState(actuals.OK)
+	s.awaitRecovery()
 }

@@ -16,7 +16,7 @@ import (
 func (s *scenario) awaitReason(name string, severity actuals.Severity, reason actuals.Reason) actuals.Pod {
 	s.Helper()
 	uid := s.pod(name).UID
-	published := s.awaitAnnotation(fmt.Sprint(severity, " ", reason, " for ", name), func(a *actuals.Actuals) bool {
+	published := s.hurryAnnotation(fmt.Sprint(severity, " ", reason, " for ", name), func(a *actuals.Actuals) bool {
 		entry, _ := a.Pod(uid)
 		return entry.Severity == severity && slices.Contains(entry.Reasons, reason)
 	})

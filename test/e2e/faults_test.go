@@ -113,7 +113,7 @@ func TestFaults(t *testing.T) {
 	var published *actuals.Actuals
 	for _, f := range faults() {
 		uid := s.pod(f.pod.Name).UID
-		published = s.awaitAnnotation(fmt.Sprint(f.reasons(), " for ", f.pod.Name), func(a *actuals.Actuals) bool {
+		published = s.hurryAnnotation(fmt.Sprint(f.reasons(), " for ", f.pod.Name), func(a *actuals.Actuals) bool {
 			entry, _ := a.Pod(uid)
 			return slices.Equal(slices.Sorted(slices.Values(entry.Reasons)), f.reasons())
 		})
@@ -125,7 +125,7 @@ func TestFaults(t *testing.T) {
 	s.assertMatchesKernel(live)
 	s.record("broken")
 	recorded := s.decode(s.sh("actuary snapshot -f - | actuary verify --snapshot - --output json || true"))
-	published = s.awaitAnnotation("all that verify has", func(a *actuals.Actuals) bool { return a.Limits == live.Limits })
+	published = s.hurryAnnotation("all that verify has", func(a *actuals.Actuals) bool { return a.Limits == live.Limits })
 	for _, f := range faults() {
 		assertFault(s, f, live, recorded)
 		if f.reasons()[0] != actuals.ResizeDeferred {
@@ -139,7 +139,7 @@ func TestFaults(t *testing.T) {
 	for _, f := range faults() {
 		s.awaitSettled(f.pod.Name)
 	}
-	s.awaitState(actuals.OK)
+	s.awaitRecovery()
 	s.assertHealthy()
 }
 
@@ -182,7 +182,7 @@ func TestTooBig(t *testing.T) {
 	s.assertMatchesKernel(s.verify())
 	s.assertNoAlarm(actuals.ResizeInfeasible)
 	s.resize("too-big", usual)
-	s.awaitState(actuals.OK)
+	s.awaitRecovery()
 }
 
 // TestCrashLoop raises the limit of a container that is waiting to be restarted. Up to 1.36 kubelet forgets
@@ -213,5 +213,5 @@ func TestCrashLoop(t *testing.T) {
 	assertFindings(t, s.verify(), []string{"oom-loop  PodCgroupMismatch memory.limit 256Mi 32Mi"})
 	s.record("crash-loop")
 	s.delete("oom-loop")
-	s.awaitState(actuals.OK)
+	s.awaitRecovery()
 }

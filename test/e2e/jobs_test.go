@@ -58,7 +58,7 @@ func TestSuspendedJob(t *testing.T) {
 	}
 	assertFindings(t, s.verify(), []string{old + "  Lingering", "force-deleted  Orphan"})
 	s.sh("systemctl start kubelet")
-	s.awaitState(actuals.OK)
+	s.awaitRecovery()
 }
 
 // TestReassert repairs a real edited cgroup, by hand and by an agent.
@@ -85,12 +85,12 @@ func TestReassert(t *testing.T) {
 	if out := s.sh("actuary reassert edited --yes"); !strings.HasPrefix(out, "Repaired") || s.kernel().effective(id) != right {
 		t.Errorf("a repair:\n%s", out)
 	}
-	s.awaitState(actuals.OK)
+	s.awaitRecovery()
 
 	edit()
 	s.sh("systemd-run --unit actuary-reassert --collect actuary-agent --reassert --publish=false --events=false --kubeconfig /etc/kubernetes/kubelet.conf")
 	defer s.sh("systemctl stop actuary-reassert")
-	s.awaitState(actuals.OK)
+	s.awaitRecovery()
 	if s.kernel().effective(id) != right || s.containerID("edited") != id {
 		t.Error("the agent did not repair the container in place")
 	}

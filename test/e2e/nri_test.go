@@ -37,7 +37,7 @@ func TestNRI(t *testing.T) {
 	s.record("nri")
 	s.resize("rounded", "1/")
 	s.awaitSettled("rounded")
-	s.awaitAnnotation("no mismatch", func(a *actuals.Actuals) bool { return a.Counts[actuals.RuntimeMismatch] == 0 })
+	s.hurryAnnotation("no mismatch", func(a *actuals.Actuals) bool { return a.Counts[actuals.RuntimeMismatch] == 0 })
 	s.resize("rounded", "1500m/")
 	s.awaitSettled("rounded")
 	assertRounded("on update")

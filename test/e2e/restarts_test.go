@@ -39,7 +39,7 @@ func TestRestarts(t *testing.T) {
 			t.Fatalf("after %q the kernel has %s, want %s", restart, got, want)
 		}
 		if i == 2 {
-			s.awaitAnnotation("the last size", func(a *actuals.Actuals) bool { return a.Limits == live.Limits && a.State == actuals.OK })
+			s.hurryAnnotation("the last size", func(a *actuals.Actuals) bool { return a.Limits == live.Limits && a.State == actuals.OK })
 		}
 	}
 	// kubelet itself reports an error when the runtime dies in mid-call, until its next try.

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -47,7 +48,7 @@ func begin(t *testing.T) *scenario {
 	// Tidying before a test and not after it spares the last one minutes.
 	s.sh("rm -rf " + faultDir + " " + staticManifest + "; systemctl start containerd kubelet")
 	s.deleteAll()
-	s.awaitState(actuals.OK)
+	s.awaitRecovery()
 	s.watchAnnotation()
 	return s
 }
@@ -153,6 +154,26 @@ func (s *scenario) awaitAnnotation(what string, accept func(*actuals.Actuals) bo
 func (s *scenario) awaitState(state actuals.State) *actuals.Actuals {
 	s.Helper()
 	return s.awaitAnnotation(string(state), func(published *actuals.Actuals) bool { return published.State == state })
+}
+
+// hurryAnnotation is awaitAnnotation for a change that the agent would gather for two minutes. It takes one of the agent's keys off
+// the Node, which has the agent write them all at once. TestSmoke waits for such a change without this.
+func (s *scenario) hurryAnnotation(what string, accept func(*actuals.Actuals) bool) *actuals.Actuals {
+	s.Helper()
+	// That is less often than the agent may write, so it keeps writes in hand for what is urgent.
+	hurry := rate.Sometimes{Interval: 15 * time.Second}
+	return s.awaitAnnotation(what, func(published *actuals.Actuals) bool {
+		isThere := accept(published)
+		if !isThere {
+			hurry.Do(func() { s.kubectl("annotate", "node", cluster.node.Name, actuals.StateKey+"-") })
+		}
+		return isThere
+	})
+}
+
+func (s *scenario) awaitRecovery() {
+	s.Helper()
+	s.hurryAnnotation("OK", func(published *actuals.Actuals) bool { return published.State == actuals.OK })
 }
 
 // verify runs `actuary verify` on the node, and checks that its exit status goes with its state.

@@ -74,5 +74,5 @@ func TestStaleSettings(t *testing.T) {
 	s.resize("request-only", "50m/500m 100Mi/160Mi")
 	s.must(s.tryResize("pod-level", fmt.Sprintf(`{"spec":{"resources":%s}}`, asJSON(fixture.Size("50m/600m 512Mi/520Mi").Requirements()))))
 	s.delete("huge-pages")
-	s.awaitState(actuals.OK)
+	s.awaitRecovery()
 }

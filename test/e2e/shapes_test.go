@@ -129,7 +129,7 @@ func TestShapes(t *testing.T) {
 	live := s.assertHealthy()
 	assertExpectedDifferences(t, live)
 	s.record("healthy")
-	s.awaitAnnotation("the totals and limits that verify has", func(a *actuals.Actuals) bool {
+	s.hurryAnnotation("the totals and limits that verify has", func(a *actuals.Actuals) bool {
 		return a.Totals == live.Totals && a.Limits == live.Limits && a.State == actuals.OK && len(a.Pods) == 0
 	})
 

@@ -56,6 +56,7 @@ var summaries = map[verify.Detail]text{
 	verify.MayBeClaimed:      chosen("a DRA claim of the pod may add CPU or memory, which Actuary does not account for"),
 	verify.PodNotFound:       say("the pod is running, but its cgroup was not found"),
 	verify.ContainerNotFound: say("status says that the container is running, but its cgroup is not in the pod's"),
+	verify.NotYetNoticed:     say("kubelet does not show its cgroup, which can take a minute or two after a container starts or stops: ask again later"),
 	verify.MayBeOrphan: func(d *diagnosis) string {
 		return d.Path + " has no Pod and lacks cgroup.events, so it may be an orphan with processes"
 	},

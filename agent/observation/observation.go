@@ -30,6 +30,8 @@ type Reading struct {
 	Runtime cri.Version
 	// Kubelet is zero unless the reading was made through kubelet.
 	Kubelet KubeletConfig
+	// NoticesWithin is how long a new cgroup can be missing from Cgroups. It is zero where the kernel's own files were read.
+	NoticesWithin time.Duration
 	// Pods has every pod that any layer knows, ordered by namespace and name. A pod that has not changed keeps its
 	// pointer from one observation to the next.
 	Pods []*PodLayers

@@ -15,6 +15,7 @@ const (
 	MayBeClaimed       Detail = "MayBeClaimed"
 	PodNotFound        Detail = "PodNotFound"
 	ContainerNotFound  Detail = "ContainerNotFound"
+	NotYetNoticed      Detail = "NotYetNoticed"
 	MayBeOrphan        Detail = "MayBeOrphan"
 	HasDRAClaim        Detail = "HasDRAClaim"
 	Sandboxed          Detail = "Sandboxed"

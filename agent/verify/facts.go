@@ -3,6 +3,7 @@ package verify
 import (
 	"reflect"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -40,6 +41,8 @@ type Facts struct {
 	// above has kubepods, and then each cgroup up to the root.
 	above  []cgroup.Group
 	config observation.KubeletConfig
+	// noticesWithin is as in observation.Reading.
+	noticesWithin time.Duration
 	// capacity has the node's memory and huge pages.
 	capacity corev1.ResourceList
 	swap     actuals.Bytes
@@ -81,9 +84,10 @@ func FactsOf(reading *observation.Reading) Facts {
 			Runtime: reading.Errors[actuals.LayerRuntime] == nil,
 			Kernel:  reading.Cgroups != nil,
 		},
-		PageSize: reading.PageSize,
-		Runtime:  reading.Runtime,
-		config:   reading.Kubelet,
+		PageSize:      reading.PageSize,
+		Runtime:       reading.Runtime,
+		config:        reading.Kubelet,
+		noticesWithin: reading.NoticesWithin,
 	}
 	if tree := reading.Cgroups; tree != nil {
 		facts.driver = tree.Driver

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kube-actuary/actuary/agent/actuals"
 	"github.com/kube-actuary/actuary/agent/kubelet"
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/report"
@@ -206,6 +207,13 @@ func (p *Check) raiseUnreadable(finding *Candidate) {
 // raiseMissing is for a cgroup that status has as running, and the kernel lacks. The kernel is the first to know of an
 // exit, so it is one unless the runtime has said otherwise since.
 func (p *Check) raiseMissing(finding *Candidate) {
+	if p.node.noticesWithin > 0 && p.sinceChange < p.node.noticesWithin {
+		finding.Severity = actuals.Info
+		finding.Detail = NotYetNoticed
+		p.result.NotChecked = finding.Copy()
+		p.add(finding)
+		return
+	}
 	if !p.layers.HasCurrentRecords() {
 		finding.Settling = SlowRuntime
 	}

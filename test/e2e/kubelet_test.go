@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -25,9 +26,15 @@ func TestWithoutAgent(t *testing.T) {
 	stop := admin.keepChecking()
 	s.runShapes()
 	stop()
-	healthy := admin.checkThroughKubelet()
-	if healthy.State != actuals.OK || healthy.Coverage.Checked != healthy.Coverage.Running {
-		t.Fatalf("%s, coverage %+v: %s", healthy.State, healthy.Coverage, asJSON(healthy.Findings))
+	var healthy *report.Report
+	s.await("kubelet to show every container", func(context.Context) error {
+		if healthy = admin.checkThroughKubelet(); healthy.State == actuals.OK && healthy.Coverage.Checked < healthy.Coverage.Running {
+			return errors.New(asJSON(healthy.Coverage))
+		}
+		return nil
+	})
+	if healthy.State != actuals.OK {
+		t.Fatalf("%s: %s", healthy.State, asJSON(healthy.Findings))
 	}
 	s.assertMatchesKernel(healthy)
 	admin.expect(0, `OK kubelet \d+/\d+ `, "actuary", "nodes", "--exit-code")

@@ -25,6 +25,7 @@ import (
 	"github.com/kube-actuary/actuary/agent/observation"
 	"github.com/kube-actuary/actuary/agent/plugin/cadvisor"
 	"github.com/kube-actuary/actuary/agent/plugin/cluster"
+	"github.com/kube-actuary/actuary/agent/plugin/verdict"
 	"github.com/kube-actuary/actuary/agent/report"
 	"github.com/kube-actuary/actuary/agent/snapshot"
 )
@@ -264,6 +265,20 @@ func TestAnOrphanMustOutlastTheOldestSample(t *testing.T) {
 		})
 		if result, took := c.mustCheck(t, cadvisor.Request{}); result.State != want || took > 45*time.Second {
 			t.Errorf("emptied after %s: %s after %s, want %s", emptiedAfter, result.State, took, want)
+		}
+	}
+}
+
+func TestAContainerThatKubeletHasYetToNoticeIsUncheckedAndNoAlarm(t *testing.T) {
+	metrics, recorded := healthy(t)
+	for age, want := range map[time.Duration]actuals.State{time.Minute: actuals.OK, 3 * time.Minute: actuals.Unknown} {
+		c := clusterOf(recorded, without(metrics, `\.scope.*pod="f-ctr"`))
+		c.recordedAt = c.recordedAt.Add(time.Hour)
+		c.fCtr().Status.ContainerStatuses[0].State.Running.StartedAt.Time = c.recordedAt.Add(-age)
+		result, _ := c.mustCheck(t, cadvisor.Request{})
+		own := verdict.PodResult{UID: c.fCtr().UID}.WithReading(verdict.Reading{Report: result})
+		if result.State != want || own.State != actuals.Unknown || result.Coverage.Checked != result.Coverage.Running-1 {
+			t.Errorf("%s after its start: %s with %+v, want %s", age, result.State, result.Coverage, want)
 		}
 	}
 }

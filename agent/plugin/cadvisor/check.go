@@ -26,6 +26,11 @@ const (
 	oldestSample   = 31 * time.Second
 )
 
+// noticesWithin is how long cAdvisor can overlook a new cgroup. If the runtime is slow to start a container, cAdvisor gives up on
+// it after 3 seconds, and finds it in a search that it makes once a minute. That search can be slow too.
+// https://github.com/google/cadvisor/blob/v0.52.1/container/containerd/handler.go
+const noticesWithin = 2 * time.Minute
+
 // shortestPause keeps a node from being asked without a break, as each answer costs its kubelet some work.
 const shortestPause = time.Second
 

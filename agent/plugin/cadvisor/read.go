@@ -125,7 +125,7 @@ func (m metrics) reading(node *corev1.Node, pods []*corev1.Pod, areAll bool, ask
 	// Swap is checked wherever the Node has some, and kubelet gives 0 both for no swap and for no limit.
 	node.Status.NodeInfo.Swap = nil
 	return &observation.Reading{
-		NodeName: node.Name, At: askedAt, PageSize: m.pageSize(), Node: node, Cgroups: tree,
+		NodeName: node.Name, At: askedAt, PageSize: m.pageSize(), Node: node, Cgroups: tree, NoticesWithin: noticesWithin,
 		Pods: observation.GroupByPod(pods, tree.Pods, nil), IsFull: len(tree.Pods) == found,
 		Errors: map[actuals.Layer]error{actuals.LayerRuntime: errNoRuntime},
 	}, nil

@@ -15,12 +15,19 @@ func (p PodResult) WithReading(reading Reading) PodResult {
 	p.Report = reading.Report.Filter(func(pod *report.Pod) bool { return pod.UID == p.UID })
 	p.Verdict = sumUp(p.Report.Findings, reading.Source)
 	isOwnWrongValue := func(finding report.Finding) bool { return finding.UID == p.UID && finding.IsWrongValue() }
+	isUnseen := func(finding report.Finding) bool { return finding.UID == p.UID && finding.Layer == actuals.LayerKernel }
+	unseen := slices.IndexFunc(p.Report.Findings, isUnseen)
 	switch i := slices.IndexFunc(p.Report.Findings, isOwnWrongValue); {
 	case p.Report.Pods[0].Enforced:
 		p.Answer = Enforced
 	case p.State == actuals.OK && i >= 0:
 		p.Answer = NotEnforced
 		p.Message = lineOf(p.Report.Findings[i])
+	case p.State == actuals.OK && unseen >= 0:
+		// A cgroup that may yet show up is no fault of the node, but its pod is not known to be fine.
+		p.State = actuals.Unknown
+		p.Reason = actuals.Unverifiable
+		p.Message = lineOf(p.Report.Findings[unseen])
 	}
 	return p
 }

@@ -92,7 +92,8 @@ func (s *stage) set(random *rand.Rand, kind cpu.Verdict) string {
 	switch kind {
 	case cpu.Throttled:
 		s.run("busy")
-		s.resize("busy", fixture.Size(fmt.Sprintf("%dm/%dm", 5+random.IntN(20), 100+random.IntN(150))))
+		// Under emulation the node's own programs take much of its CPU, and would really starve a pod with a higher limit.
+		s.resize("busy", fixture.Size(fmt.Sprintf("%dm/%dm", 5+random.IntN(20), 100+random.IntN(30))))
 		s.awaitSettled("busy")
 	case cpu.Starved:
 		s.run("busy", "rival")

@@ -53,8 +53,9 @@ type Facts struct {
 type learnt struct {
 	// podsNotFound counts the running pods, if the cgroup of none of them was found.
 	podsNotFound int
-	// weightRules is by runtime handler.
+	// weightRules is by runtime handler. hasSureRule says that too many containers show it for them to be wrong.
 	weightRules map[string]kubelet.WeightRule
+	hasSureRule map[string]bool
 	// setsQuotas says that some cgroup has the CPU quota that was allocated, which rules out cpuCFSQuota: false.
 	setsQuotas bool
 	// limitsSwap says that some container has the swap that LimitedSwap gives it.
@@ -126,11 +127,16 @@ func (f Facts) Learn(clues Clues) *Facts {
 	f.limitsSwap = clues[Clue{kind: hasLimitedSwap}] > 0
 
 	f.weightRules = map[string]kubelet.WeightRule{}
+	f.hasSureRule = map[string]bool{}
 	f.exclusiveCPUs = map[int]int{}
 	for clue, count := range clues {
 		switch clue.kind {
 		case weightRule:
+			const sureLead = 3
 			f.weightRules[clue.handler] = clues.weightRuleOf(clue.handler)
+			if count-clues[Clue{kind: weightRule, handler: clue.handler, rule: clue.rule.Other()}] >= sureLead {
+				f.hasSureRule[clue.handler] = true
+			}
 		case exclusiveCPU:
 			f.exclusiveCPUs[clue.cpu] = count
 		}

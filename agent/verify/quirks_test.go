@@ -1,6 +1,7 @@
 package verify_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -245,6 +246,23 @@ func TestEnforcement(t *testing.T) {
 		c.spoil(n)
 		if got := n.judge().Pod("uid-web").Enforcement; got.Status != c.want {
 			t.Errorf("%s: got %+v, want %d", name, got, c.want)
+		}
+	}
+}
+
+// 700m is the weight 76 by the quadratic rule, and 28 by the linear one.
+func TestWithoutRecordsAWeightBesideTheOtherRulesIsAFaultOnceTheRuleIsSure(t *testing.T) {
+	for witnesses, want := range map[int]actuals.State{1: actuals.OK, 3: actuals.Drift} {
+		m := usualMachine()
+		m.noRecords = true
+		var pods []*pod
+		for i := range witnesses + 1 {
+			pods = append(pods, m.create(&pod{name: fmt.Sprint("p", i), containers: []*container{{kind: report.App, spec: size{700, 800, 64 * mi, 128 * mi}}}}))
+		}
+		r := m.observe(pods...)
+		r.Cgroups.Pods["uid-p0"].Containers["p0.c0"].CPUWeight = cgroup.Number[cgroup.Weight](29)
+		if result := r.verify(); result.State != want {
+			t.Errorf("beside %d right weights: %q", witnesses, summary(result, actuals.Info))
 		}
 	}
 }

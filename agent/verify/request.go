@@ -66,8 +66,9 @@ func (c *containerCheck) raiseWrongWeight(weight cgroup.Weight) {
 	default:
 		why := c.blame(func(record cri.Resources) bool { return gives(rule, weight, record.Shares) })
 		finding := held.mismatch(why, c.wantedRequests()[0], rule)
-		// Without the records, the rule was learnt from weights that may be wrong themselves.
-		if c.record() == nil && isWeightNegligible(rule.Other().Weight(sharesOf(c.wantedRequests()...)[0]), weight) {
+		// Without the records, the rule may have been learnt from a few weights that are wrong themselves.
+		isRuleInDoubt := c.record() == nil && !c.pod.node.hasSureRule[c.pod.handler()]
+		if isRuleInDoubt && isWeightNegligible(rule.Other().Weight(sharesOf(c.wantedRequests()...)[0]), weight) {
 			finding.Severity = actuals.Info
 		}
 		c.raiseMismatch(finding)

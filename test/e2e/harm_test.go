@@ -23,7 +23,11 @@ import (
 func TestNoWriteKills(t *testing.T) {
 	s := begin(t)
 	s.must(cluster.install(s.ctx, "knownWriters[0].name=tuner", "knownWriters[0].selector=app=tuned", "knownWriters[0].fields={memory.limit}"))
-	s.Cleanup(func() { s.must(cluster.install(s.ctx)) })
+	s.Cleanup(func() {
+		s.must(cluster.install(s.ctx))
+		// Applying manifests removes no object, and TestHelm would take this one for the chart's.
+		s.kubectl("delete", "configmap", "--namespace", agentNamespace, "actuary")
+	})
 	admin := s.userWith(cluster.Kubeconfig())
 	tenant := s.accountWith("edit")
 	s.addResizeRole()

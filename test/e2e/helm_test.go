@@ -56,6 +56,7 @@ func TestHelm(t *testing.T) {
 	chart := filepath.Join(cluster.checkout, "deploy", "chart")
 	s.removePlainManifests()
 	s.kubectl("create", "secret", "generic", "--namespace", agentNamespace, "scraper", "--from-literal", "token="+scrapeToken)
+	s.Cleanup(func() { s.kubectl("delete", "secret", "--namespace", agentNamespace, "scraper") })
 	s.helm("install", "actuary", chart, "--set", "metrics.tokenSecret=scraper,hold.against={karpenter,cluster-autoscaler},hold.cpu=100m")
 
 	shrunk := s.startReplicaSet()

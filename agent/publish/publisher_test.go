@@ -203,6 +203,20 @@ func TestANodeInDriftWritesAtOnceOnlyWhatIsWorse(t *testing.T) {
 	})
 }
 
+// `helm test` reads this just after an upgrade, which may have given the agent a wrong socket.
+func TestALayerThatGoesOutOfSightOrComesBackIsWrittenAtOnce(t *testing.T) {
+	bubble(t, func(t *testing.T, a agent) {
+		a.run(time.Minute, steady(100, 0))
+		for _, unreadable := range [][]actuals.Layer{{actuals.LayerRuntime}, nil} {
+			r := reportOf(100, 0)
+			r.Unreadable = unreadable
+			if writes := a.run(time.Second, func(int) *track.Result { return r }); writes != 1 {
+				t.Errorf("%v made %d writes", unreadable, writes)
+			}
+		}
+	})
+}
+
 // shrunk returns a report of pods that were created with 6 CPUs.
 func shrunk(pods int, cpu actuals.Millicores) *track.Result {
 	r := reportOf(100, 0)

@@ -83,7 +83,7 @@ func urgentFactsOnNode(summary *actuals.Actuals) *urgentFacts {
 
 // cannotWait reports whether readers must be told at once, given what they were last told.
 func (h *urgentFacts) cannotWait(told *urgentFacts) bool {
-	return h.hold != told.hold || h.hasNewShrink(told) || h.hasNewAlarm(told)
+	return h.hold != told.hold || !slices.Equal(h.unreadable, told.unreadable) || h.hasNewShrink(told) || h.hasNewAlarm(told)
 }
 
 // hasNewShrink reports whether a pod has come to look smaller than its replacement. Karpenter acts on that within 20 s.
@@ -99,7 +99,7 @@ func (h *urgentFacts) hasNewShrink(told *urgentFacts) bool {
 }
 
 // hasNewAlarm reports whether a finding above info has started or ended. On a node that stays in Drift only a worse one
-// counts: one of a higher severity or a new reason, or a layer that goes out of sight or comes back.
+// counts: one of a higher severity or a new reason.
 func (h *urgentFacts) hasNewAlarm(told *urgentFacts) bool {
 	isDrift := h.state == actuals.Drift
 	if isDrift != (told.state == actuals.Drift) {
@@ -110,5 +110,5 @@ func (h *urgentFacts) hasNewAlarm(told *urgentFacts) bool {
 		return h.alarms != told.alarms || alarmHasEnded
 	}
 	isNew := func(reason actuals.Reason) bool { return !slices.Contains(told.alarmReasons, reason) }
-	return h.severity.Exceeds(told.severity) || slices.ContainsFunc(h.alarmReasons, isNew) || !slices.Equal(h.unreadable, told.unreadable)
+	return h.severity.Exceeds(told.severity) || slices.ContainsFunc(h.alarmReasons, isNew)
 }

@@ -95,11 +95,14 @@ func TestKillBelowTheLimit(t *testing.T) {
 func TestAnOldKillIsNoAlarm(t *testing.T) {
 	ownKernel(t)
 	s := begin(t)
+	// Clearing memory.oom.group by hand would not do: under runc 1.6, systemd then stops the container at the kill.
+	const config = " /etc/kubernetes/kubelet.yaml && systemctl restart kubelet"
+	s.sh("echo 'singleProcessOOMKill: true' >>" + config)
+	s.Cleanup(func() { s.sh("sed -i /singleProcessOOMKill/d" + config) })
 	s.start(fixture.Pod("workers", "50m/1 16Mi/48Mi", func(spec *corev1.PodSpec) { spec.RestartPolicy = corev1.RestartPolicyNever }))
 	s.awaitChecked("workers")
 	_, container := s.cgroups("workers")
-	// The first write is what kubelet's singleProcessOOMKill does.
-	s.sh("cd " + container + " && echo 0 >memory.oom.group && kill -USR2 $(head -1 cgroup.procs)")
+	s.sh("kill -USR2 $(head -1 " + container + "/cgroup.procs)")
 	s.viewer().awaitKill("workers", time.Time{})
 	s.resize("workers", "50m/1 16Mi/256Mi")
 	s.awaitChecked("workers")

@@ -158,7 +158,11 @@ func TestAPodThatCannotBeResizedIsEvictedOnlyForItsTemplatesSize(t *testing.T) {
 		}
 		return nil
 	})
-	w.setReady(w.run("web-new", guaranteed, func(replacement *corev1.Pod) { replacement.OwnerReferences = pod.OwnerReferences }), corev1.ConditionTrue)
+	replacement := w.run("web-new", guaranteed, func(next *corev1.Pod) {
+		next.OwnerReferences = pod.OwnerReferences
+		next.Labels = pod.Labels
+	})
+	w.setReady(replacement, corev1.ConditionTrue)
 	w.awaitLog(resizing, "web-new is ready at the new size")
 }
 

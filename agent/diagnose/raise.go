@@ -26,7 +26,7 @@ type raise struct {
 // where no limit was reached that the spec has.
 func (d *diagnosis) raises() []raise {
 	podLevel := kubelet.PodLevel(d.object()).Limits.Memory
-	container := cmp.Or(d.withOwnLimit(d.Kill.HeldBy), d.withOwnLimit(d.Container))
+	container := d.limitedContainer()
 	switch {
 	case kubelet.IsLimit(podLevel) && (container == nil || d.Kill.ImposedBy == report.AtPod):
 		return []raise{{to: halfAsMuchAgain(podLevel)}}
@@ -41,9 +41,12 @@ func (d *diagnosis) raises() []raise {
 	return []raise{own}
 }
 
-func (d *diagnosis) withOwnLimit(name string) *report.Container {
-	if container := d.pod.Container(name); container != nil && kubelet.IsLimit(container.Spec.Limits.Memory) {
-		return container
+// limitedContainer returns the container that held the memory, or else the victim, if it has a memory limit of its own.
+func (d *diagnosis) limitedContainer() *report.Container {
+	for _, name := range []string{d.Kill.HeldBy, d.Container} {
+		if container := d.pod.Container(name); container != nil && kubelet.IsLimit(container.Spec.Limits.Memory) {
+			return container
+		}
 	}
 	return nil
 }
@@ -75,7 +78,7 @@ func (d *diagnosis) stepForKill() Step {
 
 func (d *diagnosis) mayHaveGrownSinceKill() bool {
 	limitNow := d.pod.Spec.Limits.Memory
-	if container := cmp.Or(d.withOwnLimit(d.Kill.HeldBy), d.withOwnLimit(d.Container)); container != nil && d.Kill.ImposedBy != report.AtPod {
+	if container := d.limitedContainer(); container != nil && d.Kill.ImposedBy != report.AtPod {
 		limitNow = container.Spec.Limits.Memory
 	}
 	if limitThen := cmp.Or(d.Kill.From.Memory, d.Kill.To.Memory); !limitThen.IsAbsent() {
@@ -107,12 +110,13 @@ func (d *diagnosis) raiseLimit() string {
 }
 
 func (d *diagnosis) resizeCommand(r raise) string {
-	command := []string{"kubectl actuary resize", word("pod/" + d.Pod), "-n", word(d.Namespace), "--pod-level"}
+	part := "--pod-level"
 	decidesClass := true
 	if r.container != nil {
-		command[len(command)-1] = "-c " + word(r.container.Name)
+		part = "-c " + word(r.container.Name)
 		decidesClass = d.object().Spec.Resources == nil
 	}
+	command := []string{"kubectl actuary resize", word("pod/" + d.Pod), "-n", word(d.Namespace), part}
 	amount := "memory=" + r.to.InMi(0)
 	// A resize cannot change a pod's class.
 	if decidesClass && d.object().Status.QOSClass == corev1.PodQOSGuaranteed {

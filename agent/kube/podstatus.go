@@ -94,7 +94,10 @@ func (c *Client) AnnotatePod(ctx context.Context, name types.NamespacedName, cha
 		return merged
 	}
 	return c.updateStatus(ctx, Pods, name, func(pod rawObject) error {
-		return errors.Join(editField(pod, "metadata", "resourceVersion", func(string) string { return ifVersion }), editField(pod, "metadata", "annotations", annotate))
+		if err := editField(pod, "metadata", "resourceVersion", func(string) string { return ifVersion }); err != nil {
+			return err
+		}
+		return editField(pod, "metadata", "annotations", annotate)
 	})
 }
 

@@ -50,6 +50,9 @@ func (o Owners) WithTemplate() *Workload {
 	return nil
 }
 
+// Nearest returns only the pod's own controller.
+func (o Owners) Nearest() Owners { return Owners{Chain: o.Chain[:min(1, len(o.Chain))]} }
+
 func (c *Cluster) object(ctx context.Context, target Target) (*unstructured.Unstructured, error) {
 	return c.dynamic.Resource(target.Resource).Namespace(target.Namespace).Get(ctx, target.Name, metav1.GetOptions{})
 }

@@ -56,7 +56,7 @@ func (r *Resizer) replace(ctx context.Context, step *Step, failures []Objection)
 
 // siblingsOf returns the pods of a pod's own controller. During a rollout, a new pod of another ReplicaSet is no replacement.
 func (r *Resizer) siblingsOf(ctx context.Context, pod *corev1.Pod, owners cluster.Owners) (cluster.Replicas, error) {
-	return r.Cluster.ReplicasOf(ctx, pod, cluster.Owners{Chain: owners.Chain[:min(1, len(owners.Chain))]})
+	return r.Cluster.ReplicasOf(ctx, pod, owners.Nearest())
 }
 
 // awaitReplacement returns a Ready sibling that is not among some earlier ones.

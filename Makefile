@@ -15,6 +15,7 @@ VERSION ?= $(shell (git describe --tags --match 'v[0-9]*' --always --dirty 2>/de
 LAST_RELEASE := 096a585
 IMAGE ?= actuary:dev
 PROFILE ?= default
+NODES ?= 1
 RUN ?= .
 FUZZ_TIME ?= 1m
 PODS ?= 100000
@@ -146,8 +147,13 @@ bin/released/actuary.tar:
 .PHONY: smoke e2e
 smoke: e2e-suite ## Catch a failed resize on the emulated node, as root
 	bin/testnode run $(E2E) -test.run='^TestSmoke$$'
-e2e: e2e-suite ## Run the whole suite on the emulated node; PROFILE and RUN narrow it
-	bin/testnode -profile $(PROFILE) run $(E2E) -test.run='$(RUN)'
+e2e: e2e-suite ## Run the whole suite, shared among NODES emulated nodes; PROFILE and RUN narrow it
+	rm -rf bin/claims && mkdir bin/claims
+	for number in $$(seq $(NODES)); do \
+		(bin/testnode -profile $(PROFILE) -number $$number run $(E2E) -test.run='$(RUN)' -claims=bin/claims 2>&1 | sed -u "s/^/$$number| /") & \
+		runs+=($$!); \
+	done; \
+	status=0; for run in "$${runs[@]}"; do wait $$run || status=1; done; exit $$status
 
 .PHONY: e2e-kind
 e2e-kind: e2e-suite ## Run the suite on kind; KIND is stock or emulated

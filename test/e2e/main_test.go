@@ -36,6 +36,7 @@ var (
 	artifacts = flag.String("artifacts", "artifacts", "where logs and a snapshot go when a test fails")
 	built     = flag.String("built", "bin", "where the Makefile put the programs and images")
 	record    = flag.String("record", "", "a directory to save snapshots of the node in, for the fast tests")
+	claims    = flag.String("claims", "", "an empty directory that the nodes of one run share, so that each test runs on one of them")
 	installs  = flag.Bool("install", true, "install Actuary first; TestWithoutAgent alone can run without, on a node that has never had it")
 
 	// patience is the deadline of each wait. An emulated node can take minutes to start ten pods.

@@ -5,7 +5,9 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -37,6 +39,7 @@ type scenario struct {
 
 func begin(t *testing.T) *scenario {
 	t.Helper()
+	claim(t)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
 	s := &scenario{T: t, ctx: ctx}
 	t.Cleanup(func() {
@@ -51,6 +54,21 @@ func begin(t *testing.T) *scenario {
 	s.awaitRecovery()
 	s.watchAnnotation()
 	return s
+}
+
+// claim skips a test that another node of this run got to first.
+func claim(t *testing.T) {
+	t.Helper()
+	if *claims == "" {
+		return
+	}
+	err := os.Mkdir(filepath.Join(*claims, t.Name()), 0o700)
+	if errors.Is(err, fs.ErrExist) {
+		t.Skip("another node runs it")
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 func (s *scenario) must(err error) {

@@ -18,22 +18,25 @@ import (
 	"github.com/kube-actuary/actuary/test/internal/emulated"
 )
 
-const usage = `usage: testnode [-profile NAME] COMMAND
+const usage = `usage: testnode [-profile NAME] [-number N] COMMAND
 
   up            start the cluster in the background, and wait until it is ready
   down          stop it
   exec PROGRAM  run a program where it can reach the cluster, with KUBECONFIG set and kubectl on the PATH
   ssh [SCRIPT]  run a script, or a shell, as root on the machine
   run PROGRAM   up, exec, and down
-  profiles      list the profiles, and the tests that the matrix runs on each`
+  profiles      list the profiles, and the tests that the matrix runs on each
+
+Clusters of one profile can run side by side, if each has its own -number. The default is 1.`
 
 func main() {
 	log.SetFlags(log.Ltime)
 	profile := flag.String("profile", "default", "the kind of node")
+	number := flag.Int("number", 1, "which of the clusters of that kind")
 	flag.Usage = func() { fmt.Fprintln(os.Stderr, usage) }
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *profile, flag.Args())
+	err := run(ctx, *profile, *number, flag.Args())
 	stop()
 	// A program that was run has said for itself what went wrong.
 	if exit, ok := err.(*exec.ExitError); ok { //nolint:errorlint // A wrapped one is a failure of our own.
@@ -44,7 +47,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, profile string, args []string) error {
+func run(ctx context.Context, profile string, number int, args []string) error {
 	if len(args) == 0 {
 		return errors.New(usage)
 	}
@@ -57,7 +60,7 @@ func run(ctx context.Context, profile string, args []string) error {
 	if os.Geteuid() != 0 {
 		return errors.New("a test node needs root, for its network namespace and its disk")
 	}
-	s, err := newSupervisor(profile)
+	s, err := newSupervisor(profile, number)
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -35,12 +35,18 @@ type cluster interface {
 // supervisor is the process, `testnode serve`, that owns a cluster's network namespace and all its programs.
 type supervisor struct {
 	profile string
+	number  int
 	dir     string
 }
 
-func newSupervisor(profile string) (*supervisor, error) {
+func newSupervisor(profile string, number int) (*supervisor, error) {
 	cache, err := tools.CacheDir()
-	return &supervisor{profile: profile, dir: filepath.Join(cache, "run", filepath.Base(profile))}, err
+	dir := filepath.Join(cache, "run", fmt.Sprint(filepath.Base(profile), "-", number))
+	return &supervisor{profile: profile, number: number, dir: dir}, err
+}
+
+func (s *supervisor) serveArgs() []string {
+	return []string{"-profile", s.profile, "-number", strconv.Itoa(s.number), "serve"}
 }
 
 func (s *supervisor) file(name string) string { return filepath.Join(s.dir, name) }
@@ -79,7 +85,7 @@ func (s *supervisor) up(ctx context.Context, life lifetime) error {
 		return err
 	}
 	log.Printf("starting the %s node; its logs are in %s", s.profile, s.dir)
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), "/proc/self/exe", "-profile", s.profile, "serve")
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), "/proc/self/exe", s.serveArgs()...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Setsid: true}
 	if life == attached {
 		cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM
@@ -126,7 +132,7 @@ func (s *supervisor) pid() (int, bool) {
 	text, _ := os.ReadFile(s.file("pid"))
 	pid, err := strconv.Atoi(string(text))
 	cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-	return pid, err == nil && bytes.HasSuffix(cmdline, []byte("\x00-profile\x00"+s.profile+"\x00serve\x00"))
+	return pid, err == nil && strings.HasSuffix(string(cmdline), strings.Join(s.serveArgs(), "\x00")+"\x00")
 }
 
 func (s *supervisor) down(ctx context.Context) error {

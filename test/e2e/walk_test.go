@@ -34,6 +34,7 @@ func TestWalk(t *testing.T) {
 	const podCount = 6
 	s := begin(t)
 	s.slowDownTheAgent()
+	s.sh("rm -rf " + lingeredDir + " && mkdir " + lingeredDir)
 	w := &walk{scenario: s, random: rand.New(rand.NewPCG(*walkSeed, 0)), done: map[string]int{}}
 	for range podCount {
 		w.names = append(w.names, w.add())
@@ -85,18 +86,39 @@ func (w *walk) assertSilent() map[string]int {
 		var entry struct {
 			Severity actuals.Severity
 			State    actuals.State
+			Reason   actuals.Reason
 			Cause    string
+			Pod      string
 		}
 		// A line of another form has no finding.
 		_ = json.Unmarshal([]byte(line), &entry)
 		switch {
 		case slices.Contains(upstreamBugs, entry.Cause) && entry.Severity != "":
 			bugs[entry.Cause]++
+		case entry.Reason == actuals.Lingering && w.hasLingered(entry.Pod):
+			w.Logf("kubelet was a minute late to stop %s", entry.Pod)
 		case entry.Severity.Exceeds(actuals.Info), entry.State == actuals.Unknown:
 			w.Fatalf("false alarm: %s", line)
 		}
 	}
 	return bugs
+}
+
+// lingeredDir has a file on the node for each pod that still had processes nearly a minute after its deletion.
+const lingeredDir = "/run/lingered"
+
+// noteIfItLingers asks the kernel later about a pod that is about to be deleted. kubelet ends the sync that is under way before it
+// stops a pod, which can take a minute on a node that the walk has overloaded. Lingering is then true.
+func (w *walk) noteIfItLingers(pod *corev1.Pod) {
+	w.Helper()
+	// The systemd driver writes a UID with underscores.
+	cgroup := "pod" + strings.ReplaceAll(string(pod.UID), "-", ".")
+	w.sh(fmt.Sprintf("(sleep 55; grep -qs %s /proc/[0-9]*/cgroup && touch %s/%s) </dev/null >/dev/null 2>&1 &", cgroup, lingeredDir, pod.Name))
+}
+
+func (w *walk) hasLingered(name string) bool {
+	w.Helper()
+	return slices.Contains(strings.Fields(w.sh("ls "+lingeredDir)), name)
 }
 
 // lives has the ways in which a pod's containers come and go. Each is given how long its first stage lasts.
@@ -153,6 +175,7 @@ func (w *walk) step() {
 	isFinished := pod.Status.Phase == corev1.PodSucceeded
 	switch {
 	case kind < 2 || (isFinished && kind < 10):
+		w.noteIfItLingers(pod)
 		w.delete(pod.Name)
 		w.names[slot] = w.add()
 		w.done["deletions"]++

@@ -61,6 +61,8 @@ func beginWithoutAgent(t *testing.T) *scenario {
 	if *installs {
 		s := begin(t)
 		s.removePlainManifests()
+		// While the agent's last annotation is valid, the node counts as watched.
+		s.userWith(cluster.Kubeconfig()).expect(0, "pruned 1 node", "actuary", "prune", "--wait", patience.String())
 		return s
 	}
 	s := &scenario{T: t, ctx: t.Context()}

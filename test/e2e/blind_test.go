@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -60,12 +61,15 @@ func (g gated) awaitOK() {
 	}
 }
 
-// noCommandSaysOK returns an error if one of our commands tells anyone that one of the pods is fine.
+// noCommandSaysOK returns an error if one of our commands tells anyone that one of the pods is fine on the agent's word.
+// An administrator may ask kubelet instead, and is then told so.
 func (g gated) noCommandSaysOK() error {
-	for _, u := range []user{g.viewer, g.admin} {
+	for u, mayAskKubelet := range map[*user]bool{&g.viewer: false, &g.admin: true} {
 		for _, name := range gatedPods {
 			for _, args := range [][]string{{"wait", "pod/" + name, "--timeout=1s"}, {"explain", "pod/" + name}, {"pods", "--exit-code", "-l", "app=" + name}} {
-				if got := u.kubectl(append([]string{"actuary"}, args...)...); got.status == 0 {
+				got := u.kubectl(append([]string{"actuary"}, args...)...)
+				isFresh := mayAskKubelet && strings.Contains(got.text, "read through kubelet")
+				if got.status == 0 && !isFresh {
 					return errors.New(got.text)
 				}
 			}
@@ -122,7 +126,6 @@ func TestADeadAgentLeavesNoOK(t *testing.T) {
 	// This is the hold that an agent leaves if it dies shortly before hold.max.
 	until := time.Now().Add(20 * time.Second)
 	g.kubectl("annotate", "node", cluster.node.Name, actuals.AutoscalerHoldKey+"=true", actuals.HoldKey+"="+asJSON(actuals.Hold{Until: until}))
-	g.assertNoOKSoonAfter(lost)
 	g.must(wait.For(g.ctx, time.Until(until)+time.Minute, "the hold to end", func(ctx context.Context) error {
 		node, err := cluster.client.CoreV1().Nodes().Get(ctx, cluster.node.Name, metav1.GetOptions{})
 		if err == nil && node.Annotations[actuals.AutoscalerHoldKey] != "" {
@@ -130,6 +133,7 @@ func TestADeadAgentLeavesNoOK(t *testing.T) {
 		}
 		return err
 	}))
+	g.assertNoOKSoonAfter(lost)
 
 	bringBack()
 	g.awaitOK()

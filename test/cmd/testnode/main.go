@@ -20,14 +20,14 @@ import (
 
 const usage = `usage: testnode [-profile NAME] [-number N] COMMAND
 
+Clusters of one profile can run side by side, if each has its own -number. The default is 1.
+
   up            start the cluster in the background, and wait until it is ready
   down          stop it
   exec PROGRAM  run a program where it can reach the cluster, with KUBECONFIG set and kubectl on the PATH
   ssh [SCRIPT]  run a script, or a shell, as root on the machine
   run PROGRAM   up, exec, and down
-  profiles      list the profiles, and the tests that the matrix runs on each
-
-Clusters of one profile can run side by side, if each has its own -number. The default is 1.`
+  profiles      list the profiles, and the tests that the matrix runs on each`
 
 func main() {
 	log.SetFlags(log.Ltime)

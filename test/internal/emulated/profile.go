@@ -50,7 +50,8 @@ func Profiles() []Profile {
 		{Name: "kubernetes-1.38", Scenarios: "Shapes|CrashLoop|TooBig|Faults|OddButHealthy|ResizeDuringInit|Predictions|Preemption.*|MemoryVolumeGrows|WithoutAgent", BuiltKubernetes: "1.38", RuncTool: "runc-1.6"},
 		{
 			Name: "kubernetes-1.38-swap", BuiltKubernetes: "1.38", RuncTool: "runc-1.6", Swap: true,
-			Kubelet: "memoryReservationPolicy: Soft\nmemoryThrottlingFactor: 0.9\nmemorySwap: {swapBehavior: LimitedSwap}",
+			Kubelet: "featureGates: {NodeMemoryReservationPolicy: true}\nmemoryReservationPolicy: Soft\n" +
+				"memoryThrottlingFactor: 0.9\nmemorySwap: {swapBehavior: LimitedSwap}",
 		},
 		{Name: "static-cpu", Scenarios: "Shapes|NRI|Predictions", CPUs: 2, Kubelet: "cpuManagerPolicy: static\nkubeReserved: {cpu: 100m}"},
 		{Name: "memory-qos", Scenarios: "Shapes|StaleSettings", HugePages: 32, Kubelet: memoryQoS},

@@ -62,20 +62,30 @@ func (g gated) awaitOK() {
 }
 
 // noCommandSaysOK returns an error if one of our commands tells anyone that one of the pods is fine on the agent's word.
-// An administrator may ask kubelet instead, and is then told so.
+// Only on a node with no agent's pod may an administrator get kubelet's word instead.
 func (g gated) noCommandSaysOK() error {
-	for u, mayAskKubelet := range map[*user]bool{&g.viewer: false, &g.admin: true} {
-		for _, name := range gatedPods {
-			for _, args := range [][]string{{"wait", "pod/" + name, "--timeout=1s"}, {"explain", "pod/" + name}, {"pods", "--exit-code", "-l", "app=" + name}} {
-				got := u.kubectl(append([]string{"actuary"}, args...)...)
-				isFresh := mayAskKubelet && strings.Contains(got.text, "read through kubelet")
-				if got.status == 0 && !isFresh {
-					return errors.New(got.text)
-				}
-			}
+	if answers := g.viewer.answersOfOK(); len(answers) > 0 {
+		return errors.New(answers[0])
+	}
+	hasAgent := len(g.agentPods()) > 0
+	for _, answer := range g.admin.answersOfOK() {
+		if hasAgent || !strings.Contains(answer, "read through kubelet") {
+			return errors.New(answer)
 		}
 	}
 	return nil
+}
+
+// answersOfOK asks about each of the gated pods with each command, and returns the output of those that succeed.
+func (u user) answersOfOK() (answers []string) {
+	for _, name := range gatedPods {
+		for _, args := range [][]string{{"wait", "pod/" + name, "--timeout=1s"}, {"explain", "pod/" + name}, {"pods", "--exit-code", "-l", "app=" + name}} {
+			if got := u.kubectl(append([]string{"actuary"}, args...)...); got.status == 0 {
+				answers = append(answers, got.text)
+			}
+		}
+	}
+	return answers
 }
 
 func (g gated) assertNoOKSoonAfter(lost time.Time) {

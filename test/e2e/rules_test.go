@@ -96,9 +96,9 @@ func TestAnOldKillIsNoAlarm(t *testing.T) {
 	ownKernel(t)
 	s := begin(t)
 	// Clearing memory.oom.group by hand would not do: under runc 1.6, systemd then stops the container at the kill.
-	const config = " /etc/kubernetes/kubelet.yaml && systemctl restart kubelet"
-	s.sh("echo 'singleProcessOOMKill: true' >>" + config)
-	s.Cleanup(func() { s.sh("sed -i /singleProcessOOMKill/d" + config) })
+	editKubeletConfig := func(edit string) { s.sh(edit + " /etc/kubernetes/kubelet.yaml && systemctl restart kubelet") }
+	editKubeletConfig("echo 'singleProcessOOMKill: true' >>")
+	s.Cleanup(func() { editKubeletConfig("sed -i /singleProcessOOMKill/d") })
 	s.start(fixture.Pod("workers", "50m/1 16Mi/48Mi", func(spec *corev1.PodSpec) { spec.RestartPolicy = corev1.RestartPolicyNever }))
 	s.awaitChecked("workers")
 	_, container := s.cgroups("workers")

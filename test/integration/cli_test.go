@@ -132,6 +132,17 @@ func TestNodes(t *testing.T) {
 	w.expect(2, `pod default/web: .* not found`, "explain", "--remote", "--kubeconfig", plane.Kubeconfig, "web")
 }
 
+func TestNodesSaysThatActuaryIsOlderThanTheCluster(t *testing.T) {
+	w := newWorld(t)
+	patch := []byte(`{"status": {"nodeInfo": {"kubeletVersion": "v1.99.0"}}}`)
+	_, err := plane.Client.CoreV1().Nodes().PatchStatus(t.Context(), w.node.Name, patch)
+	w.must(err)
+	w.run("web", usual)
+	w.startAgent()
+	w.awaitState(actuals.OK)
+	w.expect(0, "Actuary is older than the cluster: .* of 1 node", "nodes", w.node.Name, "--exit-code", "--kubeconfig", plane.Kubeconfig)
+}
+
 func (w *world) publish(annotation string) {
 	w.Helper()
 	w.patchNode(fmt.Sprintf(`{"metadata": {"annotations": {"actuary/actuals": %q}}}`, annotation))

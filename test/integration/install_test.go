@@ -70,6 +70,8 @@ func TestInstallOnAManagedCluster(t *testing.T) {
 	c.awaitHelmTest(1, "the watchdog is not ready, so no verdict can be relied on: pod "+watchdog.Name+": it is not scheduled: 1 node(s) had untolerated taint")
 	c.setStatus(watchdog, `{"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}`)
 	c.awaitHelmTest(0, "OK: the agent works on 1 node")
+	c.annotate(actuals.Actuals{Version: actuals.Version, State: actuals.OK, KubeletIsNewer: true, ValidUntil: time.Now().Add(time.Hour)})
+	c.awaitHelmTest(0, "Actuary is older than the cluster")
 
 	c.assertTheTokenIsKept()
 	c.assertOpenShiftIsDetected()
@@ -160,7 +162,11 @@ func (c *managedCluster) setAgentStatus(pod *corev1.Pod, ready corev1.ConditionS
 
 func (c *managedCluster) publish(state actuals.State, message string, validFor time.Duration) {
 	c.Helper()
-	published := actuals.Actuals{Version: actuals.Version, State: state, Message: message, ValidUntil: time.Now().Add(validFor)}
+	c.annotate(actuals.Actuals{Version: actuals.Version, State: state, Message: message, ValidUntil: time.Now().Add(validFor)})
+}
+
+func (c *managedCluster) annotate(published actuals.Actuals) {
+	c.Helper()
 	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, actuals.ActualsKey, asJSON(published))
 	_, err := c.plane.Client.CoreV1().Nodes().Patch(c.Context(), managedNode, types.MergePatchType, patch, metav1.PatchOptions{})
 	c.must(err)
